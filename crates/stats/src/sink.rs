@@ -1,6 +1,6 @@
 //! Writes records where the settings say, in the format they say.
 
-use std::fs::OpenOptions;
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -18,19 +18,24 @@ pub struct SinkError {
 pub struct Sink {
     format: Format,
     destination: PathBuf,
-    output: Box<dyn Write + Send>,
+    output: Output,
     table: Table,
+}
+
+enum Output {
+    Stream(Box<dyn Write + Send>),
+    File(File),
 }
 
 impl Sink {
     pub fn open(settings: &Settings) -> Result<Self, SinkError> {
         let path = PathBuf::from(&settings.file);
-        let (destination, output): (PathBuf, Box<dyn Write + Send>) = match settings.file.to_str() {
-            _ if settings.format == Format::None => (path, Box::new(io::sink())),
-            Some("") => ("standard error".into(), Box::new(io::stderr())),
-            Some("-") => ("standard output".into(), Box::new(io::stdout())),
-            _ => match OpenOptions::new().create(true).append(true).open(&path) {
-                Ok(file) => (path, Box::new(file)),
+        let (destination, output) = match settings.file.to_str() {
+            _ if settings.format == Format::None => (path, Output::Stream(Box::new(io::sink()))),
+            Some("") => ("standard error".into(), Output::Stream(Box::new(io::stderr()))),
+            Some("-") => ("standard output".into(), Output::Stream(Box::new(io::stdout()))),
+            _ => match File::options().create(true).append(true).open(&path) {
+                Ok(file) => (path, Output::File(file)),
                 Err(cause) => return Err(SinkError { destination: path, cause }),
             },
         };
@@ -53,9 +58,23 @@ impl Sink {
         if self.format == Format::Pretty { self.write(&self.table.to_string()) } else { Ok(()) }
     }
 
-    /// One write for the whole text, so that processes appending to one file do not mix their lines.
     fn write(&mut self, text: &str) -> Result<(), SinkError> {
-        let written = self.output.write_all(text.as_bytes()).and_then(|()| self.output.flush());
+        let written = match &mut self.output {
+            Output::Stream(stream) => stream.write_all(text.as_bytes()).and_then(|()| stream.flush()),
+            Output::File(file) => append_whole(file, text),
+        };
         written.map_err(|cause| SinkError { destination: self.destination.clone(), cause })
     }
+}
+
+/// Appends all of `text` or none: the half line that a full disk leaves would spoil the next record too.
+///
+/// The lock keeps out other processes that append. A file that cannot be locked or cut is still written.
+fn append_whole(file: &mut File, text: &str) -> io::Result<()> {
+    _ = file.lock();
+    let written = file
+        .metadata()
+        .and_then(|before| file.write_all(text.as_bytes()).inspect_err(|_| _ = file.set_len(before.len())));
+    _ = file.unlock();
+    written
 }
