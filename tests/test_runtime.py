@@ -1,8 +1,13 @@
 """The runtime library, in the stock runtime and through the command."""
 
 import json
+import struct
 import sys
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import iree._runtime_libs
 import numpy as np
 import pytest
 
@@ -20,14 +25,28 @@ from devtools.command import (
 )
 from devtools.linalg import Function
 from devtools.tflite import run_tflite_micro
-from tests.support import DATA, DIGITS, MATMUL, SEVEN, assert_all_tuned, matmul_operands
+from tests.support import (
+    DATA,
+    DIGITS,
+    MATMUL,
+    SEVEN,
+    assert_all_tuned,
+    assert_one_line_failure,
+    matmul_operands,
+)
 
 A, B = matmul_operands()
 
 
-def run_stock(module, *flags, env=None, check=True):
+def run_stock(module, *flags, env=None, check=True, limit=None):
+    """`limit` is a flag of `prlimit`. Past a limit on a file's size, a write fails as on a full disk."""
+    tool = [stock_tool("iree-run-module")]
+    if limit:
+        # The wheel's wrapper would stop ignoring the signal.
+        native = Path(iree._runtime_libs.__file__).with_name("iree-run-module")
+        tool = ["env", "--ignore-signal=XFSZ", "prlimit", limit, native]
     plugin = f"--executable_plugin={environment()['CORALNPU_RUNTIME']}"
-    return execute(stock_tool("iree-run-module"), plugin, f"--module={module}", *flags, env=env, check=check)
+    return execute(*tool, plugin, f"--module={module}", *flags, env=env, check=check)
 
 
 def json_into(path):
@@ -194,6 +213,34 @@ def test_statistics_are_appended_or_go_to_standard_output(matmul, tmp_path):
     assert first == second == json.loads(printed.splitlines()[-1])
 
 
+def test_a_full_disk_leaves_only_whole_records(matmul, tmp_path):
+    flags, statistics = [*input_flags(tmp_path, [A, B]), "--output="], tmp_path / "statistics"
+    run_stock(matmul.path, *flags, env=json_into(statistics))
+    before = statistics.read_bytes()
+    limit = f"--fsize={len(before) + 100}"
+    done = run_stock(matmul.path, *flags, env=json_into(statistics), limit=limit, check=False)
+    assert done.returncode > 0
+    assert f"{statistics}: cannot write statistics: File too large" in done.stderr.splitlines()[0]
+    assert statistics.read_bytes() == before
+
+
+@pytest.mark.parametrize("form", ["json", "pretty"])
+def test_the_command_says_that_statistics_were_lost(form, matmul, tmp_path):
+    flags = [f"--coralnpu_stats_format={form}", "--coralnpu_stats_file=/dev/full"]
+    done = coralnpu("run", matmul.path, *input_flags(tmp_path, [A, B]), *flags, check=False)
+    assert_one_line_failure(done, "/dev/full: cannot write statistics: No space left")
+
+
+def test_processes_append_to_one_file_at_once(tmp_path):
+    def run(name):
+        run_stock(DATA / "digits_v1.vmfb", f"--input=@{SEVEN}", env=json_into(tmp_path / name))
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(run, ["alone", "together", "together"]))
+    alone, together = ((tmp_path / name).read_text().splitlines() for name in ("alone", "together"))
+    assert alone and sorted(together) == sorted(2 * alone)
+
+
 @pytest.mark.parametrize(
     ("variables", "code"),
     [
@@ -234,6 +281,23 @@ def test_a_damaged_or_newer_image_is_refused(offset, cause, matmul, tmp_path):
     done = run_stock(tmp_path / "m.vmfb", *input_flags(tmp_path, [A, B]), check=False)
     assert done.returncode > 0
     assert cause in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("scratch_mib", "cause"),
+    [(1024, "exceed the NPU's 1024 MiB"), (1000, f"the host has no memory for {1000 << 20} bytes")],
+)
+def test_a_huge_scratch_is_refused_under_a_cap_on_memory(scratch_mib, cause, matmul, tmp_path):
+    contents = bytearray(matmul.path.read_bytes())
+    start = contents.index(b"CORALNPU\1\0\0\0")
+    [length] = struct.unpack_from("<I", contents, start + 12)
+    struct.pack_into("<I", contents, start + 32, scratch_mib << 20)
+    struct.pack_into("<I", contents, start + 16, zlib.crc32(contents[start + 20 : start + length]))
+    (tmp_path / "m.vmfb").write_bytes(contents)
+    flags = ["--device=local-sync", *input_flags(tmp_path, [A, B])]
+    done = run_stock(tmp_path / "m.vmfb", *flags, limit=f"--data={256 << 20}", check=False)
+    assert done.returncode > 0
+    assert cause in done.stderr.splitlines()[0]
 
 
 def test_a_stored_module_of_container_version_1_still_runs(tmp_path):

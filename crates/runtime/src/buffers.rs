@@ -8,7 +8,7 @@ use coralnpu_stats::Settings;
 
 use crate::device::Device;
 use crate::error::Error;
-use crate::launch::Buffer;
+use crate::launch::{Buffer, allocate};
 
 #[repr(C)]
 pub struct RawBuffer {
@@ -45,14 +45,14 @@ pub unsafe fn launch(device: &Device, buffers: &[RawBuffer]) -> Result<(), Error
     image.external_regions().ok_or(Error::ExternalMemoryFull)?;
 
     // Rust forbids reading memory that is borrowed for writing, so such an input is read from a copy.
-    let copies: Vec<_> = (0..bindings.len())
-        .map(|index| {
-            let (buffer, access) = &bindings[index];
-            let aliased = *access == Access::Read && overlaps_writable(&bindings, index);
+    let mut copies = vec![None; bindings.len()];
+    for (index, (buffer, access)) in bindings.iter().enumerate() {
+        if *access == Access::Read && overlaps_writable(&bindings, index) {
+            let copy = copies[index].insert(allocate(buffer.length)?);
             // SAFETY: nothing is borrowed for writing yet.
-            aliased.then(|| unsafe { buffer.read_only() }.to_vec())
-        })
-        .collect();
+            copy.copy_from_slice(unsafe { buffer.read_only() });
+        }
+    }
     let buffers = bindings.iter().zip(&copies).map(|((buffer, access), copy)| match (copy, access) {
         (Some(copy), _) => Buffer::ReadOnly(copy),
         // SAFETY: it overlaps no writable binding, or it would have been copied.

@@ -18,6 +18,8 @@ pub enum Error {
     Overlap(usize),
     #[error("the buffers of the launch exceed the NPU's {} MiB of external memory", coralnpu_target::DDR.size >> 20)]
     ExternalMemoryFull,
+    #[error("the host has no memory for {0} bytes of the launch's buffers")]
+    HostMemoryFull(usize),
     #[error("the simulator refused the launch: {0}")]
     Refused(String),
     #[error("kernel {kernel} faulted: {fault}")]

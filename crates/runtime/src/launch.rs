@@ -45,7 +45,7 @@ pub fn run(
 ) -> Result<(), Error> {
     let regions = image.external_regions().ok_or(Error::ExternalMemoryFull)?;
     let addresses: Vec<_> = regions.iter().map(|region| region.base).collect();
-    let mut scratch = vec![0; image.scratch_bytes as usize];
+    let mut scratch = allocate(image.scratch_bytes as usize)?;
     fill_dirty(&mut scratch);
     let mut buffers = vec![Buffer::ReadOnly(image.constants), Buffer::Writable(&mut scratch)];
     buffers.extend(bindings);
@@ -65,6 +65,14 @@ pub fn run(
         Some(backend) => backend.run(launch, settings, finished),
         None => builtin::run(launch, settings, finished),
     }
+}
+
+/// The image chooses the size, and `vec!` would abort the host's process if there were no room.
+pub fn allocate(bytes: usize) -> Result<Vec<u8>, Error> {
+    let mut buffer = Vec::new();
+    buffer.try_reserve_exact(bytes).map_err(|_| Error::HostMemoryFull(bytes))?;
+    buffer.resize(bytes, 0);
+    Ok(buffer)
 }
 
 pub fn describe(kernel: &Kernel) -> String {

@@ -13,6 +13,9 @@ mod ffi;
 mod float_environment;
 mod launch;
 mod record;
+#[cfg(test)]
+#[path = "../tests/support/mod.rs"]
+mod test_support;
 
 pub use buffers::launch_within;
 pub use error::Error;

@@ -1,8 +1,10 @@
 //! An image with a valid checksum and wild contents reaches no memory of the host but its bindings.
 
+mod support;
+
 use std::ops::Range;
 
-use coralnpu_image::{Access, Binding, Codegen, Image, Kernel, MemoryMap, Segment, table};
+use coralnpu_image::{Access, Binding, Image, Kernel, MemoryMap, Segment, table};
 use coralnpu_isa::{Condition, Inst, LoadOp, StoreOp, VReg, XReg};
 use coralnpu_runtime::launch_within;
 use coralnpu_stats::Settings;
@@ -24,17 +26,8 @@ const A: XReg = XReg::A0;
 const B: XReg = XReg::A1;
 
 fn image(code: impl IntoIterator<Item = Inst>) -> Image {
-    let words = code.into_iter().chain([Inst::MPAUSE]).flat_map(|inst| inst.encode().unwrap().to_le_bytes());
-    let kernel = Kernel {
-        executable: String::new(),
-        name: String::new(),
-        layer: String::new(),
-        codegen: Codegen::Rvv,
-        entry: 0,
-        segments: vec![Segment { address: 0, bytes: words.collect() }],
-        dtcm_used: table::reserved_bytes(2),
-        stack: 0..0,
-    };
+    let code = code.into_iter().chain([Inst::MPAUSE]);
+    let kernel = Kernel { dtcm_used: table::reserved_bytes(2), ..support::kernel(code) };
     Image {
         memory: MemoryMap { itcm_bytes: 0x2000, dtcm_base: DTCM, dtcm_bytes: 0x8000 },
         bindings: [Access::Read, Access::Write].map(|access| Binding { bytes: 64, access }).into(),
@@ -172,4 +165,15 @@ fn wild_sizes_and_addresses_are_refused_before_anything_is_allocated() {
 #[test]
 fn an_output_cannot_lie_over_the_image() {
     assert_fails(launch_bytes(&accessing(OUT, STORE).to_bytes().unwrap(), 32..96), "overlaps");
+}
+
+#[test]
+fn an_input_under_an_output_keeps_the_bytes_that_it_had() {
+    let code = Inst::li(A, OUT as i32).chain([STORE]).chain(Inst::li(A, IN as i32)).chain([LOAD]);
+    let keep = Inst::Store { op: StoreOp::Sw, src: B, base: A, offset: 4 };
+    let image = image(code.chain(Inst::li(A, OUT as i32)).chain([keep])).to_bytes().unwrap();
+    let mut memory = [vec![7; 64], image].concat();
+    let ranges = [64..memory.len(), 0..64, 0..64];
+    launch_within(&mut memory, &ranges, Settings::default()).unwrap();
+    assert_eq!(memory[..8], [0, 0, 0, 0, 7, 7, 7, 7]);
 }

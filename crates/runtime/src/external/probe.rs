@@ -83,27 +83,18 @@ fn segment(address: u32, insts: &[Inst]) -> Option<Segment> {
 
 #[cfg(test)]
 mod tests {
-    use coralnpu_image::Codegen;
     use coralnpu_isa::SystemOp;
     use coralnpu_sim::{External, Machine, Run};
     use coralnpu_target::{DDR, MemoryMap};
 
     use super::*;
+    use crate::test_support::kernel;
 
     const NOP: Inst = Inst::addi(XReg::ZERO, XReg::ZERO, 0);
 
     /// Runs `nops` instructions and then `last`, and gives the probe's count of instructions.
     fn probed(nops: usize, last: &[Inst]) -> Result<Option<u64>, &'static str> {
-        let kernel = Kernel {
-            executable: String::new(),
-            name: String::new(),
-            layer: String::new(),
-            codegen: Codegen::Rvv,
-            entry: 0,
-            segments: vec![segment(0, &[&vec![NOP; nops], last].concat()).unwrap()],
-            dtcm_used: 0,
-            stack: 0..0,
-        };
+        let kernel = kernel([&vec![NOP; nops], last].concat());
         let probe = Probe::new(&kernel, MemoryMap::DEFAULT.itcm, DDR.base).ok_or("no room")?;
         let mut machine = Machine::new(MemoryMap::DEFAULT, 10);
         for segment in kernel.segments.iter().chain(&probe.segments) {

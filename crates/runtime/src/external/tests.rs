@@ -1,10 +1,10 @@
 //! What is copied back from a core whose kernel has overwritten all of its memory.
 
-use coralnpu_image::Codegen;
 use coralnpu_target::{DDR, MemoryMap};
 
 use super::*;
 use crate::launch::Buffer;
+use crate::test_support::kernel;
 
 struct Overwritten {
     reserved: Vec<Region>,
@@ -49,16 +49,7 @@ impl Core for Overwritten {
 fn host_memory_after(halts: bool) -> [u8; 10] {
     let mut memory = [0; 10];
     let (low, high) = memory.split_at_mut(6);
-    let kernel = Kernel {
-        executable: String::new(),
-        name: String::new(),
-        layer: String::new(),
-        codegen: Codegen::Rvv,
-        entry: 0,
-        segments: Vec::new(),
-        dtcm_used: 0,
-        stack: 0x1_7ffd..0x1_8000,
-    };
+    let kernel = Kernel { stack: 0x1_7ffd..0x1_8000, ..kernel([]) };
     let buffers =
         vec![(DDR.base, Buffer::ReadOnly(&low[2..4])), (DDR.base + 128, Buffer::Writable(&mut high[..2]))];
     let launch = Launch { memory: MemoryMap::DEFAULT, kernels: &[kernel], table: vec![0; 16], buffers };
