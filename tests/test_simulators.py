@@ -1,6 +1,7 @@
 """The external back ends: the Spike from PyPI for real, and the loader with a mock of Google's libraries."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -85,6 +86,66 @@ def test_spike_from_pypi_runs_a_model_and_counts_as_the_built_in_simulator_does(
         assert (record["backend"], record["cycles"]["basis"]) == ({"simulator": "spike"}, "instructions")
         assert record["cycles"]["total"] >= record["cycles"]["kernel"] == record["instret"]["kernel"]
         assert "external_bytes" not in record
+
+
+@pytest.fixture
+def first_use(digits, core, tmp_path, monkeypatch):
+    """Runs on Spike with a cache of its own. The C++ compiler is `script`, and its output is `$2`."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    compiler = tmp_path / "c++"
+    compiler.write_text('#!/bin/sh\nwhile [ "$1" != -o ]; do shift; done\neval "$SCRIPT"\n')
+    compiler.chmod(0o755)
+
+    def run(script=f'cp "{core}" "$2"'):
+        words = ["run", digits[0].path, f"--input=@{SEVEN}", "--simulator=spike"]
+        return coralnpu(*words, env={"CXX": str(compiler), "SCRIPT": script}, check=False)
+
+    return run
+
+
+def cached(folder):
+    return sorted(path.suffix for path in (folder / "coralnpu").iterdir())
+
+
+def test_spikes_driver_is_built_once_and_then_only_read(first_use, core, tmp_path):
+    script = f'echo built >> "{tmp_path}/log"; sleep 0.3; cp "{core}" "$2"'
+    with ThreadPoolExecutor(2) as pool:
+        assert [done.stderr for done in pool.map(first_use, [script, script])] == ["", ""]
+    assert ((tmp_path / "log").read_text(), cached(tmp_path)) == ("built\n", ["", ".lock"])
+    # Not even root can open a folder for writing.
+    lock = tmp_path / "coralnpu" / f"{core.name}.lock"
+    lock.unlink()
+    lock.mkdir()
+    assert first_use("false").returncode == 0
+
+
+@pytest.mark.parametrize("length", [0, 30, 5000])
+def test_a_driver_that_is_cut_short_is_built_again(length, first_use, core, tmp_path):
+    driver = tmp_path / "coralnpu" / core.name
+    driver.parent.mkdir()
+    driver.write_bytes(core.read_bytes()[:length])
+    driver.chmod(0o755)
+    assert first_use().returncode == 0
+    assert driver.read_bytes() == core.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("ending", "cause"), [('cat "$2" > /dev/full', "No space left"), ("kill -KILL $$", "SIGKILL")]
+)
+def test_a_failed_build_leaves_no_driver(ending, cause, first_use, tmp_path):
+    assert_one_line_failure(first_use(f'echo half > "$2"; {ending}'), cause)
+    assert cached(tmp_path) == [".lock"]
+
+
+def test_a_cache_that_cannot_be_made_is_named(first_use, tmp_path):
+    (tmp_path / "coralnpu").touch()
+    assert_one_line_failure(first_use(), f"cannot build Spike's driver in {tmp_path}/coralnpu")
+
+
+def test_a_driver_that_dies_is_an_error(first_use):
+    driver = r"#!/bin/sh\nread command; exec <&-; echo hung\n"
+    assert_one_line_failure(first_use(f"printf '{driver}' > $2; chmod +x $2"), "Spike's process has gone")
 
 
 def test_spike_runs_general_code_and_its_stack_is_measured(tmp_path):

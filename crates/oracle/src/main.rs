@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
@@ -30,15 +31,16 @@ struct Options {
 }
 
 impl Options {
-    fn parse(arguments: impl Iterator<Item = String>) -> Option<Self> {
+    fn parse(arguments: impl Iterator<Item = OsString>) -> Option<Self> {
         let mut options =
             Self { rtl: None, latency: DEFAULT_EXTERNAL_LATENCY, max_cycles: u64::MAX, modules: Vec::new() };
         for argument in arguments {
-            match argument.split_once('=') {
+            let text = argument.to_string_lossy();
+            match text.split_once('=') {
                 Some(("--rtl", path)) => options.rtl = Some(path.into()),
                 Some(("--latency", cycles)) => options.latency = cycles.parse().ok()?,
                 Some(("--max-cycles", cycles)) => options.max_cycles = cycles.parse().ok()?,
-                _ if argument.starts_with('-') => return None,
+                _ if text.starts_with('-') => return None,
                 _ => options.modules.push(argument.into()),
             }
         }
@@ -148,7 +150,7 @@ fn compare_all(options: &Options) -> Result<(), String> {
 }
 
 fn main() -> ExitCode {
-    let Some(options) = Options::parse(std::env::args().skip(1)) else {
+    let Some(options) = Options::parse(std::env::args_os().skip(1)) else {
         eprintln!("{USAGE}");
         return ExitCode::from(2);
     };

@@ -12,8 +12,10 @@
 //! | `store ADDRESS N` | Spike only: the next N bytes go into a memory that exists. |
 
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 
 use coralnpu_target::Region;
 
@@ -21,7 +23,8 @@ use crate::{Error, State};
 
 pub struct Oracle {
     process: Child,
-    commands: ChildStdin,
+    /// Not a pipe: writing to one whose reader has died would end the host's tools by `SIGPIPE`.
+    commands: UnixStream,
     answers: BufReader<ChildStdout>,
 }
 
@@ -41,12 +44,14 @@ impl Outcome {
 
 impl Oracle {
     pub fn start(program: &Path) -> Result<Self, Error> {
+        let failed = |error| Error::Io(format!("start {}", program.display()), error);
+        let (commands, input) = UnixStream::pair().map_err(failed)?;
         let mut process = Command::new(program)
-            .stdin(Stdio::piped())
+            .stdin(OwnedFd::from(input))
             .stdout(Stdio::piped())
             .spawn()
-            .map_err(|error| Error::Io(format!("start {}", program.display()), error))?;
-        let (commands, answers) = process.stdin.take().zip(process.stdout.take()).expect("both are piped");
+            .map_err(failed)?;
+        let answers = process.stdout.take().expect("it is piped");
         Ok(Self { process, commands, answers: BufReader::new(answers) })
     }
 
