@@ -83,7 +83,8 @@ impl Compiler {
         Level::Debug.log(format!("{command:?}"));
         // The variable would load the plugin a second time.
         command.env_remove("IREE_LOAD_PLUGINS").stdin(Stdio::null()).stdout(Stdio::inherit());
-        let finished = command.output().at(&self.tool)?;
+        // What an interrupted or crashed compiler leaves then goes with the folder.
+        let finished = command.env("TMPDIR", scratch.path()).output().at(&self.tool)?;
 
         let stderr = String::from_utf8_lossy(&finished.stderr);
         if !finished.status.success() {
@@ -110,9 +111,12 @@ fn path_flag(name: &str, path: &Path) -> OsString {
     flag
 }
 
+/// A diagnostic, or else LLVM's last words, which a full disk gives after a stack dump.
 fn first_error(stderr: &str) -> Option<String> {
-    let line = stderr.lines().find(|line| line.contains("error: "))?;
-    Some(shortened(&line.trim_start_matches("<unknown>:0: ").replacen("error: ", "", 1)))
+    ["error: ", "LLVM ERROR: "].into_iter().find_map(|mark| {
+        let line = stderr.lines().find(|line| line.contains(mark))?;
+        Some(shortened(&line.trim_start_matches("<unknown>:0: ").replacen(mark, "", 1)))
+    })
 }
 
 fn shortened(text: &str) -> String {

@@ -74,7 +74,10 @@ fn commands_host() -> Result<&'static Path> {
     let output = Command::new(&command).arg("env").stdin(Stdio::null()).output().at(&command)?;
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     let bin = stdout.lines().find_map(|line| line.strip_prefix("IREE_BIN=")).ok_or_else(|| {
-        Code::FailedPrecondition.because(stderr.rsplit("coralnpu: error: ").next().unwrap_or_default().trim())
+        Code::FailedPrecondition.because(match stderr.rsplit_once("coralnpu: error: ") {
+            Some((_, cause)) => cause.trim().to_owned(),
+            None => format!("`{} env` ended with {}", command.display(), output.status),
+        })
     })?;
     Ok(BIN.get_or_init(|| bin.into()))
 }
