@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -19,12 +20,18 @@ def environment() -> dict[str, str]:
     return variables
 
 
-def run(*words: str | os.PathLike[str]) -> subprocess.CompletedProcess[bytes]:
-    """Runs the command and captures what it prints. The caller checks its status."""
+def run(
+    *words: str | os.PathLike[str], name: str = "coralnpu", stdin: bytes = b"", scratch: str | None = None
+) -> subprocess.CompletedProcess[bytes]:
+    """Runs the command under `name` and captures what it prints. The caller checks its status.
+
+    Its temporary files go into `scratch`, where the caller can remove them even if it is killed.
+    """
     return subprocess.run(
-        [_native.command(), *words],
-        env=environment(),
-        stdin=subprocess.DEVNULL,
+        [name, *words],
+        executable=_native.command(),
+        env=environment() | ({"TMPDIR": scratch} if scratch else {}),
+        input=stdin,
         capture_output=True,
         check=False,
     )
@@ -33,6 +40,8 @@ def run(*words: str | os.PathLike[str]) -> subprocess.CompletedProcess[bytes]:
 def cause(failed: subprocess.CompletedProcess[bytes]) -> str:
     """The message of a run that failed."""
     _, _, message = failed.stderr.decode(errors="replace").rpartition(ERROR_PREFIX)
+    if failed.returncode < 0:
+        return message.strip() or f"coralnpu was ended by a signal: {signal.strsignal(-failed.returncode)}"
     return message.strip() or f"coralnpu ended with status {failed.returncode}"
 
 

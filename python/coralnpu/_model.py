@@ -108,9 +108,9 @@ def _compile(name: str, flags: Sequence[str]) -> bytes:
     if not any(flag.startswith(_THRESHOLD) for flag in flags):
         flags = [f"{_THRESHOLD}=0", *flags]
     with tempfile.TemporaryDirectory(prefix="coralnpu-") as folder:
-        output = Path(folder, "module.vmfb")
+        source, output = f"./{name}" if name.startswith("-") else name, Path(folder, "module.vmfb")
         try:
-            done = _command.run("compile", f"./{name}" if name[0] == "-" else name, "-o", output, *flags)
+            done = _command.run("compile", source, "-o", output, *flags, scratch=folder)
         except FileNotFoundError as error:
             raise ModelError(f"{name}: cannot be compiled: {error}") from None
         if done.returncode != 0:

@@ -1,7 +1,6 @@
 """IREE's compiler API, with the Coral NPU plugin loaded."""
 
 import os
-import subprocess
 import sys
 from collections.abc import Sequence
 from typing import Any, Unpack, overload
@@ -9,8 +8,9 @@ from typing import Any, Unpack, overload
 from iree.compiler.tools import CompilerOptions, CompilerToolError, InputType, OutputFormat, TempFileSaver
 from iree.compiler.tools import core as _core
 
-from coralnpu import _command, _native
+from coralnpu import _command
 from coralnpu.compiler._options import Options, with_defaults
+from coralnpu.compiler._output import write_whole
 
 __all__ = [
     "CompilerOptions",
@@ -75,8 +75,7 @@ def _compile(name: str, stdin: bytes, output_file: _Path | None, options: dict[s
     if not output_file:
         return module
     # Written here, so that a failed compile leaves an older file as it was.
-    with open(output_file, "wb") as file:
-        file.write(module)
+    write_whole(output_file, module)
     return None
 
 
@@ -89,14 +88,7 @@ def _save(saver: TempFileSaver, name: str, contents: bytes) -> None:
 
 def _run(words: Sequence[str], stdin: bytes) -> bytes:
     # Under this name the command is the launcher: the host's tool, with the plugin and the older spellings.
-    done = subprocess.run(
-        ["iree-compile", *words],
-        executable=_native.command(),
-        input=stdin,
-        env=_command.environment(),
-        capture_output=True,
-        check=False,
-    )
+    done = _command.run(*words, name="iree-compile", stdin=stdin)
     if done.returncode != 0:
         raise CompilerToolError(done)
     sys.stderr.write(done.stderr.decode(errors="replace"))
