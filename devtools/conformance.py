@@ -19,6 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+# Not from devtools.command, which needs NumPy: a sweep runs on Python's own library.
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 CORALNPU = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve() / "release" / "coralnpu"

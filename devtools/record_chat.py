@@ -13,8 +13,8 @@ import torch
 import transformers
 
 from devtools import tiny_language_model as tiny
+from devtools.command import ROOT
 
-ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests/data/chat"
 BENCHMARK = ROOT / "examples/chat/expected.json"
 

@@ -217,7 +217,6 @@ impl Fpu {
     fn finish<const N: usize>(&mut self, value: f64, inputs: [u32; N]) -> u32 {
         let nearest = value as f32;
         let exact = f64::from(nearest) == value;
-
         if exact || (is_ordinary(nearest) && self.mode == Rounding::NearestEven) {
             self.flags |= u32::from(!exact) * INEXACT;
             return nearest.to_bits();

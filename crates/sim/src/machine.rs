@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use coralnpu_target::{MemoryMap, Region, Target};
+use coralnpu_target::latency::external_row_cycles;
+use coralnpu_target::{MemoryMap, Region};
 
 use crate::bus::{Bus, span};
 use crate::cpu::Cpu;
@@ -11,7 +12,8 @@ use crate::{DmaInterval, External, Fault, fill_dirty};
 
 /// One core with its TCMs.
 pub struct Machine {
-    target: Target,
+    memory: MemoryMap,
+    external_latency: u32,
     itcm: Vec<u8>,
     dtcm: Vec<u8>,
     tolerates_errata: bool,
@@ -59,21 +61,12 @@ impl std::error::Error for OutsideTcm {}
 impl Machine {
     /// A core with dirty TCMs, whose external memory answers after `external_latency` cycles.
     pub fn new(memory: MemoryMap, external_latency: u32) -> Self {
-        let mut machine = Self {
-            target: Target { memory, external_latency, ..Target::default() },
-            itcm: vec![0; memory.itcm.size as usize],
-            dtcm: vec![0; memory.dtcm.size as usize],
-            tolerates_errata: false,
-            dma_intervals: Vec::new(),
-        };
-        machine.scramble();
-        machine
-    }
-
-    /// Makes both TCMs dirty again.
-    pub fn scramble(&mut self) {
-        fill_dirty(&mut self.itcm);
-        fill_dirty(&mut self.dtcm);
+        let [itcm, dtcm] = [memory.itcm, memory.dtcm].map(|region| {
+            let mut bytes = vec![0; region.size as usize];
+            fill_dirty(&mut bytes);
+            bytes
+        });
+        Self { memory, external_latency, itcm, dtcm, tolerates_errata: false, dma_intervals: Vec::new() }
     }
 
     /// Runs the instructions that the RTL gets wrong as the RISC-V specification says, instead of faulting.
@@ -84,14 +77,14 @@ impl Machine {
     pub fn write_tcm(&mut self, address: u32, bytes: &[u8]) -> Result<(), OutsideTcm> {
         let error = OutsideTcm { address, len: bytes.len() };
         let len = u32::try_from(bytes.len()).or(Err(error))?;
-        let MemoryMap { itcm, dtcm } = self.target.memory;
+        let MemoryMap { itcm, dtcm } = self.memory;
         let place = self.dtcm.get_mut(span(dtcm.base, address, len));
         place.or(self.itcm.get_mut(span(itcm.base, address, len))).ok_or(error)?.copy_from_slice(bytes);
         Ok(())
     }
 
     pub fn read_tcm(&self, address: u32, len: u32) -> Result<&[u8], OutsideTcm> {
-        let MemoryMap { itcm, dtcm } = self.target.memory;
+        let MemoryMap { itcm, dtcm } = self.memory;
         let place = self.dtcm.get(span(dtcm.base, address, len));
         place
             .or(self.itcm.get(span(itcm.base, address, len)))
@@ -100,7 +93,7 @@ impl Machine {
 
     /// The cycles that the host takes to copy `rows` rows into or out of the TCMs.
     pub fn host_copy_cycles(&self, rows: u64) -> u64 {
-        self.target.external_cycles(rows)
+        rows * external_row_cycles(self.external_latency)
     }
 
     /// When the DMA engine was busy in the last run.
@@ -110,9 +103,9 @@ impl Machine {
 
     /// Resets the core, with dirty registers and tiles, and runs it to `mpause`.
     pub fn run(&mut self, run: &Run, external: &mut External<'_>) -> Result<Counters, Fault> {
-        let bus = Bus { map: self.target.memory, itcm: &self.itcm, dtcm: &mut self.dtcm, external };
-        let mut program = Program::new(self.target.memory.itcm.base, &self.itcm);
-        let mut cpu = Cpu::new(bus, run, self.target.external_latency, self.tolerates_errata);
+        let bus = Bus { map: self.memory, itcm: &self.itcm, dtcm: &mut self.dtcm, external };
+        let mut program = Program::new(self.memory.itcm.base, &self.itcm);
+        let mut cpu = Cpu::new(bus, run, self.external_latency, self.tolerates_errata);
         let ending = cpu.run(&mut program);
         self.dma_intervals = std::mem::take(&mut cpu.dma.intervals);
         match ending {

@@ -85,7 +85,10 @@ impl Trace {
 
     /// The file's contents, with one event a line.
     pub fn to_json(&self) -> String {
-        let describe = |what: &str, thread: usize, arguments: Value| json!({"ph": "M", "name": what, "pid": PROCESS, "tid": thread, "ts": 0, "args": arguments});
+        let describe = |what: &str, thread: usize, arguments: Value| {
+            json!({"ph": "M", "name": what, "pid": PROCESS,
+                   "tid": thread, "ts": 0, "args": arguments})
+        };
         let mut events = vec![describe("process_name", 0, json!({"name": self.title}))];
         for (thread, name) in (1..).zip(&self.tracks) {
             events.push(describe("thread_name", thread, json!({"name": name})));
