@@ -35,16 +35,20 @@ class CommandError(Exception):
     """A command that should have succeeded did not."""
 
 
-def execute(
-    *words: Word, env: Mapping[str, str] | None = None, check: bool = True
-) -> subprocess.CompletedProcess[str]:
-    """Runs a program. The caller's own settings of the runtime library do not reach it."""
+def variables(added: Mapping[str, str] | None = None) -> dict[str, str]:
+    """The environment for a program. The caller's own settings of the runtime library do not reach it."""
     inherited = {
         name: value
         for name, value in os.environ.items()
         if name == "CORALNPU_IREE_BIN" or not name.startswith("CORALNPU_")
     }
-    done = subprocess.run(words, capture_output=True, text=True, env=inherited | dict(env or {}), check=False)
+    return inherited | dict(added or {})
+
+
+def execute(
+    *words: Word, env: Mapping[str, str] | None = None, check: bool = True
+) -> subprocess.CompletedProcess[str]:
+    done = subprocess.run(words, capture_output=True, text=True, env=variables(env), check=False)
     if check and done.returncode != 0:
         raise CommandError(f"{Path(words[0]).name} ended with {done.returncode}: {done.stderr}{done.stdout}")
     return done

@@ -4,7 +4,7 @@ import pytest
 
 from devtools.command import CORALNPU, ROOT, compile_module
 
-pytest.register_assert_rewrite("tests.support", "tests.kernels.sweep")
+pytest.register_assert_rewrite("tests.support", "tests.faults.support", "tests.kernels.sweep")
 
 
 def pytest_addoption(parser):

@@ -1,5 +1,8 @@
 """How the command finds its host, and installs it on first use. The wheels here are tiny stand-ins."""
 
+import os
+import signal
+import socket
 import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from devtools.command import coralnpu, environment
+from tests.faults.support import interrupt, on_small_disk, start
 from tests.support import assert_one_line_failure
 
 TOOLS = {"iree_base_compiler": ["iree-compile", "iree-opt"], "iree_base_runtime": ["iree-run-module"]}
@@ -24,6 +28,7 @@ def write_wheels(folder):
             wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
             scripts = "".join(f"{tool} = sys:exit\n" for tool in tools)
             wheel.writestr(f"{info}/entry_points.txt", f"[console_scripts]\n{scripts}")
+            wheel.writestr(f"{package}/library.so", "whole")
             wheel.writestr(f"{info}/RECORD", "")
 
 
@@ -50,20 +55,65 @@ def host_in(done):
     return Path(done.stdout.splitlines()[0].removeprefix("IREE_BIN="))
 
 
-def test_the_host_is_installed_once_even_after_a_failure_and_by_two_at_once(fresh, tmp_path):
-    write_host(tmp_path, "3.13.0")
-    assert_one_line_failure(coralnpu("env", env=fresh, check=False), "cannot install iree-base-compiler")
+def assert_nothing_installed(cache):
+    assert [path for path in (cache / "coralnpu").iterdir() if path.suffix != ".lock"] == []
 
+
+def test_the_host_is_installed_once_by_two_at_once_and_again_if_it_is_damaged(fresh, tmp_path):
+    write_host(tmp_path, "3.13.0")
     write_wheels(tmp_path)
+    # What a killed installation leaves.
+    (tmp_path / f"cache/coralnpu/iree-base-compiler-{environment()['IREE_VERSION']}/bin").mkdir(parents=True)
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(lambda _: coralnpu("env", env=fresh), range(2))
     assert (first.stdout, first.stderr) == (second.stdout, "")
     assert host_in(first).is_relative_to(tmp_path / "cache/coralnpu")
     assert (host_in(first) / "iree-run-module").is_file()
 
+    (library,) = host_in(first).parent.glob("lib/*/site-packages/iree_base_runtime/library.so")
+    library.write_text("cut")
+    assert coralnpu("env", env=fresh).stdout == first.stdout
+    assert library.read_text() == "whole"
+
     for wheel in tmp_path.glob("*.whl"):
         wheel.unlink()
     assert coralnpu("env", env=fresh).stdout == first.stdout
+
+
+def test_without_a_network_the_error_says_how_to_install_from_files(fresh, tmp_path):
+    # Nothing listens on this port, and nothing else can while it is held.
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        index = f"http://127.0.0.1:{closed.getsockname()[1]}/simple"
+        offline = {
+            "PIP_NO_INDEX": "0",
+            "PIP_INDEX_URL": index,
+            "PIP_EXTRA_INDEX_URL": index,
+            "PIP_RETRIES": "1",
+        }
+        offline |= {"PIP_CONFIG_FILE": os.devnull, "PIP_PROXY": "", "no_proxy": "*"}
+        done = coralnpu("env", env=fresh | offline, check=False)
+    assert_one_line_failure(done, "cannot install iree-base-compiler", "cannot reach", "PIP_FIND_LINKS")
+    assert_nothing_installed(tmp_path / "cache")
+
+
+def test_an_interrupted_installation_is_removed(fresh, tmp_path):
+    write_wheels(tmp_path)
+    (tmp_path / "temporary").mkdir()
+    process = start("env", env=fresh | {"TMPDIR": str(tmp_path / "temporary")})
+    interrupt(process, signal.SIGINT, once=lambda: any(tmp_path.glob("cache/coralnpu/*/bin/python")))
+    assert_nothing_installed(tmp_path / "cache")
+    assert list((tmp_path / "temporary").iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"), [("ro", "Read-only file system"), ("size=64k", "No space left")]
+)
+def test_a_cache_that_is_read_only_or_full(options, cause, fresh, tmp_path):
+    write_wheels(tmp_path)
+    done, left = on_small_disk(tmp_path / "cache", options, "env", env=fresh)
+    assert_one_line_failure(done, "cannot install", tmp_path / "cache", cause, "XDG_CACHE_HOME")
+    assert [name for name in left if not name.endswith(".lock")] in ([], ["coralnpu"])
 
 
 def test_a_matching_host_on_the_path_is_used(fresh, tmp_path):

@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use coralnpu_flags::{FLAGS, Kind};
 
@@ -21,6 +22,17 @@ impl Arguments {
 
     pub fn words(&self) -> &[OsString] {
         &self.0
+    }
+
+    pub fn extend(&mut self, words: impl IntoIterator<Item = impl Into<OsString>>) {
+        self.0.extend(words.into_iter().map(Into::into));
+    }
+
+    /// Adds `--flag=value`, unless that flag is there already.
+    pub fn default_to(&mut self, flag: &str) {
+        if !self.mentions(flag.split('=').next().unwrap_or(flag)) {
+            self.0.push(flag.into());
+        }
     }
 
     /// Makes `--flag=value` of each `--flag value` of the plugin's or of remarks, so that no value is taken for a file.
@@ -69,6 +81,26 @@ impl Arguments {
         Ok(self.values(flag)?.pop())
     }
 
+    /// Takes out a flag whose value is a number for which `is_valid` holds, as `expected` puts it.
+    pub fn number<T: FromStr>(
+        &mut self,
+        flag: &str,
+        expected: &str,
+        is_valid: fn(&T) -> bool,
+    ) -> Result<Option<T>> {
+        let Some(value) = self.value(flag)? else { return Ok(None) };
+        let number = value.to_str().and_then(|text| text.parse().ok()).filter(is_valid);
+        number.map(Some).ok_or_else(|| unknown_value(flag, &value, expected))
+    }
+
+    /// Takes out a flag whose value names one of `choices`. The first is the default.
+    pub fn choice<T: Copy>(&mut self, flag: &str, choices: &[(&str, T)]) -> Result<T> {
+        let Some(value) = self.value(flag)? else { return Ok(choices[0].1) };
+        let names = || choices.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(" or ");
+        let chosen = choices.iter().find(|(name, _)| value == *name);
+        chosen.map(|&(_, choice)| choice).ok_or_else(|| unknown_value(flag, &value, &names()))
+    }
+
     /// Takes out the words that start with one of `prefixes`.
     pub fn split_off(&mut self, prefixes: &[&str]) -> Self {
         let matches =
@@ -87,6 +119,10 @@ impl Arguments {
             (file, _) => Ok(file.map(PathBuf::from)),
         }
     }
+}
+
+pub fn unknown_value(flag: &str, value: impl AsRef<OsStr>, expected: &str) -> Error {
+    Error::Usage(format!("{flag}: unknown value {:?}; expected {expected}", value.as_ref()))
 }
 
 /// `prefix` followed by `value`, as one word.

@@ -1,5 +1,6 @@
 //! The failures of the command. `main` renders each as one line, and under it the source line if it has one.
 
+use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -35,6 +36,11 @@ impl Error {
         Self::File { path: path.as_ref().to_owned(), cause: cause.to_string() }
     }
 
+    /// For a cause that starts with its line and column.
+    pub fn located(path: &Path, cause: impl Display) -> Self {
+        Self::Tool(format!("{}:{cause}", path.display()))
+    }
+
     /// An error that shows a line of `text`.
     pub fn at_line(cause: String, text: &str, line: usize, column: usize) -> Self {
         Self::InSource { cause, excerpt: crate::formats::excerpt::excerpt(text, line, column) }
@@ -48,9 +54,12 @@ pub trait AtPath<T> {
 
 impl<T> AtPath<T> for io::Result<T> {
     fn at(self, path: impl AsRef<Path>) -> Result<T> {
-        self.map_err(|error| {
-            let text = error.to_string();
-            Error::file(path, text.split(" (os error").next().unwrap_or(&text))
-        })
+        self.map_err(|error| Error::file(path, cause_of(&error)))
     }
+}
+
+/// The system's words, without its number or the path that a library may have added.
+pub fn cause_of(error: &io::Error) -> String {
+    let text = error.to_string();
+    text.split(" (os error").next().unwrap_or(&text).to_owned()
 }

@@ -9,10 +9,11 @@ use coralnpu_ktir::run::{Number, in_order};
 use coralnpu_ktir::{print, read};
 
 use crate::arguments::Arguments;
-use crate::commands::run::values::Value;
 use crate::error::{Error, Result};
+use crate::files::read_file;
 use crate::formats::npy;
-use crate::source::{Source, read_file};
+use crate::runner::values::Value;
+use crate::source::Source;
 
 /// A kernel must give what the interpreter does, for NaN and infinities too.
 pub const FLAGS: &[&str] = &["--coralnpu-fast-math=false"];
@@ -31,16 +32,12 @@ pub struct Shaped {
     pub element: Element,
 }
 
-pub fn error(path: &Path, error: &coralnpu_ktir::Error) -> Error {
-    Error::Tool(format!("{}:{error}", path.display()))
-}
-
 /// Gives `ktdp` ops the generic syntax, which is all that the host parses. Any other text stays as it is.
 pub fn to_mlir(path: &Path, text: String) -> Result<String> {
     if !read::has_custom_syntax(&text) {
         return Ok(text);
     }
-    let module = read::read(&text).map_err(|cause| error(path, &cause))?;
+    let module = read::read(&text).map_err(|cause| Error::located(path, cause))?;
     Ok(module.functions.iter().map(|function| print::print(function, &path.to_string_lossy())).collect())
 }
 
@@ -112,7 +109,7 @@ pub fn bind(path: &Path, function: &mut Function, given: &[Option<Given>]) -> Re
             }
         });
     }
-    coralnpu_ktir::run::check_arrays(function).map_err(|cause| error(path, &cause))
+    coralnpu_ktir::run::check_arrays(function).map_err(|cause| Error::located(path, cause))
 }
 
 /// Compiles `named` into a KTIR source, and what `inputs` show of the other arguments. A scalar that is compiled
@@ -131,8 +128,9 @@ pub fn specialise(
         Some(text) if name.is_some() || !named.is_empty() || !inputs.is_empty() => text,
         _ => return Ok(source),
     };
-    let mut function = choose(&path, read::read_located(text).map_err(|cause| error(&path, &cause))?, name)?;
-    let mut given = in_order(&function, named).map_err(|cause| error(&path, &cause))?;
+    let mut function =
+        choose(&path, read::read_located(text).map_err(|cause| Error::located(&path, cause))?, name)?;
+    let mut given = in_order(&function, named).map_err(|cause| Error::located(&path, cause))?;
     let mut passed: Vec<_> = given.iter_mut().filter(|it| !matches!(it, Some(Given::Number(_)))).collect();
     if passed.len() == inputs.len() {
         let mut passed = passed.iter_mut();

@@ -3,9 +3,12 @@
 
 mod arguments;
 mod commands;
+mod compiler;
 mod diagnostics;
 mod error;
+mod files;
 mod formats;
+mod interrupt;
 mod ktir;
 mod launchers;
 mod layers;
@@ -13,7 +16,9 @@ mod mlir;
 mod outputs;
 mod process;
 mod python;
-mod runtime_flags;
+mod runner;
+mod scratch;
+mod seeded;
 mod source;
 mod tensor;
 mod toolchain;
@@ -39,7 +44,11 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(Error::Exit(status)) => ExitCode::from(status),
         Err(error) => {
-            print_err(format!("{ERROR_PREFIX}{}\n", error.to_string().replace(['\n', '\r'], " ")));
+            let mut message = error.to_string();
+            if matches!(error, Error::File { .. } | Error::Tool(_)) {
+                scratch::note_lack_of_room(&mut message);
+            }
+            print_err(format!("{ERROR_PREFIX}{}\n", message.replace(['\n', '\r'], " ")));
             if let Error::InSource { excerpt, .. } = &error {
                 print_err(excerpt);
             }

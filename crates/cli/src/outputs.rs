@@ -8,6 +8,7 @@ use std::path::{self, Path, PathBuf};
 use tempfile::NamedTempFile;
 
 use crate::error::{AtPath, Error, Result};
+use crate::interrupt;
 
 pub struct Outputs<'a> {
     scratch: &'a Path,
@@ -42,6 +43,7 @@ impl<'a> Outputs<'a> {
         let output = Output { name: path.to_owned(), target, staged: staged.clone() };
         if !output.is_stream() {
             // Find out now, before the long work, whether the file can be made.
+            let _deferred = interrupt::defer();
             output.sibling()?;
         }
         if append && output.target.is_file() {
@@ -49,6 +51,14 @@ impl<'a> Outputs<'a> {
         }
         self.files.push(output);
         Ok(staged)
+    }
+
+    /// The same for a file that is made from `input`, which it must not replace.
+    pub fn stage_result(&mut self, path: &Path, input: &Path) -> Result<PathBuf> {
+        if path.canonicalize().is_ok_and(|path| input.canonicalize().is_ok_and(|input| input == path)) {
+            return Err(Error::file(path, "is the input, which the output would replace"));
+        }
+        self.stage(path, false)
     }
 
     /// Puts the user's names back into a tool's message.
@@ -60,18 +70,21 @@ impl<'a> Outputs<'a> {
 
     /// Replaces the targets, none before all have been written out.
     pub fn commit(self) -> Result<()> {
+        let (streams, files): (Vec<_>, Vec<_>) = self.files.iter().partition(|output| output.is_stream());
+        let staged = |output: &Output| {
+            File::open(&output.staged).map_err(|_| Error::file(&output.name, "nothing was written"))
+        };
+        for output in streams {
+            let mut stream = File::options().append(true).open(&output.name).at(&output.name)?;
+            io::copy(&mut staged(output)?, &mut stream).at(&output.name)?;
+        }
+        // Only now, since a pipe may never be read.
+        let _deferred = interrupt::defer();
         let mut ready = Vec::new();
-        for output in &self.files {
-            let mut staged =
-                File::open(&output.staged).map_err(|_| Error::file(&output.name, "nothing was written"))?;
-            if output.is_stream() {
-                let mut stream = File::options().append(true).open(&output.name).at(&output.name)?;
-                io::copy(&mut staged, &mut stream).at(&output.name)?;
-            } else {
-                let mut sibling = output.sibling()?;
-                io::copy(&mut staged, sibling.as_file_mut()).at(&output.name)?;
-                ready.push((sibling, output));
-            }
+        for output in files {
+            let mut sibling = output.sibling()?;
+            io::copy(&mut staged(output)?, sibling.as_file_mut()).at(&output.name)?;
+            ready.push((sibling, output));
         }
         for (sibling, output) in ready {
             sibling.persist(&output.target).map_err(|failure| failure.error).at(&output.name)?;

@@ -3,17 +3,23 @@
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Output, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use signal_hook::consts::{SIGKILL, SIGXCPU, SIGXFSZ};
+use signal_hook::low_level::signal_name;
+
+use crate::diagnostics::{compiler_cause, runtime_cause};
 use crate::error::{AtPath, Result};
+use crate::interrupt;
+use crate::scratch::ToolFolder;
 
 /// Work shorter than this shows no progress.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
 
-const CLEAR_LINE: &str = "\r\x1b[K";
+pub const CLEAR_LINE: &str = "\r\x1b[K";
 
 /// What a tool left behind.
 pub struct Finished {
@@ -27,9 +33,27 @@ impl Finished {
     /// How the tool ended, for when it gave no cause itself.
     pub fn ending(&self) -> String {
         match self.status.signal() {
-            Some(signal) => format!("{} was ended by signal {signal}", self.tool),
+            Some(signal) => {
+                let meaning = match signal {
+                    SIGXFSZ => Some("a file is too large for `ulimit -f`"),
+                    SIGXCPU => Some("it took longer than `ulimit -t` allows"),
+                    SIGKILL => Some("it was killed, perhaps for lack of memory"),
+                    _ => signal_name(signal),
+                };
+                format!("{} was ended by signal {signal}: {}", self.tool, meaning.unwrap_or("unknown"))
+            }
             None => format!("{} failed without a message ({})", self.tool, self.status),
         }
+    }
+
+    /// Why a compile or an import failed.
+    pub fn compiler_cause(&self) -> String {
+        compiler_cause(&self.stderr).unwrap_or_else(|| self.ending())
+    }
+
+    /// Why a run failed.
+    pub fn runtime_cause(&self) -> String {
+        runtime_cause(&self.stderr).unwrap_or_else(|| self.ending())
     }
 }
 
@@ -39,13 +63,22 @@ pub fn capture(command: &mut Command, activity: &str, verbose: bool) -> Result<F
         print_err(format!("+ {command:?}\n"));
     }
     let program = Path::new(command.get_program()).to_owned();
-    let output = with_progress(activity, || command.stdin(Stdio::null()).output()).at(&program)?;
+    let output = with_progress(activity, || output(command.stdin(Stdio::null())))?;
     Ok(Finished {
         tool: program.file_name().unwrap_or_default().to_string_lossy().into_owned(),
         status: output.status,
         stdout: output.stdout,
         stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
     })
+}
+
+/// Runs `command` with a temporary folder of its own, and collects what it prints.
+pub fn output(command: &mut Command) -> Result<Output> {
+    let folder = ToolFolder::new()?;
+    command.env("TMPDIR", &folder.name).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let (child, _running) = interrupt::spawn(command).at(command.get_program())?;
+    let output = child.wait_with_output().at(command.get_program())?;
+    folder.check_room().map(|()| output)
 }
 
 /// Does `work`, meanwhile showing `activity` and the time taken if standard error is a terminal.

@@ -3,9 +3,9 @@
 use std::ffi::OsStr;
 use std::fs;
 
-use crate::commands::scratch_folder;
 use crate::error::{AtPath, Result};
 use crate::process::{capture, print_err};
+use crate::scratch::Scratch;
 use crate::toolchain::{Package, Tools};
 
 pub const ONNX_IMPORTER: Package = Package::libraries(include_str!("../../../third_party/onnx.txt"));
@@ -30,7 +30,7 @@ impl Script {
         activity: &str,
         verbose: bool,
     ) -> Result<std::result::Result<Vec<u8>, String>> {
-        let folder = scratch_folder()?;
+        let folder = Scratch::new()?;
         let script = folder.path().join("script.py");
         fs::write(&script, self.text).at(&script)?;
         let mut python = self.package.python(host)?;

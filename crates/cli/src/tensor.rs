@@ -1,8 +1,13 @@
-//! Tensors of the host's element types, for the tools that make or judge `check` tests.
+//! Tensors of the host's element types, and their types.
 
-use std::fmt;
+use std::ffi::OsString;
+use std::path::Path;
+use std::{fmt, fs};
 
 use half::{bf16, f16};
+
+use crate::arguments::joined;
+use crate::error::{AtPath, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Element {
@@ -25,6 +30,13 @@ pub struct Tensor {
     pub bytes: Vec<u8>,
 }
 
+/// A dimension that is `None` is dynamic.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TensorType {
+    pub element: Element,
+    pub shape: Vec<Option<usize>>,
+}
+
 /// The largest difference that is still equal: `absolute + relative * |expected|`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Tolerance {
@@ -39,6 +51,10 @@ impl Element {
         [Self::Bool, Self::F16, Self::Bf16, Self::F32, Self::F64]
             .into_iter()
             .chain(integers.into_iter().flatten())
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::all().find(|element| element.to_string() == name)
     }
 
     /// Its `iree_hal_element_type_t`.
@@ -80,6 +96,22 @@ impl Element {
         }
     }
 
+    /// The bits of the element that is nearest to `value`.
+    pub fn nearest(self, value: f64) -> u64 {
+        match self {
+            Self::F16 => f16::from_f64(value).to_bits().into(),
+            Self::Bf16 => bf16::from_f64(value).to_bits().into(),
+            Self::F32 => (value as f32).to_bits().into(),
+            Self::F64 => value.to_bits(),
+            _ => value.round() as i64 as u64,
+        }
+    }
+
+    /// The bytes of that element.
+    pub fn encode(self, value: f64) -> impl Iterator<Item = u8> {
+        self.nearest(value).to_le_bytes().into_iter().take(self.bytes())
+    }
+
     /// One element as MLIR reads it back. A float that is not finite is spelled as Rust does.
     pub fn show(self, bytes: &[u8]) -> String {
         let unused = 64 - 8 * bytes.len();
@@ -110,6 +142,49 @@ impl fmt::Display for Element {
     }
 }
 
+impl TensorType {
+    /// Reads `2x?xf32`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut parts = text.split('x');
+        let element = Element::named(parts.next_back()?)?;
+        let size = |size: &str| if size == "?" { Some(None) } else { size.parse().ok().map(Some) };
+        Some(Self { element, shape: parts.map(size).collect::<Option<_>>()? })
+    }
+
+    /// The same, with `si8` read as `i8`: the host tells signed integers from signless ones, and NumPy does not.
+    pub fn parse_signless(text: &str) -> Option<Self> {
+        Self::parse(&text.replace("si", "i"))
+    }
+
+    pub fn admits(&self, shape: &[usize]) -> bool {
+        self.shape.len() == shape.len()
+            && self.shape.iter().zip(shape).all(|(own, size)| own.is_none_or(|own| own == *size))
+    }
+
+    /// The size of a tensor, if the shape is static.
+    pub fn bytes(&self) -> Option<usize> {
+        self.shape.iter().try_fold(self.element.bytes(), |bytes, &size| Some(bytes.saturating_mul(size?)))
+    }
+
+    /// The tensor of this type, if `bytes` are that many.
+    pub fn tensor(&self, bytes: Vec<u8>) -> Option<Tensor> {
+        let shape = self.shape.iter().copied().collect::<Option<_>>()?;
+        (self.bytes()? == bytes.len()).then_some(Tensor { element: self.element, shape, bytes })
+    }
+
+    /// As in `tensor<2x?xf32>`.
+    pub fn in_mlir(&self) -> String {
+        format!("tensor<{self}>")
+    }
+}
+
+impl fmt::Display for TensorType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sizes = self.shape.iter().map(|size| size.map_or("?x".into(), |size| format!("{size}x")));
+        write!(f, "{}{}", sizes.collect::<String>(), self.element)
+    }
+}
+
 impl Tolerance {
     /// A NaN equals only a NaN, and an infinity only itself.
     pub fn accepts(self, got: f64, expected: f64) -> bool {
@@ -125,9 +200,19 @@ impl Tensor {
         self.bytes.chunks_exact(self.element.bytes())
     }
 
+    pub fn ty(&self) -> TensorType {
+        TensorType { element: self.element, shape: self.shape.iter().copied().map(Some).collect() }
+    }
+
     /// As in `2x3xf32`.
     pub fn type_name(&self) -> String {
-        self.shape.iter().map(|size| format!("{size}x")).collect::<String>() + &self.element.to_string()
+        self.ty().to_string()
+    }
+
+    /// Writes the bytes to `path`, and gives the value with which the host's `--input` takes them.
+    pub fn save(&self, path: &Path) -> Result<OsString> {
+        fs::write(path, &self.bytes).at(path)?;
+        Ok(joined(self.type_name() + "=@", path))
     }
 
     /// Says how this differs from `expected`. Without a tolerance, the bits must be the same.

@@ -1,11 +1,10 @@
 //! `coralnpu list-ops`: the operations that the compiler knows.
 
-use super::{Command, load_plugin_flag};
+use super::Command;
 use crate::arguments::Arguments;
-use crate::diagnostics::compiler_cause;
 use crate::error::{Error, Result};
 use crate::process::{capture, print_err, print_out};
-use crate::toolchain::Tools;
+use crate::toolchain::{Tools, load_plugin_flag};
 
 pub const COMMAND: Command = Command {
     name: "list-ops",
@@ -25,7 +24,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
     command.arg(plugin).args(["--coralnpu-list-ops", "--mlir-disable-threading", "-o", "/dev/null"]);
     let finished = capture(&mut command, "Listing", false)?;
     if !finished.status.success() {
-        return Err(Error::Tool(compiler_cause(&finished.stderr).unwrap_or_else(|| finished.ending())));
+        return Err(Error::Tool(finished.compiler_cause()));
     }
     let prefix = dialect.as_ref().map(|name| format!("{name}.")).unwrap_or_default();
     let all = String::from_utf8_lossy(&finished.stdout);

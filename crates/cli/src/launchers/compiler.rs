@@ -5,15 +5,15 @@ use std::fs;
 use std::io::{self, IsTerminal, Read, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use super::{become_tool, ending};
-use crate::commands::scratch_folder;
 use crate::error::{AtPath, Result};
 use crate::formats::text;
 use crate::mlir;
 use crate::mlir::old_linalg::{self, Respelling};
-use crate::process::{print_err, print_out};
+use crate::process::{output, print_err, print_out};
+use crate::scratch::{Scratch, write_copy};
 
 /// The host's name for its standard input.
 const STDIN_NAME: &str = "<stdin>";
@@ -38,8 +38,8 @@ pub fn run(mut tool: Command, words: &[OsString]) -> Result<()> {
             // A pipe can be read only once.
             None => (bytes, Respelling::default()),
         };
-        let scratch = scratch_folder()?;
-        let copy = mlir::write_copy(&path, bytes, scratch.path())?;
+        let scratch = Scratch::new()?;
+        let copy = write_copy(&path, bytes, scratch.path())?;
         tool.args(&words[..position]).arg(&copy).args(&words[position + 1..]);
         mlir::name_original(&mut tool, &copy, &path);
         return run_on_copy(tool, &copy, &path, &respelling);
@@ -64,9 +64,7 @@ fn run_on_stdin(mut tool: Command) -> Result<()> {
 
 /// Runs `tool`, and makes what it prints speak of `original`.
 fn run_on_copy(mut tool: Command, copy: &Path, original: &Path, respelling: &Respelling) -> Result<()> {
-    let program = PathBuf::from(tool.get_program());
-    let child = tool.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-    let output = child.and_then(|child| child.wait_with_output()).at(program)?;
+    let output = output(&mut tool)?;
     let restore = |text: &str| respelling.restore(text, copy, original);
     print_err(restore(&String::from_utf8_lossy(&output.stderr)));
     // A module or bytecode has zeros, and must keep its length.

@@ -13,9 +13,8 @@ use std::path::Path;
 use std::process::{Command, ExitStatus};
 
 use crate::arguments::Arguments;
-use crate::commands::load_plugin_flag;
 use crate::error::{AtPath, Error, Result};
-use crate::toolchain::{PLUGIN, PROBE_VARIABLE, Tools};
+use crate::toolchain::{PLUGIN, PROBE_VARIABLE, Tools, load_plugin_flag};
 
 const NAMES: [&str; 3] = ["iree-compile", "iree-opt", "iree-run-module"];
 

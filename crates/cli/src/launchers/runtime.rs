@@ -3,14 +3,13 @@
 use std::ffi::OsString;
 use std::process::{Command, Stdio};
 
-use coralnpu_stats::Settings;
-
 use super::{become_tool, ending};
 use crate::arguments::{Arguments, joined};
-use crate::commands::scratch_folder;
 use crate::error::{AtPath, Result};
+use crate::interrupt;
 use crate::process::print_out;
-use crate::runtime_flags::{expand_flagfiles, is_too_long, passable, take_devices, take_settings};
+use crate::runner::flags::{expand_flagfiles, is_too_long, passable, take_devices, take_settings};
+use crate::scratch::Scratch;
 use crate::toolchain::{RUNTIME, library};
 
 const DRIVER: &str = "        coralnpu: Coral NPU (RISC-V 32)\n";
@@ -21,12 +20,13 @@ pub fn run(mut tool: Command, arguments: &Arguments) -> Result<()> {
     let mut arguments = expand_flagfiles(arguments)?;
     // A module needs nothing of the compiler's plugin, which scripts name for every tool.
     arguments.values("--plugin")?;
-    let settings = take_settings(&mut arguments)?;
+    // A question is answered whatever the settings.
+    let settings = take_settings(&mut arguments);
     let mut words = take_devices(&mut arguments)?;
     if let Some(answered) = arguments.words().iter().find_map(|word| answer(&mut tool, word)) {
         return answered;
     }
-    tool.envs(Settings::resolve(&settings, std::env::var_os)?.variables());
+    tool.envs(settings?.variables());
     let loads_runtime = |word: &OsString| {
         word.to_str().is_some_and(|word| word.starts_with("--executable_plugin=") && word.contains(RUNTIME))
     };
@@ -36,8 +36,10 @@ pub fn run(mut tool: Command, arguments: &Arguments) -> Result<()> {
     words.extend_from_slice(arguments.words());
 
     if words.iter().any(|word| is_too_long(word)) {
-        let scratch = scratch_folder()?;
-        return ending(tool.args(passable(words, scratch.path())?).status().at("iree-run-module")?);
+        let scratch = Scratch::new()?;
+        tool.args(passable(words, scratch.path())?);
+        let (mut child, _running) = interrupt::spawn(&mut tool).at("iree-run-module")?;
+        return ending(child.wait().at("iree-run-module")?);
     }
     tool.args(words);
     become_tool(tool)

@@ -22,5 +22,5 @@ pub(super) static HANDLER: Handler = Handler {
 };
 
 fn parse<'a>(path: &Path, text: &'a str) -> Result<Module<'a>> {
-    Module::parse(text).map_err(|error| Error::Tool(format!("{}:{error}", path.display())))
+    Module::parse(text).map_err(|error| Error::located(path, error))
 }

@@ -3,19 +3,15 @@
 use std::path::Path;
 
 use super::{Format, Handler, Kind};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::mlir::nesting;
 
-/// Rewrites of MLIR text that the host would refuse, in order. Each returns other text unchanged.
-const STEPS: &[fn(&Path, String) -> Result<String>] = &[crate::ktir::to_mlir];
+pub const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
 
 pub(super) static TEXT: Handler = Handler {
     format: Format::MlirText,
     extension: "mlir",
-    kind: Kind::Text {
-        to_mlir: |path, text| STEPS.iter().try_fold(text, |text, step| step(path, text)),
-        stages: &[],
-        flags: &[],
-    },
+    kind: Kind::Text { to_mlir, stages: &[], flags: &[] },
 };
 
 pub(super) static BYTECODE: Handler = Handler {
@@ -23,10 +19,16 @@ pub(super) static BYTECODE: Handler = Handler {
     extension: "mlirbc",
     kind: Kind::Binary {
         description: "MLIR bytecode",
-        has_magic: |bytes| bytes.starts_with(b"ML\xefR"),
+        has_magic: |bytes| bytes.starts_with(BYTECODE_MAGIC),
         takes_batch: false,
         check: |_| Ok(()),
         import: None,
         blame: None,
     },
 };
+
+fn to_mlir(path: &Path, text: String) -> Result<String> {
+    let text = crate::ktir::to_mlir(path, text)?;
+    nesting::check(&text).map_err(|error| Error::located(path, error))?;
+    Ok(text)
+}

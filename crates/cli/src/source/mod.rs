@@ -4,23 +4,21 @@
 
 #[cfg(feature = "mind")]
 mod mind;
-mod mlir;
+pub mod mlir;
 mod module;
 mod onnx;
 pub mod pic;
 mod tflite;
 
-use std::fs::{self, File};
-use std::io::Read;
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
-use crate::error::{AtPath, Error, Result};
+use crate::arguments::unknown_value;
+use crate::error::{Error, Result};
+use crate::files::{MAX_FILE_BYTES, MAX_TEXT_BYTES, read_some};
 use crate::formats::text;
+use crate::scratch::write_copy;
 use crate::toolchain::Tools;
-
-/// Flatbuffers, which hold models and modules, cannot be larger.
-const MAX_FILE_BYTES: u64 = 2 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -107,25 +105,17 @@ pub struct Source {
     needs_copy: bool,
 }
 
-/// The contents of a file that is neither empty nor past the limit.
-pub fn read_file(path: &Path) -> Result<Vec<u8>> {
-    let file = File::open(path).at(path)?;
-    let too_large = || Error::file(path, format!("is larger than the limit of {} GiB", MAX_FILE_BYTES >> 30));
-    if file.metadata().at(path)?.len() > MAX_FILE_BYTES {
-        return Err(too_large());
-    }
-    let mut bytes = Vec::new();
-    match file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).at(path)? as u64 {
-        0 => Err(Error::file(path, "is empty")),
-        1..=MAX_FILE_BYTES => Ok(bytes),
-        _ => Err(too_large()),
-    }
+/// A program of a small language has a lower limit than a model.
+pub fn read_source(path: &Path) -> Result<Vec<u8>> {
+    let is_small =
+        by_extension(path).is_some_and(|it| matches!(it.kind, Kind::Text { .. }) && !it.format.is_mlir());
+    read_some(path, if is_small { MAX_TEXT_BYTES } else { MAX_FILE_BYTES })
 }
 
 impl Source {
     /// Reads and checks the file. `batch` sizes a model's dynamic batch.
     pub fn open(path: &Path, batch: Option<NonZeroU16>) -> Result<Self> {
-        let bytes = read_file(path)?;
+        let bytes = read_source(path)?;
         let handler = detect(path, &bytes)?;
         let takes_batch =
             handler.format.is_mlir() || matches!(handler.kind, Kind::Binary { takes_batch: true, .. });
@@ -173,7 +163,7 @@ impl Source {
     pub fn for_host(&self, host: &Tools, scratch: &Path, verbose: bool) -> Result<PathBuf> {
         match self.handler.kind {
             Kind::Binary { import: Some(import), .. } => import(self, &Workspace { host, scratch, verbose }),
-            _ if self.needs_copy => self.save(scratch, &self.bytes),
+            _ if self.needs_copy => write_copy(&self.path, &self.bytes, scratch),
             _ => Ok(self.path.clone()),
         }
     }
@@ -202,14 +192,6 @@ impl Source {
         Self { path: self.path.clone(), bytes, needs_copy: true, ..*self }
     }
 
-    /// Writes `bytes` into `scratch` under the file's own name, since that shows in source locations.
-    pub fn save(&self, scratch: &Path, bytes: &[u8]) -> Result<PathBuf> {
-        let folder = scratch.join("source");
-        let copy = folder.join(self.path.file_name().unwrap_or_default());
-        fs::create_dir_all(&folder).and_then(|()| fs::write(&copy, bytes)).at(&copy)?;
-        Ok(copy)
-    }
-
     fn error(&self, cause: impl ToString) -> Error {
         Error::file(&self.path, cause)
     }
@@ -217,7 +199,7 @@ impl Source {
 
 /// A program of a text format at one stage of its way to MLIR.
 pub fn emit(path: &Path, stage: &str) -> Result<String> {
-    let bytes = read_file(path)?;
+    let bytes = read_source(path)?;
     let Kind::Text { to_mlir, stages, .. } = detect(path, &bytes)?.kind else {
         return Err(Error::file(
             path,
@@ -227,12 +209,14 @@ pub fn emit(path: &Path, stage: &str) -> Result<String> {
     let stages = [stages, &[("mlir", to_mlir)]].concat();
     let Some((_, translate)) = stages.iter().find(|(name, _)| *name == stage) else {
         let names: Vec<_> = stages.iter().map(|(name, _)| *name).collect();
-        return Err(Error::Usage(format!(
-            "--emit: unknown value {stage:?}; expected {}",
-            names.join(" or ")
-        )));
+        return Err(unknown_value("--emit", stage, &names.join(" or ")));
     };
     translate(path, text::decode(&bytes).map_err(|cause| Error::file(path, cause))?)
+}
+
+fn by_extension(path: &Path) -> Option<&'static Handler> {
+    let extension = path.extension()?;
+    HANDLERS.iter().copied().find(|handler| extension.eq_ignore_ascii_case(handler.extension))
 }
 
 fn detect(path: &Path, bytes: &[u8]) -> Result<&'static Handler> {
@@ -240,8 +224,7 @@ fn detect(path: &Path, bytes: &[u8]) -> Result<&'static Handler> {
     if let Some(handler) = HANDLERS.iter().find(|handler| has_magic(handler)) {
         return Ok(handler);
     }
-    let extension = path.extension().unwrap_or_default();
-    match HANDLERS.iter().find(|handler| extension.eq_ignore_ascii_case(handler.extension)) {
+    match by_extension(path) {
         Some(Handler { kind: Kind::Binary { description, .. }, .. }) => {
             Err(Error::file(path, format!("is damaged, or is not {description}")))
         }

@@ -8,6 +8,7 @@ use coralnpu_onnx::{Model, Node};
 use super::{Format, Handler, Kind, Source, Workspace};
 use crate::error::Result;
 use crate::python::{ONNX_IMPORTER, Script};
+use crate::scratch::write_copy;
 
 pub(super) static HANDLER: Handler = Handler {
     format: Format::Onnx,
@@ -51,7 +52,8 @@ fn refusal(index: usize, node: &Node, cause: &str) -> String {
 }
 
 fn import(source: &Source, &Workspace { host, scratch, verbose }: &Workspace) -> Result<PathBuf> {
-    let (copy, imported) = (source.save(scratch, &source.bytes)?, scratch.join("imported.mlirbc"));
+    let (copy, imported) =
+        (write_copy(&source.path, &source.bytes, scratch)?, scratch.join("imported.mlirbc"));
     let batch = source.batch.map(|batch| batch.to_string().into());
     let arguments = [copy, source.folder().into(), imported.clone()].into_iter().chain(batch);
     let outcome = IMPORT.run(host, arguments, "Importing", verbose)?;

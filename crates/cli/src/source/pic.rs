@@ -4,11 +4,9 @@ use std::path::{Path, PathBuf};
 
 use coralnpu_pic::Options;
 
-use super::{Format, Handler, Kind, Source, read_file};
+use super::{Format, Handler, Kind, Source};
 use crate::error::{Error, Result};
-use crate::formats::text;
-
-const MAX_SOURCE_BYTES: usize = 16 << 20;
+use crate::files::{MAX_TEXT_BYTES, read_text};
 
 /// For the commands that treat a program's image functions as a model. `commands::pic` has `compile` and `run`.
 pub(super) static HANDLER: Handler = Handler {
@@ -16,7 +14,11 @@ pub(super) static HANDLER: Handler = Handler {
     extension: "pic",
     kind: Kind::Text {
         to_mlir: |path, text| {
-            Program::new(path, text)?.to_mlir(Options { level: 2, export: true, ..Options::default() })
+            Program { path: path.to_owned(), text }.to_mlir(Options {
+                level: 2,
+                export: true,
+                ..Options::default()
+            })
         },
         stages: &[],
         // A kernel of huge weights is summed in f64.
@@ -33,19 +35,8 @@ pub struct Program {
 impl Program {
     /// Reports the program's errors now, before any tool is looked for.
     pub fn read(path: &Path) -> Result<Self> {
-        let program =
-            Self::new(path, text::decode(&read_file(path)?).map_err(|cause| Error::file(path, cause))?)?;
+        let program = Self { path: path.to_owned(), text: read_text(path, MAX_TEXT_BYTES)? };
         program.to_mlir(Options::default()).map(|_| program)
-    }
-
-    fn new(path: &Path, text: String) -> Result<Self> {
-        if text.len() > MAX_SOURCE_BYTES {
-            return Err(Error::file(
-                path,
-                format!("is larger than the limit of {} MiB", MAX_SOURCE_BYTES >> 20),
-            ));
-        }
-        Ok(Self { path: path.to_owned(), text })
     }
 
     pub fn source(&self, options: Options) -> Result<Source> {

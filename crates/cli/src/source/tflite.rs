@@ -7,10 +7,12 @@ use coralnpu_tflite::Model;
 use coralnpu_tflite_import::{Prepared, Refusal, Refusals, prepare};
 
 use super::{Format, Handler, Kind, Source, Workspace};
+use crate::compiler::CPU_FLAGS;
 use crate::diagnostics::compiler_cause;
 use crate::error::{AtPath, Result};
 use crate::mlir::generic;
 use crate::process::{Finished, capture, print_err};
+use crate::scratch::write_copy;
 use crate::toolchain::tflite_importer;
 
 pub(super) static HANDLER: Handler = Handler {
@@ -28,13 +30,8 @@ pub(super) static HANDLER: Handler = Handler {
 
 const UNKNOWN: &str = "the importer does not have it for these types and options";
 
-/// The flags with which the host only converts its input, and with which it compiles for the CPU.
+/// The flags with which the host only converts its input.
 const CONVERT: &[&str] = &["--compile-to=input"];
-const COMPILE: &[&str] = &[
-    "--iree-hal-target-device=local",
-    "--iree-hal-local-target-device-backends=llvm-cpu",
-    "--iree-llvmcpu-target-cpu=generic",
-];
 
 /// Why an import failed.
 struct Failure {
@@ -70,7 +67,7 @@ fn blame(source: &Source, workspace: &Workspace, cause: &str) -> Option<String> 
         return None;
     }
     let first = |flags, cause| first_refusal(source, workspace, flags, cause).ok()?;
-    let refusal = first(CONVERT, None).or_else(|| first(COMPILE, Some(message)));
+    let refusal = first(CONVERT, None).or_else(|| first(&CPU_FLAGS, Some(message)));
     Some(refusal.map_or_else(|| message.to_owned(), |it| Refusals(vec![it]).to_string()))
 }
 
@@ -87,7 +84,7 @@ fn attempt(
 ) -> Result<std::result::Result<PathBuf, Failure>> {
     let &Workspace { host, scratch, verbose } = workspace;
     let Prepared { file, functions } = prepare(model, source.batch).map_err(|cause| source.error(cause))?;
-    let (copy, imported) = (source.save(scratch, &file)?, scratch.join("imported.mlirbc"));
+    let (copy, imported) = (write_copy(&source.path, file, scratch)?, scratch.join("imported.mlirbc"));
     let mut importer = tflite_importer(host)?;
     // Debug information carries the names of the layers.
     importer

@@ -11,16 +11,16 @@ use coralnpu_check::{Code, Compilation, Envelope, Finding, Screen, Target, bench
 use coralnpu_report::printable;
 
 use self::request::Request;
-use super::compile::Compiler;
-use super::{Command, scratch_folder, take_json};
+use super::{Command, take_json};
 use crate::arguments::Arguments;
+use crate::compiler::Compiler;
 use crate::error::{AtPath, Error, Result};
 use crate::formats::text;
 use crate::process::{print_err, print_out};
-use crate::source::{Format, Source, read_file};
+use crate::scratch::Scratch;
+use crate::source::mlir::BYTECODE_MAGIC;
+use crate::source::{Format, Source, read_source};
 use crate::toolchain::Tools;
-
-const MLIR_BYTECODE_MAGIC: &[u8] = b"ML\xefR";
 
 pub const COMMAND: Command = Command {
     name: "check",
@@ -73,7 +73,7 @@ fn check_all(request: &Request, exact: bool, envelope: &mut Envelope) {
         }
     }
     let check = |path: &Path| -> Result<Finding> {
-        let bytes = read_file(path)?;
+        let bytes = read_source(path)?;
         let hash = request.point_files.is_some().then(|| bench::sha256(&bytes));
         let screen = Screen::new(list(path, bytes)?, &request.tables);
         let mut finding = Finding::new(path.to_owned(), targets[0], screen);
@@ -106,7 +106,7 @@ fn list(path: &Path, bytes: Vec<u8>) -> Result<Listing> {
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     match extension.to_str().unwrap_or_default() {
         _ if coralnpu_tflite::has_magic(&bytes) => read_tflite(&bytes).map_err(|cause| failed(&cause)),
-        _ if bytes.starts_with(MLIR_BYTECODE_MAGIC) => not_accepted(
+        _ if bytes.starts_with(BYTECODE_MAGIC) => not_accepted(
             "only the host reads MLIR bytecode; `coralnpu opt FILE -o FILE.mlir` makes text of it",
         ),
         "onnx" => read_onnx(bytes).map_err(|cause| failed(&cause)),
@@ -130,12 +130,10 @@ fn compile(path: &Path, target: &Target, request: &Request) -> Result<Compilatio
     if source.format == Format::Module {
         return Err(Error::file(path, "is already compiled"));
     }
-    let mut flags = target.flags();
-    flags.retain(|flag| !request.compiler_flags.mentions(flag.split('=').next().unwrap_or(flag)));
-    let flags = flags.into_iter().map(Into::into).chain(request.compiler_flags.words().iter().cloned());
-    let (plugin, verbose) = (request.plugin.clone(), request.verbose);
-    let compiler = Compiler { plugin, flags: Arguments::new(flags.collect()), layers: true, verbose };
-    let scratch = scratch_folder()?;
+    let mut flags = request.compiler_flags.clone();
+    target.flags().iter().for_each(|flag| flags.default_to(flag));
+    let compiler = Compiler { plugin: request.plugin.clone(), flags, layers: true, verbose: request.verbose };
+    let scratch = Scratch::new()?;
     let module = scratch.path().join("module.vmfb");
     let placement = compiler.compile(&source, &Tools::host()?, scratch.path(), &module)?.unwrap_or_default();
     Ok(Compilation { placement, module_bytes: fs::metadata(&module).at(&module)?.len() })

@@ -7,11 +7,10 @@ use std::path::{Path, PathBuf};
 
 use coralnpu_check::{Limits, Table};
 
-use crate::arguments::Arguments;
+use crate::arguments::{Arguments, unknown_value};
 use crate::commands::take_batch;
 use crate::error::{AtPath, Error, Result};
-use crate::formats::text;
-use crate::source::read_file;
+use crate::files::{MAX_TEXT_BYTES, read_text};
 
 pub struct Request {
     pub files: Vec<PathBuf>,
@@ -82,8 +81,7 @@ pub fn read_with<T, E: ToString>(
     path: &Path,
     parse: impl Fn(&str) -> std::result::Result<T, E>,
 ) -> Result<T> {
-    let text = text::decode(&read_file(path)?).map_err(|cause| Error::file(path, cause))?;
-    parse(&text).map_err(|cause| Error::file(path, cause))
+    parse(&read_text(path, MAX_TEXT_BYTES)?).map_err(|cause| Error::file(path, cause))
 }
 
 /// Takes out a flag that may be repeated, or have a list with commas.
@@ -97,7 +95,7 @@ fn take_list(arguments: &mut Arguments, flag: &str) -> Result<Vec<String>> {
 
 fn take_kib(arguments: &mut Arguments, flag: &str) -> Result<Vec<u32>> {
     let parse = |item: String| {
-        let unknown = || Error::Usage(format!("{flag}: unknown value {item:?}; expected 1 to {}", u32::MAX));
+        let unknown = || unknown_value(flag, &item, &format!("1 to {}", u32::MAX));
         item.parse().ok().filter(|&kib| kib > 0).ok_or_else(unknown)
     };
     take_list(arguments, flag)?.into_iter().map(parse).collect()

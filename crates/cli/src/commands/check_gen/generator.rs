@@ -3,16 +3,14 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use half::{bf16, f16};
-
 use super::host::Host;
-use super::signature::{Signature, TensorType};
+use super::signature::Signature;
 use super::template::Template;
 use crate::error::{Error, Result};
+use crate::files::read_file;
 use crate::formats::vmfb;
 use crate::mlir::tokens::Tokens;
-use crate::source::read_file;
-use crate::tensor::{Element, Tensor};
+use crate::tensor::{Element, Tensor, TensorType};
 
 /// A test spells each byte as two characters.
 const MAX_TENSOR_BYTES: usize = 64 << 20;
@@ -64,7 +62,11 @@ impl Generator {
             Self::File { path, bytes } => call(path, bytes, ty, group, host)?,
         };
         if !ty.admits(&tensor.shape) {
-            return Err(Error::Tool(format!("it is a {ty}, and its generator gave {}", tensor.type_name())));
+            return Err(Error::Tool(format!(
+                "it is a {}, and its generator gave {}",
+                ty.in_mlir(),
+                tensor.type_name()
+            )));
         }
         Ok(tensor)
     }
@@ -94,10 +96,10 @@ fn call(path: &Path, bytes: &[u8], ty: &TensorType, group: &[String], host: &mut
     let contents = String::from_utf8_lossy(&read_file(&module)?).into_owned();
     let mut functions =
         contents.split(DECLARATION).skip(1).filter_map(|it| Signature::read(&mut Tokens::new(it)));
-    let suits = |other: &TensorType| (other.element, other.sizes.len()) == (ty.element, ty.sizes.len());
+    let suits = |other: &TensorType| (other.element, other.shape.len()) == (ty.element, ty.shape.len());
     let function = functions
         .find(|function| matches!(&function.results[..], [result] if result.ty.as_ref().is_some_and(suits)))
-        .ok_or_else(|| Error::file(path, format!("has no function that gives a {ty}")))?;
+        .ok_or_else(|| Error::file(path, format!("has no function that gives a {}", ty.in_mlir())))?;
     if function.arguments.len() != group.len() {
         let (name, wanted) = (function.name, function.arguments.len());
         return Err(Error::file(
@@ -125,22 +127,22 @@ impl Pattern {
         }
         let is_float = element.is_float();
         let fill = match (value.parse::<i64>(), value.parse::<f64>()) {
-            (_, Ok(value)) if is_float => float_bits(element, value),
+            (_, Ok(value)) if is_float => element.nearest(value),
             (Ok(value), _) => value as u64,
             _ => return Err(format!("{value} is not a value of {element}")),
         };
 
-        let whole = |value: usize| if is_float { float_bits(element, value as f64) } else { value as u64 };
+        let whole = |value: usize| if is_float { element.nearest(value as f64) } else { value as u64 };
         // Sums of products of 16-bit floats on so coarse a grid are exact in f32, in any order.
         let steps = if element.bytes() == 2 { 64 } else { 1 << 23 };
         let mut random = fastrand::Rng::with_seed(seed);
         let mut bits = |index: usize| match self {
             Self::Random if is_float => {
-                float_bits(element, f64::from(random.i32(-steps..steps)) / f64::from(steps))
+                element.nearest(f64::from(random.i32(-steps..steps)) / f64::from(steps))
             }
             Self::Random => random.u64(..),
             Self::PositiveRandom if is_float => {
-                float_bits(element, f64::from(random.i32(steps / 4..2 * steps)) / f64::from(steps))
+                element.nearest(f64::from(random.i32(steps / 4..2 * steps)) / f64::from(steps))
             }
             Self::PositiveRandom if element == Element::Bool => 1,
             Self::PositiveRandom => random.u64(1..=100),
@@ -152,14 +154,5 @@ impl Pattern {
         let bytes =
             (0..count).flat_map(|index| (bits(index) & mask).to_le_bytes().into_iter().take(element.bytes()));
         Ok(Tensor { element, bytes: bytes.collect(), shape })
-    }
-}
-
-fn float_bits(element: Element, value: f64) -> u64 {
-    match element {
-        Element::F16 => f16::from_f64(value).to_bits().into(),
-        Element::Bf16 => bf16::from_f64(value).to_bits().into(),
-        Element::F32 => (value as f32).to_bits().into(),
-        _ => value.to_bits(),
     }
 }

@@ -6,34 +6,25 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use tempfile::TempDir;
-
-use super::signature::TensorType;
 use crate::arguments::joined;
-use crate::commands::{load_plugin_flag, scratch_folder};
-use crate::diagnostics::{compiler_cause, runtime_cause};
+use crate::compiler::CPU_FLAGS;
 use crate::error::{AtPath, Error, Result};
 use crate::process::capture;
-use crate::tensor::{Element, Tensor};
-use crate::toolchain::Tools;
-
-const TARGET: [&str; 4] = [
-    "--iree-hal-target-device=local",
-    "--iree-hal-local-target-device-backends=llvm-cpu",
-    "--iree-llvmcpu-target-cpu=generic",
-    "--iree-input-demote-f64-to-f32=false",
-];
+use crate::runner::DEVICE_FLAG;
+use crate::scratch::Scratch;
+use crate::tensor::{Element, Tensor, TensorType};
+use crate::toolchain::{Tools, load_plugin_flag};
 
 pub struct Host {
     tools: Tools,
-    scratch: TempDir,
+    scratch: Scratch,
     /// By the text that they were compiled from.
     modules: HashMap<String, PathBuf>,
 }
 
 impl Host {
     pub fn new() -> Result<Self> {
-        Ok(Self { tools: Tools::host()?, scratch: scratch_folder()?, modules: HashMap::new() })
+        Ok(Self { tools: Tools::host()?, scratch: Scratch::new()?, modules: HashMap::new() })
     }
 
     pub fn scratch(&self) -> &Path {
@@ -69,7 +60,10 @@ impl Host {
         if program.contains("bf16") {
             command.arg(load_plugin_flag(None)?).arg("--coralnpu-fast-math=false");
         }
-        self.translate(command.args(TARGET).arg("-o").arg(&module), program)?;
+        self.translate(
+            command.args(CPU_FLAGS).arg("--iree-input-demote-f64-to-f32=false").arg("-o").arg(&module),
+            program,
+        )?;
         self.modules.insert(program.to_owned(), module.clone());
         Ok(module)
     }
@@ -78,16 +72,14 @@ impl Host {
         fs::write(self.source(), program).at(self.source())?;
         let finished = capture(command.arg(self.source()), "Generating", false)?;
         if !finished.status.success() {
-            return Err(Error::Tool(compiler_cause(&finished.stderr).unwrap_or_else(|| finished.ending())));
+            return Err(Error::Tool(finished.compiler_cause()));
         }
         Ok(String::from_utf8_lossy(&finished.stdout).into_owned())
     }
 
     /// The `--input` value that passes a tensor as argument `position`.
     pub fn pass(&self, position: usize, tensor: &Tensor) -> Result<OsString> {
-        let file = self.scratch().join(format!("input{position}.bin"));
-        fs::write(&file, &tensor.bytes).at(&file)?;
-        Ok(joined(format!("{}=@", tensor.type_name()), file))
+        tensor.save(&self.scratch().join(format!("input{position}.bin")))
     }
 
     /// Calls a function whose results are tensors of `elements`.
@@ -100,17 +92,11 @@ impl Host {
     ) -> Result<Vec<Tensor>> {
         let invoke = |flags: &[OsString]| {
             let mut command = self.tools.command("iree-run-module");
-            command.args([
-                joined("--module=", module),
-                joined("--function=", function),
-                "--device=local-sync".into(),
-            ]);
+            command.args([joined("--module=", module), joined("--function=", function), DEVICE_FLAG.into()]);
             command.args(inputs.iter().map(|input| joined("--input=", input))).args(flags);
             let finished = capture(&mut command, "Generating", false)?;
             if !finished.status.success() {
-                return Err(Error::Tool(
-                    runtime_cause(&finished.stderr).unwrap_or_else(|| finished.ending()),
-                ));
+                return Err(Error::Tool(finished.runtime_cause()));
             }
             Ok(String::from_utf8_lossy(&finished.stdout).into_owned())
         };
@@ -124,7 +110,7 @@ impl Host {
             let ty = types.next().ok_or_else(|| Error::Tool(format!("@{function} gave too few tensors")))?;
             Ok(Tensor {
                 element,
-                shape: ty.sizes.into_iter().flatten().collect(),
+                shape: ty.shape.into_iter().flatten().collect(),
                 bytes: fs::read(file).at(file)?,
             })
         };

@@ -10,8 +10,7 @@ use super::generator::Generator;
 use super::instance::Instance;
 use super::template::Template;
 use crate::error::{Error, Result};
-use crate::formats::text;
-use crate::source::read_file;
+use crate::files::{MAX_TEXT_BYTES, read_text};
 use crate::tensor::Element;
 
 /// The tag of the tests that are too large to store, and the end of their folder's name.
@@ -57,7 +56,7 @@ pub struct Test {
 }
 
 pub fn read(path: &Path) -> Result<Vec<Test>> {
-    let text = text::decode(&read_file(path)?).map_err(|cause| Error::file(path, cause))?;
+    let text = read_text(path, MAX_TEXT_BYTES)?;
     let manifest: Manifest = toml::from_str(&text).map_err(|error| {
         let line = text.get(..error.span().unwrap_or_default().start).unwrap_or_default().split('\n').count();
         Error::Tool(format!("{}:{line}: {}", path.display(), error.message()))
@@ -71,8 +70,8 @@ pub fn read(path: &Path) -> Result<Vec<Test>> {
         let generators = entry.generators.iter().map(|name| Generator::named(name, folder));
         let generators = generators.collect::<Result<Vec<_>>>()?;
         for ty in &entry.types {
-            let element = Element::all().find(|element| element.to_string() == *ty);
-            let element = element.ok_or_else(|| invalid(format!("unknown element type {ty:?}")))?;
+            let element =
+                Element::named(ty).ok_or_else(|| invalid(format!("unknown element type {ty:?}")))?;
             let stored = entry.instances.iter().map(|text| (text, false));
             for (text, is_large) in stored.chain(entry.large.iter().map(|text| (text, true))) {
                 let instance = Instance::parse(text).map_err(invalid)?;

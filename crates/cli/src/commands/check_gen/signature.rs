@@ -1,14 +1,7 @@
 //! A function's name and types, from MLIR as the host prints it or from a module's own description.
 
 use crate::mlir::tokens::{Token, Tokens};
-use crate::tensor::Element;
-
-/// A ranked tensor type whose elements can be generated and checked.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct TensorType {
-    pub element: Element,
-    pub sizes: Vec<Option<usize>>,
-}
+use crate::tensor::TensorType;
 
 /// An argument or a result.
 #[derive(Clone, Debug)]
@@ -22,29 +15,6 @@ pub struct Signature<'a> {
     pub name: &'a str,
     pub arguments: Vec<Slot<'a>>,
     pub results: Vec<Slot<'a>>,
-}
-
-impl TensorType {
-    /// Reads `2x?xf32`.
-    pub fn parse(text: &str) -> Option<Self> {
-        let mut parts = text.split('x');
-        let name = parts.next_back()?;
-        let sizes = parts.map(|size| if size == "?" { Some(None) } else { size.parse().ok().map(Some) });
-        let element = Element::all().find(|element| element.to_string() == name)?;
-        Some(Self { element, sizes: sizes.collect::<Option<_>>()? })
-    }
-
-    pub fn admits(&self, shape: &[usize]) -> bool {
-        shape.len() == self.sizes.len()
-            && self.sizes.iter().zip(shape).all(|(a, b)| a.is_none_or(|a| a == *b))
-    }
-}
-
-impl std::fmt::Display for TensorType {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let sizes = self.sizes.iter().map(|size| size.map_or("?x".into(), |size| format!("{size}x")));
-        write!(f, "tensor<{}{}>", sizes.collect::<String>(), self.element)
-    }
 }
 
 impl<'a> Signature<'a> {

@@ -5,14 +5,13 @@ use std::path::{Path, PathBuf};
 use super::generator::Generator;
 use super::host::Host;
 use super::instance::Instance;
-use super::signature::{Signature, Slot, TensorType};
+use super::signature::{Signature, Slot};
 use super::write;
 use crate::error::{Error, Result};
-use crate::formats::text;
+use crate::files::{MAX_FILE_BYTES, read_text};
 use crate::mlir::old_linalg;
 use crate::mlir::tokens::{Token, Tokens};
-use crate::source::read_file;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorType};
 
 /// Each round carries static shapes across one more border between linalg and StableHLO.
 const REFINING_ROUNDS: usize = 4;
@@ -45,7 +44,7 @@ pub struct Main<'a> {
 
 impl Template {
     pub fn read(path: &Path) -> Result<Self> {
-        let text = text::decode(&read_file(path)?).map_err(|cause| Error::file(path, cause))?;
+        let text = read_text(path, MAX_FILE_BYTES)?;
         Ok(Self { path: path.to_owned(), text })
     }
 
@@ -134,10 +133,10 @@ impl<'a> Main<'a> {
         let (mut arguments, mut casts) = (Vec::new(), String::new());
         for ((Slot { name, .. }, input), ty) in self.signature.arguments.iter().zip(inputs).zip(declared) {
             let given = format!("{name}.static : tensor<{}>", input.type_name());
-            casts += &format!("{name} = tensor.cast {given} to {ty}\n");
+            casts += &format!("{name} = tensor.cast {given} to {}\n", ty.in_mlir());
             arguments.push(given);
         }
-        let results: Vec<_> = results.iter().map(TensorType::to_string).collect();
+        let results: Vec<_> = results.iter().map(TensorType::in_mlir).collect();
         let attributes = if self.attributes.is_empty() { "{}" } else { self.attributes };
         let header = format!("func.func @main({}) -> ({})", arguments.join(", "), results.join(", "));
         let [before, after] = self.around;

@@ -42,7 +42,7 @@ pub fn test(name: &str, main: &Main<'_>, inputs: &[Tensor], expected: &[Tensor])
         let plain = signless(tensor);
         text += &constant(&wanted, plain.as_ref().unwrap_or(tensor));
         // A size that depends on the values is known only now.
-        let (mut value, declared) = (value.to_owned(), result.ty.as_ref()?.to_string());
+        let (mut value, declared) = (value.to_owned(), result.ty.as_ref()?.in_mlir());
         if declared != ty {
             write!(text, "\n    %result{position} = tensor.cast {value} : {declared} to {ty}").ok()?;
             value = format!("%result{position}");

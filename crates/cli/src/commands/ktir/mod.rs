@@ -13,14 +13,15 @@ use coralnpu_ktir::run::{self, Argument, Array, Options, Outcome};
 use serde_json::Value;
 
 use self::npu::Npu;
-use super::{Command, scratch_folder};
+use super::Command;
 use crate::arguments::Arguments;
 use crate::error::{AtPath, Error, Result};
-use crate::formats::{npy, text};
+use crate::files::{MAX_TEXT_BYTES, read_text};
+use crate::formats::npy;
 use crate::ktir::{self, Given};
 use crate::outputs::Outputs;
 use crate::process::{print_err, print_out, with_progress};
-use crate::source::read_file;
+use crate::scratch::Scratch;
 
 pub const COMMAND: Command = Command {
     name: "ktir",
@@ -32,12 +33,15 @@ pub const COMMAND: Command = Command {
 fn run(mut arguments: Arguments) -> Result<()> {
     let name = arguments.value("--function")?;
     let folder = arguments.value("--out-dir")?.map(PathBuf::from);
-    let as_json = take_choice(&mut arguments, "--latency", &["text", "json"])? == 1;
-    let pipelines = ["serial", "overlapped", "overlapped_3way"];
-    let pipeline = [Pipeline::Serial, Pipeline::Overlapped, Pipeline::Overlapped3Way]
-        [take_choice(&mut arguments, "--pipeline", &pipelines)?];
+    let as_json = arguments.choice("--latency", &[("text", false), ("json", true)])?;
+    let pipelines = [
+        ("serial", Pipeline::Serial),
+        ("overlapped", Pipeline::Overlapped),
+        ("overlapped_3way", Pipeline::Overlapped3Way),
+    ];
+    let pipeline = arguments.choice("--pipeline", &pipelines)?;
     let (options, only_verifies) = (take_options(&mut arguments)?, arguments.switch("--verify-only"));
-    let on_npu = take_choice(&mut arguments, "--engine", &["interpreter", "npu"])? == 1;
+    let on_npu = arguments.choice("--engine", &[("interpreter", false), ("npu", true)])?;
     let npu = on_npu.then(|| Npu::take(&mut arguments)).transpose()?;
     let named = ktir::take_arguments(&mut arguments)?;
     let file = arguments.file()?.ok_or_else(|| Error::Usage("ktir needs a file".into()))?;
@@ -46,20 +50,20 @@ fn run(mut arguments: Arguments) -> Result<()> {
         return Err(Error::Usage(format!("ktir: {} is not a flag{hint}", flag.display())));
     }
 
-    let source = text::decode(&read_file(&file)?).map_err(|cause| Error::file(&file, cause))?;
-    let module = read(&source).map_err(|cause| ktir::error(&file, &cause))?;
+    let source = read_text(&file, MAX_TEXT_BYTES)?;
+    let module = read(&source).map_err(|cause| Error::located(&file, cause))?;
     if only_verifies {
         return Ok(());
     }
     let mut function = ktir::choose(&file, module, name.as_deref())?;
-    let mut given = run::in_order(&function, named).map_err(|cause| ktir::error(&file, &cause))?;
+    let mut given = run::in_order(&function, named).map_err(|cause| Error::located(&file, cause))?;
     ktir::bind(&file, &mut function, &given)?;
     if let Some(folder) = folder.as_ref().filter(|folder| folder.exists() && !folder.is_dir()) {
         return Err(Error::file(folder, "is not a folder"));
     }
 
     // The interpreter runs for either engine, as it gives the estimate and finds the kernel's faults.
-    let scratch = scratch_folder()?;
+    let scratch = Scratch::new()?;
     let job = npu.map(|npu| npu.prepare(&file, &mut function, &given, scratch.path())).transpose()?;
     let outcome = with_progress("Interpreting", || interpret(&file, &function, &mut given, &options))?;
     for warning in &outcome.warnings {
@@ -82,24 +86,11 @@ fn run(mut arguments: Arguments) -> Result<()> {
     }
 }
 
-/// The position of a flag's value among `choices`, of which the first is the default.
-fn take_choice(arguments: &mut Arguments, flag: &str, choices: &[&str]) -> Result<usize> {
-    let Some(value) = arguments.value(flag)? else { return Ok(0) };
-    let unknown =
-        || Error::Usage(format!("{flag}: unknown value {value:?}; expected {}", choices.join(" or ")));
-    choices.iter().position(|choice| value == *choice).ok_or_else(unknown)
-}
-
 fn take_options(arguments: &mut Arguments) -> Result<Options> {
-    let threads = arguments.value("--threads")?.map(|value| {
-        let unknown =
-            || Error::Usage(format!("--threads: unknown value {value:?}; expected a positive number"));
-        value.to_str().and_then(|text| text.parse().ok()).filter(|&threads| threads > 0).ok_or_else(unknown)
-    });
     Ok(Options {
         hardware: hardware(&arguments.values("--hardware")?)
             .map_err(|cause| Error::Usage(format!("--hardware: {cause}")))?,
-        threads: threads.transpose()?.unwrap_or(0),
+        threads: arguments.number("--threads", "a positive number", |&threads| threads > 0)?.unwrap_or(0),
         trace: arguments.switch("--trace"),
         allow_races: arguments.switch("--allow-races"),
     })
@@ -145,7 +136,7 @@ fn interpret(
             }
         });
     }
-    run::run(function, arguments, options).map_err(|cause| ktir::error(file, &cause))
+    run::run(function, arguments, options).map_err(|cause| Error::located(file, cause))
 }
 
 fn write_arrays(function: &Function, given: &[Option<Given>], folder: &Path, scratch: &Path) -> Result<()> {

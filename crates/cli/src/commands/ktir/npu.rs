@@ -12,17 +12,15 @@ use coralnpu_report::Report;
 use coralnpu_stats::{Format, Settings, Sink};
 
 use crate::arguments::{Arguments, joined};
-use crate::commands::compile::Compiler;
-use crate::commands::run::{COMPILER_PREFIXES, explain, invoke, suited_to, write_records};
+use crate::compiler::Compiler;
 use crate::error::{AtPath, Error, Result};
-use crate::ktir::{self, Given};
+use crate::ktir::Given;
 use crate::layers::read_records;
 use crate::process::print_err;
-use crate::runtime_flags::{passable, take_settings};
+use crate::runner::flags::{passable, take_settings};
+use crate::runner::{DEVICE_FLAG, explain, invoke, write_records};
 use crate::source::Source;
 use crate::toolchain::Tools;
-
-const THRESHOLD: &str = "--coralnpu-roofline-speedup-threshold";
 
 pub struct Npu {
     compiler: Compiler,
@@ -41,17 +39,13 @@ pub struct Job {
 
 impl Npu {
     pub fn take(arguments: &mut Arguments) -> Result<Self> {
-        let settings = Settings::resolve(&take_settings(arguments)?, std::env::var_os)?;
-        let (layers, verbose) = (arguments.switch("--layers"), arguments.switch("--verbose"));
-        let mut flags = arguments.split_off(&COMPILER_PREFIXES);
+        let settings = take_settings(arguments)?;
+        let layers = arguments.switch("--layers");
+        let mut compiler = Compiler::take(arguments, layers)?;
         // The NPU was asked for, however small the kernel.
-        let threshold = joined(format!("{THRESHOLD}="), flags.value(THRESHOLD)?.unwrap_or("0".into()));
-        let flags = Arguments::new([flags.words(), &[threshold]].concat());
-        let flags = suited_to(settings.simulator, &flags);
-        Ok(Self {
-            compiler: Compiler { plugin: arguments.value("--plugin")?, flags, layers, verbose },
-            settings,
-        })
+        compiler.place_all_on_npu();
+        compiler.suit(settings.simulator);
+        Ok(Self { compiler, settings })
     }
 
     pub fn prepare(
@@ -68,8 +62,8 @@ impl Npu {
                 *binding = Some(Binding::Scalar(Tensor::zero(parameter.ty.element())));
             }
         }
-        let parameters = signature(function).map_err(|cause| ktir::error(file, &cause))?;
-        let (mut flags, mut results) = (vec!["--device=local-sync".into()], Vec::new());
+        let parameters = signature(function).map_err(|cause| Error::located(file, cause))?;
+        let (mut flags, mut results) = (vec![DEVICE_FLAG.into()], Vec::new());
         for (index, (parameter, given)) in parameters.iter().zip(given).enumerate() {
             let (Parameter::Array { is_written, .. }, Some(Given::Array(ty, array))) = (parameter, given)
             else {

@@ -13,14 +13,14 @@ use super::compile::Build;
 use super::is_source;
 use super::worker::Worker;
 use crate::arguments::Arguments;
-use crate::commands::compile::refuse_to_replace;
-use crate::commands::run::{COMPILER_PREFIXES, suited_to, write_records};
-use crate::commands::scratch_folder;
+use crate::compiler;
 use crate::error::{AtPath, Error, Result};
 use crate::formats::reflection;
 use crate::outputs::Outputs;
 use crate::process::print_out;
-use crate::runtime_flags::{is_npu, take_devices, take_settings};
+use crate::runner::flags::{is_npu, take_devices, take_settings};
+use crate::runner::{DEVICE_FLAG, write_records};
+use crate::scratch::Scratch;
 use crate::source::Source;
 use crate::source::pic::{Program, located};
 use crate::toolchain::Tools;
@@ -39,20 +39,20 @@ struct Request {
 
 impl Request {
     fn parse(mut arguments: Arguments) -> Result<Self> {
-        let settings = Settings::resolve(&take_settings(&mut arguments)?, std::env::var_os)?;
+        let settings = take_settings(&mut arguments)?;
         let show_folder = arguments.value("--show-dir")?.unwrap_or(DEFAULT_SHOW_FOLDER.into()).into();
         let trace = arguments.value("--profile")?.map(PathBuf::from);
         let names_npu = arguments.clone().values("--device")?.iter().any(|it| is_npu(it));
-        let device = take_devices(&mut arguments)?.pop().unwrap_or("--device=local-sync".into());
+        let device = take_devices(&mut arguments)?.pop().unwrap_or(DEVICE_FLAG.into());
         let device = device.to_string_lossy().trim_start_matches("--device=").to_owned();
         let module = arguments.value("--module")?.map(PathBuf::from);
         let for_compiler = arguments
             .clone()
-            .split_off(&[&COMPILER_PREFIXES[..], &["-O", "--opt-level", "--native"]].concat());
+            .split_off(&[&compiler::PREFIXES[..], &["-O", "--opt-level", "--native"]].concat());
         let mut build = Build::take(&mut arguments)?;
-        build.flags = suited_to(settings.simulator, &arguments.split_off(&COMPILER_PREFIXES));
+        build.compiler.suit(settings.simulator);
         if names_npu {
-            build.place_on_npu();
+            build.compiler.place_all_on_npu();
         }
         build.options.profile = trace.is_some();
         // The module does not outlive this run, so it need not run anywhere else.
@@ -78,14 +78,13 @@ pub fn run(arguments: Arguments) -> Result<()> {
     } else {
         Source::open(&file, None).map(|_| None)?
     };
-    let scratch = scratch_folder()?;
+    let scratch = Scratch::new()?;
     let scratch = scratch.path();
     let mut outputs = Outputs::new(scratch);
-    let stage = |path: &PathBuf| refuse_to_replace(&file, path).and_then(|()| outputs.stage(path, false));
-    let trace = trace.as_ref().map(stage).transpose()?;
+    let trace = trace.map(|path| outputs.stage_result(&path, &file)).transpose()?;
     let sink = Sink::open(&settings)?;
 
-    let counts = build.layers || trace.is_some() || settings.format != Format::None;
+    let counts = build.compiler.layers || trace.is_some() || settings.format != Format::None;
     let format = if counts { Format::Json } else { Format::None };
     let mut worker = Worker::start(&Tools::host()?, &Settings { format, ..settings.clone() }, scratch)?;
     let module = if source.is_some() { scratch.join("module.vmfb") } else { file.clone() };
@@ -124,7 +123,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         None => Error::file(&file, located(Path::new(&program.file), &error)),
     })?;
     flushed.at("standard output")?;
-    if build.layers {
+    if build.compiler.layers {
         let placement = placement.unwrap_or_else(|| Placement::of_records(&records));
         print_out(Report::new(program.file, placement, records, settings.memory_latency).cost_table())?;
     }

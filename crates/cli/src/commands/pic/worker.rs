@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 use crate::diagnostics::runtime_cause;
 use crate::error::{AtPath, Result};
+use crate::interrupt::{self, Running};
 use crate::toolchain::{RUNTIME, Tools, library};
 
 /// New pages cost more than most image ops, so the allocator asks for large ones and keeps what is freed.
@@ -29,6 +30,7 @@ const VARIABLES: [(&str, &str); 2] = [
 
 pub struct Worker {
     process: Child,
+    _running: Running,
     requests: Option<ChildStdin>,
     replies: BufReader<ChildStdout>,
     /// Its standard error.
@@ -57,10 +59,19 @@ impl Worker {
         let mut command = Command::new(&python);
         command.arg(script).arg(library(RUNTIME)?).envs(VARIABLES).envs(settings.variables());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(&log).at(&log)?);
-        let mut process = command.spawn().at(&python)?;
+        let (mut process, _running) = interrupt::spawn(&mut command).at(&python)?;
         let (requests, replies) = (process.stdin.take(), process.stdout.take().expect("it is piped"));
         let replies = BufReader::new(replies);
-        Ok(Self { process, requests, replies, log, statistics, freed: Vec::new(), records: Vec::new() })
+        Ok(Self {
+            process,
+            _running,
+            requests,
+            replies,
+            log,
+            statistics,
+            freed: Vec::new(),
+            records: Vec::new(),
+        })
     }
 
     pub fn load(&mut self, module: &Path, device: &str) -> Outcome<()> {

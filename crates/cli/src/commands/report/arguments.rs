@@ -1,15 +1,15 @@
 //! Chooses the function to run, and makes up its arguments.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::path::Path;
 
 use coralnpu_report::Function;
 
 use crate::arguments::joined;
-use crate::commands::run::values::Value;
-use crate::commands::verify::inputs::{self, Input, Spec};
-use crate::error::{AtPath, Error, Result};
+use crate::error::{Error, Result};
+use crate::runner::values::Value;
+use crate::seeded::{self, Input};
+use crate::tensor::TensorType;
 
 /// The function of that name, or else the only one that takes no fences.
 pub fn function(model: &Path, functions: &[Function], name: Option<&OsStr>) -> Result<Function> {
@@ -39,14 +39,15 @@ pub fn seeded(model: &Path, function: &Function, scratch: &Path) -> Result<Vec<V
             None => return Ok(Value { flag: "--input=1".into(), origin }),
         };
         let cannot = || format!("argument {index} is a {ty}, of which no value can be made up; pass --input");
-        let spec = Spec::parse(&shape).ok_or_else(|| Error::file(model, cannot()))?;
+        let spec = TensorType::parse_signless(&shape).ok_or_else(|| Error::file(model, cannot()))?;
         // A wide integer may be an index, which must stay in bounds.
-        let is_index = spec.element.bytes() > 2 && spec.element.float(&[]).is_none();
+        let is_index = spec.element.bytes() > 2 && !spec.element.is_float();
         let input = Input { name: index.to_string(), spec, range: is_index.then_some([0.0; 3]) };
-        let tensor = inputs::seeded(&[input], index as u64, 1, model)?.remove(0).remove(0);
-        let file = scratch.join(format!("seeded{index}.bin"));
-        fs::write(&file, &tensor.bytes).at(&file)?;
-        Ok(Value { flag: joined(format!("--input={}=@", tensor.type_name()), file), origin })
+        let tensor = seeded::cases(&[input], index as u64, 1, model)?.remove(0).remove(0);
+        Ok(Value {
+            flag: joined("--input=", tensor.save(&scratch.join(format!("seeded{index}.bin")))?),
+            origin,
+        })
     };
     function.inputs.iter().enumerate().map(make).collect()
 }

@@ -9,15 +9,16 @@ use std::path::{Path, PathBuf};
 use coralnpu_report::Report;
 use coralnpu_stats::Settings;
 
-use super::compile::{Compiler, refuse_to_replace};
-use super::run::{COMPILER_PREFIXES, explain, invoke, suited_to, values};
-use super::{Command, scratch_folder, take_batch, take_json};
+use super::{Command, take_batch, take_json};
 use crate::arguments::{Arguments, joined};
+use crate::compiler::Compiler;
 use crate::error::{AtPath, Error, Result};
 use crate::layers;
 use crate::outputs::Outputs;
 use crate::process::print_out;
-use crate::runtime_flags::take_settings;
+use crate::runner::flags::take_settings;
+use crate::runner::{DEVICE_FLAG, explain, invoke, values};
+use crate::scratch::Scratch;
 use crate::source::{Format, Source};
 use crate::toolchain::Tools;
 
@@ -31,16 +32,17 @@ pub const COMMAND: Command = Command {
 };
 
 fn run(mut arguments: Arguments) -> Result<()> {
-    let scratch = scratch_folder()?;
+    let scratch = Scratch::new()?;
     let scratch = scratch.path();
     let (json, output) = (take_json(&mut arguments)?, arguments.value("-o")?.map(PathBuf::from));
     let statistics = arguments.split_off(&["--coralnpu_stats_"]);
-    let settings = Settings::resolve(&take_settings(&mut arguments)?, std::env::var_os)?;
-    let (batch, verbose) = (take_batch(&mut arguments)?, arguments.switch("--verbose"));
-    let (plugin, function) = (arguments.value("--plugin")?, arguments.value("--function")?);
+    let settings = take_settings(&mut arguments)?;
+    let (batch, function) = (take_batch(&mut arguments)?, arguments.value("--function")?);
     let kernels = arguments.value(KERNELS_FLAG)?.map_or(scratch.join("kernels"), PathBuf::from);
     let given = values::take(&mut arguments, "--input", scratch)?;
-    let flags = suited_to(settings.simulator, &arguments.split_off(&COMPILER_PREFIXES));
+    let mut compiler = Compiler::take(&mut arguments, true)?;
+    compiler.suit(settings.simulator);
+    compiler.flags.extend([joined(format!("{KERNELS_FLAG}="), &kernels)]);
     let file = arguments.file()?.ok_or_else(|| Error::Usage("report needs a file".into()))?;
     if let Some(flag) = statistics.words().iter().chain(arguments.words()).next() {
         return Err(Error::Usage(format!("report does not take {}", flag.display())));
@@ -53,13 +55,10 @@ fn run(mut arguments: Arguments) -> Result<()> {
         ));
     }
     let mut outputs = Outputs::new(scratch);
-    let stage =
-        |output: &PathBuf| refuse_to_replace(&file, output).and_then(|()| outputs.stage(output, false));
+    let stage = |output: &PathBuf| outputs.stage_result(output, &file);
     let staged = output.as_ref().filter(|output| output.as_os_str() != "-").map(stage).transpose()?;
 
     let (host, module) = (Tools::host()?, scratch.join("module.vmfb"));
-    let flags = Arguments::new([flags.words(), &[joined(format!("{KERNELS_FLAG}="), &kernels)]].concat());
-    let compiler = Compiler { plugin, flags, layers: true, verbose };
     let mut placement = compiler.compile(&source, &host, scratch, &module)?.unwrap_or_default();
     let entry = arguments::function(&file, &placement.functions, function.as_deref())?;
     placement.keep_function(&entry.name);
@@ -68,9 +67,9 @@ fn run(mut arguments: Arguments) -> Result<()> {
     let records = scratch.join("statistics.jsonl");
     let format = coralnpu_stats::Format::Json;
     let settings = Settings { format, file: records.clone().into(), collect_dma: true, ..settings };
-    let mut flags = vec!["--device=local-sync".into(), joined("--function=", &entry.name)];
+    let mut flags = vec![DEVICE_FLAG.into(), joined("--function=", &entry.name)];
     flags.extend(inputs.iter().map(|input| input.flag.clone()));
-    let finished = invoke(&host, [&module], &flags, &settings, verbose)?;
+    let finished = invoke(&host, [&module], &flags, &settings, compiler.verbose)?;
     if !finished.status.success() {
         let cause = explain(&finished, &inputs).replace(&*module.to_string_lossy(), &file.to_string_lossy());
         return Err(Error::file(file, cause));

@@ -5,9 +5,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::arguments::{Arguments, joined};
-use crate::commands::compile::Compiler;
-use crate::diagnostics::compiler_cause;
+use crate::arguments::joined;
+use crate::compiler::Compiler;
 use crate::error::{AtPath, Error, Result};
 use crate::mlir::tokens::Tokens;
 use crate::process::capture;
@@ -87,8 +86,7 @@ impl Verdicts {
 /// no backtraces, and the compiler may reorder checks, so the marks go in after its last pass.
 pub fn compile_marked(mut compiler: Compiler, source: &Source, host: &Tools, module: &Path) -> Result<()> {
     compiler.flags.split_off(&["--coralnpu-dump-", "--iree-hal-dump-", "--mlir-print-", "--remarks-"]);
-    let stop = ["--compile-to=vm", "--mlir-print-debuginfo", "--mlir-print-local-scope"].map(Into::into);
-    compiler.flags = Arguments::new([compiler.flags.words(), &stop].concat());
+    compiler.flags.extend(["--compile-to=vm", "--mlir-print-debuginfo", "--mlir-print-local-scope"]);
     let lowered = module.with_extension("vm.mlir");
     compiler.compile(source, host, module.parent().unwrap_or(module), &lowered)?;
     assemble(&marked(&fs::read_to_string(&lowered).at(&lowered)?), host, module)
@@ -128,8 +126,7 @@ fn assemble(program: &str, host: &Tools, module: &Path) -> Result<()> {
     let mut command = host.command("iree-compile");
     let finished =
         capture(command.arg("--compile-mode=vm").arg(&source).arg("-o").arg(module), "Compiling", false)?;
-    let cause = || compiler_cause(&finished.stderr).unwrap_or_else(|| finished.ending());
-    if finished.status.success() { Ok(()) } else { Err(Error::Tool(cause())) }
+    if finished.status.success() { Ok(()) } else { Err(Error::Tool(finished.compiler_cause())) }
 }
 
 /// Lines such as `1x3xui8=[7 8 9]`.

@@ -1,7 +1,6 @@
 //! `coralnpu run`: compiles if need be, and runs `iree-run-module` with the runtime library loaded.
 
 mod checks;
-pub mod values;
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -9,25 +8,20 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use coralnpu_report::{Placement, Report};
-use coralnpu_stats::simulator::FEATURES_WITHOUT_ZVT;
-use coralnpu_stats::{Record, Settings, Simulator, Sink};
+use coralnpu_stats::{Settings, Sink};
 
-use self::values::Value;
-use super::compile::{Compiler, refuse_to_replace};
-use super::pic;
-use super::{Command, scratch_folder, take_batch};
-use crate::arguments::{Arguments, joined};
-use crate::diagnostics::runtime_cause;
+use super::{Command, pic, take_batch};
+use crate::arguments::{Arguments, joined, unknown_value};
+use crate::compiler::Compiler;
 use crate::error::{AtPath, Error, Result};
 use crate::layers;
 use crate::outputs::Outputs;
-use crate::process::{Finished, capture, print_err, print_out};
-use crate::runtime_flags::{expand_flagfiles, passable, take_devices, take_settings};
+use crate::process::{print_err, print_out};
+use crate::runner::flags::{expand_flagfiles, passable, take_devices, take_settings};
+use crate::runner::{DEVICE_FLAG, explain, invoke, values, write_records};
+use crate::scratch::Scratch;
 use crate::source::{Format, Source};
-use crate::toolchain::{RUNTIME, Tools, library};
-
-/// The flags that belong to the compiler. The runtime's are spelled with underscores.
-pub const COMPILER_PREFIXES: [&str; 4] = ["--coralnpu-", "--iree-", "--mlir-", "--remarks-"];
+use crate::toolchain::Tools;
 
 pub const COMMAND: Command = Command {
     name: "run",
@@ -41,23 +35,22 @@ fn run(arguments: Arguments) -> Result<()> {
     if pic::is_run_by(&arguments) {
         return pic::run(arguments);
     }
-    let scratch = scratch_folder()?;
+    let scratch = Scratch::new()?;
     let scratch = scratch.path();
     let mut outputs = Outputs::new(scratch);
-    let settings = Settings::resolve(&take_settings(&mut arguments)?, std::env::var_os)?;
+    let settings = take_settings(&mut arguments)?;
     let batch = take_batch(&mut arguments)?;
-    let (layers, verbose) = (arguments.switch("--layers"), arguments.switch("--verbose"));
-    let plugin = arguments.value("--plugin")?;
+    let layers = arguments.switch("--layers");
     let profile = arguments.value("--profile")?.map(PathBuf::from);
     let reports = layers || profile.is_some();
-    let flags = arguments.split_off(&COMPILER_PREFIXES);
-    let mut compiler = Compiler { plugin, flags, layers: reports, verbose };
+    let mut compiler = Compiler::take(&mut arguments, reports)?;
+    let verbose = compiler.verbose;
     let named = crate::ktir::take_arguments(&mut arguments)?;
     let mut inputs = values::take(&mut arguments, "--input", scratch)?;
     let expected = values::take(&mut arguments, "--expected_output", scratch)?;
     let mut flags = take_devices(&mut arguments)?;
     if flags.is_empty() {
-        flags.push("--device=local-sync".into());
+        flags.push(DEVICE_FLAG.into());
     }
     let function = arguments.value("--function")?;
     flags.extend(function.iter().map(|name| joined("--function=", name)));
@@ -66,17 +59,15 @@ fn run(arguments: Arguments) -> Result<()> {
     let source =
         crate::ktir::specialise(Source::open(&file, batch)?, function.as_deref(), named, &mut inputs)?;
     flags.extend(inputs.iter().chain(&expected).map(|value| value.flag.clone()));
-    let stage = |path: PathBuf| refuse_to_replace(&file, &path).and_then(|()| outputs.stage(&path, false));
-    let profile = profile.map(stage).transpose()?;
+    let profile = profile.map(|path| outputs.stage_result(&path, &file)).transpose()?;
     let sink = Sink::open(&settings)?;
 
     let host = Tools::host()?;
     let mut again = None;
     let (module, placement) = if source.format != Format::Module {
         let module = scratch.join("module.vmfb");
-        compiler.flags = suited_to(settings.simulator, &compiler.flags);
-        let (plugin, flags) = (compiler.plugin.clone(), compiler.flags.clone());
-        again = Some(Compiler { plugin, flags, layers: false, verbose: false });
+        compiler.suit(settings.simulator);
+        again = Some(Compiler { layers: false, verbose: false, ..compiler.clone() });
         let placement = compiler.compile(&source, &host, scratch, &module)?;
         (module, placement)
     } else if let Some(flag) = compiler.flags.words().first() {
@@ -142,28 +133,6 @@ fn run(arguments: Arguments) -> Result<()> {
     if layers { print_out(report.cost_table()) } else { Ok(()) }
 }
 
-/// Runs `iree-run-module` on the last of `modules`, with the runtime library loaded.
-pub fn invoke<'a>(
-    host: &Tools,
-    modules: impl IntoIterator<Item = &'a PathBuf>,
-    flags: &[OsString],
-    settings: &Settings,
-    verbose: bool,
-) -> Result<Finished> {
-    let mut command = host.command("iree-run-module");
-    command.envs(settings.variables()).arg(joined("--executable_plugin=", library(RUNTIME)?));
-    command.args(modules.into_iter().map(|module| joined("--module=", module)));
-    capture(command.args(flags), "Running", verbose)
-}
-
-/// Adds the flag that a back end without the matrix unit needs, unless the user has chosen the features.
-pub fn suited_to(simulator: Simulator, flags: &Arguments) -> Arguments {
-    let is_free = !simulator.always_has_zvt() && !flags.mentions("--coralnpu-target-cpu-features");
-    Arguments::new(
-        flags.words().iter().cloned().chain(is_free.then(|| FEATURES_WITHOUT_ZVT.into())).collect(),
-    )
-}
-
 /// The `--output` flags, with each file replaced by its stand-in.
 fn take_outputs(arguments: &mut Arguments, outputs: &mut Outputs) -> Result<Vec<OsString>> {
     let stage = |value: OsString| match value.as_bytes() {
@@ -172,7 +141,7 @@ fn take_outputs(arguments: &mut Arguments, outputs: &mut Outputs) -> Result<Vec<
             let staged = outputs.stage(Path::new(OsStr::from_bytes(path)), *mode == b'+')?;
             Ok(joined(format!("--output={}", char::from(*mode)), staged))
         }
-        _ => Err(Error::Usage(format!("--output: unknown value {value:?}; expected @FILE, +FILE or -"))),
+        _ => Err(unknown_value("--output", &value, "@FILE, +FILE or -")),
     };
     arguments.values("--output")?.into_iter().map(stage).collect()
 }
@@ -182,23 +151,4 @@ fn take_modules(arguments: &mut Arguments) -> Result<(Vec<PathBuf>, PathBuf)> {
     let mut modules: Vec<_> = arguments.values("--module")?.into_iter().map(PathBuf::from).collect();
     let main = arguments.file()?.or_else(|| modules.pop());
     Ok((modules, main.ok_or_else(|| Error::Usage("run needs a file".into()))?))
-}
-
-pub fn write_records(mut sink: Sink, records: &[Record], settings: &Settings) -> Result<()> {
-    for mut record in records.iter().cloned() {
-        // They may have been collected for --profile alone.
-        record.dma.retain(|_| settings.collect_dma);
-        sink.add(&record)?;
-    }
-    Ok(sink.finish()?)
-}
-
-/// The cause of a failed run, with the flag of the input that it is about.
-pub fn explain(finished: &Finished, inputs: &[Value]) -> String {
-    let cause = runtime_cause(&finished.stderr).unwrap_or_else(|| finished.ending());
-    let index = cause.strip_prefix("input").and_then(|rest| rest.split(' ').next()?.parse::<usize>().ok());
-    match index.and_then(|index| inputs.get(index)) {
-        Some(input) => format!("{}: {cause}", input.origin),
-        None => cause,
-    }
 }

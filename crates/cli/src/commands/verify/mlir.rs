@@ -3,25 +3,22 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use super::inputs::{Input, Spec};
 use super::reference::{Bench, Reference, ResultFiles};
 use super::{Layer, Subject};
 use crate::arguments::joined;
-use crate::commands::{load_plugin_flag, scratch_folder};
+use crate::compiler::CPU_FLAGS;
 use crate::diagnostics::{compiler_cause, runtime_cause};
 use crate::error::{Error, Result};
 use crate::mlir::generic::{self, Operation};
+use crate::mlir::old_linalg;
 use crate::mlir::tokens::Tokens;
-use crate::mlir::{old_linalg, write_copy};
 use crate::process::{Finished, capture};
+use crate::runner::DEVICE_FLAG;
+use crate::scratch::{Scratch, write_copy};
+use crate::seeded::Input;
 use crate::source::Source;
-use crate::toolchain::Tools;
-
-const STOCK_CPU: [&str; 3] = [
-    "--iree-hal-target-device=local",
-    "--iree-hal-local-target-device-backends=llvm-cpu",
-    "--iree-llvmcpu-target-cpu=generic",
-];
+use crate::tensor::TensorType;
+use crate::toolchain::{Tools, load_plugin_flag};
 
 /// Ends the type of a tensor whose negative constants stock IREE gets wrong.
 const I48: &str = "xi48>";
@@ -85,7 +82,7 @@ impl<'a> Mlir<'a> {
     }
 
     /// The types of the arguments, and of the results.
-    fn signature(&self, text: &str) -> Result<[Vec<Spec>; 2]> {
+    fn signature(&self, text: &str) -> Result<[Vec<TensorType>; 2]> {
         let specs = || {
             let [arguments, results] = function_type(&self.entry(text)?)?.0;
             Some([
@@ -162,8 +159,8 @@ fn function_type<'t>(function: &Operation<'t>) -> Option<([Vec<&'t str>; 2], &'t
     Some(([arguments, results], &text[start..tokens.peek()?.start]))
 }
 
-fn spec(ty: &str) -> Option<Spec> {
-    Spec::parse(ty.strip_prefix("tensor<")?.strip_suffix('>')?)
+fn spec(ty: &str) -> Option<TensorType> {
+    TensorType::parse_signless(ty.strip_prefix("tensor<")?.strip_suffix('>')?)
 }
 
 fn succeeded(
@@ -210,11 +207,11 @@ impl Subject for Mlir<'_> {
         } else {
             String::from_utf8_lossy(source.bytes())
         };
-        let scratch = scratch_folder()?;
+        let scratch = Scratch::new()?;
         let (input, module) =
             (write_copy(&source.path, &*text, scratch.path())?, scratch.path().join("module.vmfb"));
         let mut compile = bench.host.command("iree-compile");
-        compile.arg(&input).args(STOCK_CPU).arg("-o").arg(&module);
+        compile.arg(&input).args(CPU_FLAGS).arg("-o").arg(&module);
         succeeded(
             capture(&mut compile, "Compiling the reference", bench.verbose)?,
             compiler_cause,
@@ -227,7 +224,7 @@ impl Subject for Mlir<'_> {
         let results = bench.samples.iter().map(|sample| {
             let mut run = bench.host.command("iree-run-module");
             run.arg(joined("--module=", &module)).arg(format!("--function={}", self.function));
-            run.arg("--device=local-sync").args(sample.flags()).args(files.flags());
+            run.arg(DEVICE_FLAG).args(sample.flags()).args(files.flags());
             succeeded(
                 capture(&mut run, "Running the reference", bench.verbose)?,
                 runtime_cause,

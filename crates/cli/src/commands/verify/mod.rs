@@ -1,25 +1,25 @@
 //! `coralnpu verify`: runs a model on the NPU and on a reference, and finds the first layer that differs.
 
 mod compare;
-pub mod inputs;
+mod inputs;
 mod mlir;
 mod npu;
 mod onnx;
 mod reference;
 mod tflite;
 
-use std::str::FromStr;
-
 use coralnpu_report::printable;
 
 use self::compare::Difference;
-use self::inputs::{Input, Sample};
+use self::inputs::Sample;
 use self::npu::{Npu, Share};
 use self::reference::{Bench, Reference};
-use super::{Command, scratch_folder, take_batch};
+use super::{Command, take_batch};
 use crate::arguments::Arguments;
 use crate::error::{Error, Result};
 use crate::process::print_out;
+use crate::scratch::Scratch;
+use crate::seeded::{self, Input};
 use crate::source::{Format, Source};
 use crate::toolchain::Tools;
 
@@ -70,11 +70,10 @@ struct Outcome {
 
 fn run(mut arguments: Arguments) -> Result<()> {
     let batch = take_batch(&mut arguments)?;
-    let seed = take_number(&mut arguments, "--seed", "a whole number", |_: &u64| true)?.unwrap_or(0);
-    let count = take_number(&mut arguments, "--samples", "1 to 255", |&count: &u8| count > 0)?;
-    let tolerance =
-        take_number(&mut arguments, "--tolerance", "a number of at least 0", |&it: &f64| it >= 0.0)?;
-    let (show_layers, verbose) = (arguments.switch("--layers"), arguments.switch("--verbose"));
+    let seed = arguments.number("--seed", "a whole number", |_: &u64| true)?.unwrap_or(0);
+    let count = arguments.number("--samples", "1 to 255", |&count: &u8| count > 0)?;
+    let tolerance = arguments.number("--tolerance", "a number of at least 0", |&it: &f64| it >= 0.0)?;
+    let show_layers = arguments.switch("--layers");
     let (given, function) = (arguments.values("--input")?, arguments.value("--function")?);
     let npu = Npu::take(&mut arguments)?;
     let file = arguments.file()?.ok_or_else(|| Error::Usage("verify needs a model".into()))?;
@@ -93,7 +92,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
         return Err(Error::file(file, "is not MLIR, and --function applies only to that"));
     }
 
-    let (host, scratch) = (Tools::host()?, scratch_folder()?);
+    let (host, scratch) = (Tools::host()?, Scratch::new()?);
     let subject: Box<dyn Subject> = match source.format {
         Format::Tflite => Box::new(tflite::Tflite::new(&source)?),
         Format::Onnx => Box::new(onnx::Onnx::new(&source)?),
@@ -102,7 +101,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
     let inputs = subject.inputs()?;
     let (samples, origin) = match given[..] {
         [] => (
-            inputs::seeded(&inputs, seed, count.unwrap_or(DEFAULT_SAMPLES), &file)?,
+            seeded::cases(&inputs, seed, count.unwrap_or(DEFAULT_SAMPLES), &file)?,
             format!("random, seed {seed}"),
         ),
         _ => (inputs::given(&inputs, &given, &file)?, "given".into()),
@@ -112,7 +111,12 @@ fn run(mut arguments: Arguments) -> Result<()> {
         .enumerate()
         .map(|(index, it)| Sample::save(it, index, scratch.path()))
         .collect::<Result<_>>()?;
-    let bench = Bench { host: &host, samples: &samples, function: function.as_deref(), verbose };
+    let bench = Bench {
+        host: &host,
+        samples: &samples,
+        function: function.as_deref(),
+        verbose: npu.compiler.verbose,
+    };
     let trial = Trial { source: &source, subject: &*subject, bench, npu, tolerance };
 
     let Outcome { reference, share, differences } = trial.outcome(&[])?;
@@ -156,17 +160,6 @@ fn run(mut arguments: Arguments) -> Result<()> {
 fn verdict(reference: &Reference, share: &Share) -> String {
     let caveat = if share.is_nothing() { ", but nothing ran on the NPU" } else { "" };
     format!("\nOK: the results agree with {}{caveat}\n", reference.name)
-}
-
-fn take_number<T: FromStr>(
-    arguments: &mut Arguments,
-    flag: &str,
-    expected: &str,
-    valid: fn(&T) -> bool,
-) -> Result<Option<T>> {
-    let Some(value) = arguments.value(flag)? else { return Ok(None) };
-    let unknown = || Error::Usage(format!("{flag}: unknown value {value:?}; expected {expected}"));
-    value.to_str().and_then(|text| text.parse().ok()).filter(valid).map(Some).ok_or_else(unknown)
 }
 
 impl Trial<'_> {

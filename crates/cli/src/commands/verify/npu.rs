@@ -1,35 +1,29 @@
 //! Our side of a verification: one compile, and a run for each case.
 
-use std::ffi::OsString;
+use std::fmt;
 use std::path::PathBuf;
-use std::{env, fmt};
 
 use coralnpu_report::{Placed, Placement};
 use coralnpu_stats::Settings;
-use tempfile::TempDir;
 
-use super::inputs::Spec;
 use super::reference::{Bench, Reference, ResultFiles};
 use crate::arguments::{Arguments, joined};
-use crate::commands::compile::Compiler;
-use crate::commands::run::{COMPILER_PREFIXES, explain, invoke, suited_to};
-use crate::commands::scratch_folder;
+use crate::compiler::Compiler;
 use crate::error::{Error, Result};
 use crate::process::{print_err, print_out};
-use crate::runtime_flags::take_settings;
+use crate::runner::flags::take_settings;
+use crate::runner::{DEVICE_FLAG, explain, invoke};
+use crate::scratch::Scratch;
 use crate::source::Source;
 use crate::tensor::Tensor;
 
-const THRESHOLD_FLAG: &str = "--coralnpu-roofline-speedup-threshold";
-
 pub struct Npu {
-    plugin: Option<OsString>,
-    flags: Arguments,
+    pub compiler: Compiler,
     settings: Settings,
 }
 
 pub struct Compiled {
-    folder: TempDir,
+    folder: Scratch,
     model: PathBuf,
     module: PathBuf,
     pub share: Share,
@@ -40,30 +34,25 @@ pub struct Share(Placement);
 
 impl Npu {
     pub fn take(arguments: &mut Arguments) -> Result<Self> {
-        let settings = Settings::resolve(&take_settings(arguments)?, env::var_os)?;
-        let flags = suited_to(settings.simulator, &arguments.split_off(&COMPILER_PREFIXES));
+        let settings = take_settings(arguments)?;
+        let mut compiler = Compiler::take(arguments, true)?;
+        compiler.suit(settings.simulator);
         // The usual threshold keeps most small layers on the host, and then little of the NPU would be verified.
-        let everything = (!flags.mentions(THRESHOLD_FLAG)).then(|| format!("{THRESHOLD_FLAG}=0").into());
-        let flags = Arguments::new(flags.words().iter().cloned().chain(everything).collect());
-        Ok(Self { plugin: arguments.value("--plugin")?, flags, settings })
+        compiler.place_all_on_npu();
+        Ok(Self { compiler, settings })
     }
 
     pub fn compile(&self, source: &Source, bench: &Bench) -> Result<Compiled> {
-        let folder = scratch_folder()?;
+        let folder = Scratch::new()?;
         let module = folder.path().join("module.vmfb");
-        let compiler = Compiler {
-            plugin: self.plugin.clone(),
-            flags: self.flags.clone(),
-            layers: true,
-            verbose: bench.verbose,
-        };
-        let placement =
-            compiler.compile(source, bench.host, folder.path(), &module).map_err(|error| match error {
+        let placement = self.compiler.compile(source, bench.host, folder.path(), &module).map_err(
+            |error| match error {
                 Error::Usage(_) => {
                     Error::Usage("verify needs a compile that has the NPU among its devices".into())
                 }
                 other => other,
-            })?;
+            },
+        )?;
         Ok(Compiled {
             folder,
             model: source.path.clone(),
@@ -75,13 +64,8 @@ impl Npu {
     /// The results of each case.
     pub fn run(&self, compiled: &Compiled, reference: &Reference, bench: &Bench) -> Result<Vec<Vec<Tensor>>> {
         let cases = bench.samples.iter().zip(&reference.results).map(|(sample, expected)| {
-            let spec = |it: &Tensor| Spec {
-                shape: it.shape.iter().copied().map(Some).collect(),
-                element: it.element,
-            };
-            let files = ResultFiles::new(expected.iter().map(spec), compiled.folder.path());
-            let mut flags: Vec<_> =
-                sample.flags().chain(files.flags()).chain(["--device=local-sync".into()]).collect();
+            let files = ResultFiles::new(expected.iter().map(Tensor::ty), compiled.folder.path());
+            let mut flags: Vec<_> = sample.flags().chain(files.flags()).chain([DEVICE_FLAG.into()]).collect();
             flags.extend(bench.function.map(|name| joined("--function=", name)));
             let finished = invoke(bench.host, [&compiled.module], &flags, &self.settings, bench.verbose)?;
             if !finished.status.success() {

@@ -1,15 +1,16 @@
 //! An ONNX model, whose reference is onnxruntime.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use coralnpu_onnx::{Model, Value};
 
-use super::inputs::{Input, Spec};
 use super::reference::{Bench, Reference, run_script};
 use super::{Layer, Subject};
 use crate::error::{Error, Result};
 use crate::python::{ONNX_RUNTIME, Script};
+use crate::seeded::Input;
 use crate::source::Source;
+use crate::tensor::{Element, TensorType};
 
 const SCRIPT: Script = Script { package: &ONNX_RUNTIME, text: include_str!("run_onnx.py") };
 
@@ -29,20 +30,20 @@ impl<'a> Onnx<'a> {
         let model = Model::read(source.bytes()).map_err(|cause| Error::file(&source.path, cause))?;
         let (graph, mut layers) = (model.main_graph(), Vec::new());
         let mut varying: HashSet<_> = graph.arguments().map(|input| &input.name).collect();
+        // In a quantised model a layer is a node and the quantisation of its result.
+        let quantizers = graph.node.iter().rev().filter(|node| node.op_type == "QuantizeLinear");
+        let quantized: HashMap<_, _> =
+            quantizers.filter_map(|node| node.input.first().zip(node.output.first())).collect();
+        let mut listed = HashSet::new();
         for (index, node) in graph.node.iter().enumerate() {
             if !node.input.iter().any(|input| varying.contains(input)) {
                 continue;
             }
             varying.extend(node.output.iter().filter(|name| !name.is_empty()));
-            // In a quantised model a layer is a node and the quantisation of its result.
-            let quantize = |name| {
-                graph.node.iter().find(|it| it.op_type == "QuantizeLinear" && it.input.first() == Some(name))
-            };
             let Some(result) = node.output.first().filter(|name| !name.is_empty()) else { continue };
-            let result = quantize(result).and_then(|it| it.output.first()).unwrap_or(result);
-            let is_new = layers.iter().all(|(_, other)| other != result);
+            let result = quantized.get(result).copied().unwrap_or(result);
             let is_result = graph.output.iter().any(|output| output.name == *result);
-            if is_new && (node.op_type != "DequantizeLinear" || is_result) {
+            if (node.op_type != "DequantizeLinear" || is_result) && listed.insert(result) {
                 layers.push((index, result.clone()));
             }
         }
@@ -51,13 +52,13 @@ impl<'a> Onnx<'a> {
 
     fn input(&self, value: &Value) -> Option<Input> {
         let element =
-            Spec::parse(ELEMENTS.get(usize::try_from(value.element_type()?).ok()?.checked_sub(1)?)?)?.element;
+            Element::named(ELEMENTS.get(usize::try_from(value.element_type()?).ok()?.checked_sub(1)?)?)?;
         let mut shape: Vec<_> =
             value.shape()?.iter().map(|size| size.filter(|&it| it > 0).map(|it| it as usize)).collect();
         if let Some(batch @ None) = shape.get_mut(value.batch_axis()) {
             *batch = Some(self.source.batch().map_or(1, |batch| batch.get().into()));
         }
-        Some(Input { name: value.name.clone(), spec: Spec { shape, element }, range: None })
+        Some(Input { name: value.name.clone(), spec: TensorType { shape, element }, range: None })
     }
 }
 

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::inputs::{Sample, Spec, read_array};
+use super::inputs::{Sample, read_array};
 use crate::arguments::joined;
-use crate::commands::scratch_folder;
 use crate::error::{AtPath, Error, Result};
 use crate::python::Script;
+use crate::scratch::{Scratch, write_copy};
 use crate::source::Source;
-use crate::tensor::{Element, Tensor};
+use crate::tensor::{Element, Tensor, TensorType};
 use crate::toolchain::Tools;
 
 /// What both sides run with.
@@ -42,9 +42,9 @@ pub fn run_script(
     source: &Source,
     bench: &Bench,
 ) -> Result<std::result::Result<Reference, String>> {
-    let scratch = scratch_folder()?;
+    let scratch = Scratch::new()?;
     let (folder, cases) = (scratch.path(), bench.samples.len());
-    let model = source.save(folder, source.bytes())?;
+    let model = write_copy(&source.path, source.bytes(), folder)?;
     let arguments = [first.into(), model.into(), folder.into(), cases.to_string().into()];
     let arguments = arguments.into_iter().chain(bench.samples.iter().flat_map(|sample| sample.0.clone()));
     let printed = match script.run(bench.host, arguments, "Running the reference", bench.verbose)? {
@@ -62,12 +62,12 @@ pub fn run_script(
 }
 
 /// The files into which the host's runtime writes a run's results.
-pub struct ResultFiles(Vec<(PathBuf, Spec)>);
+pub struct ResultFiles(Vec<(PathBuf, TensorType)>);
 
 impl ResultFiles {
-    pub fn new(specs: impl Iterator<Item = Spec>, folder: &Path) -> Self {
+    pub fn new(specs: impl Iterator<Item = TensorType>, folder: &Path) -> Self {
         // The runtime cannot write bf16 for NumPy.
-        let extension = |spec: &Spec| if spec.element == Element::Bf16 { "bin" } else { "npy" };
+        let extension = |spec: &TensorType| if spec.element == Element::Bf16 { "bin" } else { "npy" };
         Self(
             specs
                 .enumerate()
@@ -81,7 +81,7 @@ impl ResultFiles {
     }
 
     pub fn read(&self) -> Result<Vec<Tensor>> {
-        let read = |(path, Spec { shape, element }): &(PathBuf, Spec)| {
+        let read = |(path, TensorType { shape, element }): &(PathBuf, TensorType)| {
             if *element != Element::Bf16 {
                 return read_array(path);
             }

@@ -2,13 +2,13 @@
 
 use coralnpu_tflite::{Element as Stored, Model, Tensor};
 
-use super::inputs::{Input, Spec};
 use super::reference::{Bench, Reference, run_script};
 use super::{Layer, Subject};
 use crate::error::{Error, Result};
 use crate::python::{LITERT, Script, TFLITE_MICRO};
+use crate::seeded::Input;
 use crate::source::Source;
-use crate::tensor::Element;
+use crate::tensor::{Element, TensorType};
 
 const SCRIPT: &str = include_str!("run_tflite.py");
 
@@ -81,7 +81,7 @@ impl Subject for Tflite<'_> {
             let range = stored_range(tensor)
                 .map(|(range, _)| range)
                 .or(reals.map(|(range, scale)| range.map(|it| (it - range[1]) * scale)));
-            let spec = Spec { shape: tensor.shape.iter().copied().map(Some).collect(), element };
+            let spec = TensorType { shape: tensor.shape.iter().copied().map(Some).collect(), element };
             Ok(Input { name: tensor.name.clone(), spec, range })
         };
         graph.inputs.iter().map(input).collect()

@@ -2,20 +2,24 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
-use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use coralnpu_stats::settings::{KEYS, Key};
+use coralnpu_stats::Settings;
+use coralnpu_stats::settings::KEYS;
 
 use crate::arguments::{Arguments, joined};
 use crate::error::{AtPath, Error, Result};
+use crate::files::read_up_to;
 use crate::formats::text;
 
 const FLAGFILE: &str = "--flagfile=";
 
 /// Deeper than this, a file is taken to name itself.
 const MAX_FLAGFILE_DEPTH: usize = 16;
+
+/// It may spell out the values of a tensor.
+const MAX_FLAGFILE_BYTES: u64 = 128 << 20;
 
 /// Linux refuses a word of 128 KiB.
 const MAX_WORD_BYTES: usize = 100_000;
@@ -36,11 +40,7 @@ fn expand(word: &OsStr, depth: usize, words: &mut Vec<OsString>) -> Result<()> {
     if depth == MAX_FLAGFILE_DEPTH {
         return Err(Error::file(path, format!("flag files are nested more than {MAX_FLAGFILE_DEPTH} deep")));
     }
-    let mut bytes = Vec::new();
-    match path.to_str() {
-        Some("-") => drop(io::stdin().read_to_end(&mut bytes).at(path)?),
-        _ => bytes = fs::read(path).at(path)?,
-    }
+    let bytes = read_up_to(if path == "-" { Path::new("/dev/stdin") } else { path }, MAX_FLAGFILE_BYTES)?;
     let text = match text::decode(&bytes) {
         Err(text::Error::Blank) => String::new(),
         text => text.map_err(|cause| Error::file(path, cause))?,
@@ -72,14 +72,14 @@ pub fn passable(words: Vec<OsString>, scratch: &Path) -> Result<Vec<OsString>> {
     words.into_iter().enumerate().map(pass).collect()
 }
 
-/// Takes out the flags of the settings.
-pub fn take_settings(arguments: &mut Arguments) -> Result<Vec<(Key, OsString)>> {
+/// Takes out the flags of the settings, and completes them from the variables.
+pub fn take_settings(arguments: &mut Arguments) -> Result<Settings> {
     let mut flags = Vec::new();
     for key in KEYS {
         let value = arguments.value(key.flag)?;
         flags.extend(value.map(|value| (key, OsStr::from_bytes(unquoted(value.as_bytes())).to_owned())));
     }
-    Ok(flags)
+    Ok(Settings::resolve(&flags, std::env::var_os)?)
 }
 
 /// Takes out the `--device` flags and gives the host's. The NPU alone is launched from `local-sync`.
@@ -93,7 +93,7 @@ pub fn take_devices(arguments: &mut Arguments) -> Result<Vec<OsString>> {
 }
 
 /// Whether the value of a `--device` is the NPU.
-pub fn is_npu(device: &std::ffi::OsStr) -> bool {
+pub fn is_npu(device: &OsStr) -> bool {
     let device = unquoted(device.as_bytes());
     device == b"coralnpu" || device.starts_with(b"coralnpu://")
 }

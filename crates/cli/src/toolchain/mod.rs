@@ -1,14 +1,15 @@
-//! Finds the host, the importer and our own libraries, and installs the pinned wheels on first use.
+//! Finds the host, the importer and our own libraries.
+
+mod install;
 
 use std::env;
-use std::fs::{self, File};
+use std::ffi::OsString;
+use std::fs;
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use coralnpu_stats::settings::cache_folder;
-
+use crate::arguments::joined;
 use crate::error::{AtPath, Error, Result};
-use crate::process::{capture, with_progress};
 
 const HOST_VARIABLE: &str = "CORALNPU_IREE_BIN";
 
@@ -16,9 +17,6 @@ const HOST_VARIABLE: &str = "CORALNPU_IREE_BIN";
 pub const PROBE_VARIABLE: &str = "CORALNPU_PROBING_HOST";
 
 const PYTHON: &str = "python";
-
-/// Marks an installation that ran to its end.
-const COMPLETE: &str = "complete";
 
 /// Wheels that are installed together.
 pub struct Package {
@@ -28,12 +26,14 @@ pub struct Package {
 }
 
 pub const HOST: Package = Package {
-    pins: include_str!("../../../third_party/host.txt"),
+    pins: include_str!("../../../../third_party/host.txt"),
     tools: &["iree-compile", "iree-opt", "iree-run-module"],
 };
 
-pub const TFLITE_IMPORTER: Package =
-    Package { pins: include_str!("../../../third_party/tflite.txt"), tools: &["tosa-converter-for-tflite"] };
+pub const TFLITE_IMPORTER: Package = Package {
+    pins: include_str!("../../../../third_party/tflite.txt"),
+    tools: &["tosa-converter-for-tflite"],
+};
 
 /// A folder that holds a package's tools.
 pub struct Tools {
@@ -79,6 +79,16 @@ pub fn library(file: &str) -> Result<PathBuf> {
         .chain(installed)
         .find(|path| path.is_file())
         .ok_or_else(|| Error::file(beside, cause))
+}
+
+/// The flag that loads the plugin at `chosen`, or else our own, for which its bare name also stands.
+pub fn load_plugin_flag(chosen: Option<&OsString>) -> Result<OsString> {
+    let plugin = match chosen.map(PathBuf::from) {
+        Some(path) if path.as_os_str() == PLUGIN && !path.exists() => library(PLUGIN)?,
+        Some(path) => path.metadata().and_then(|_| path::absolute(&path)).at(&path)?,
+        None => library(PLUGIN)?,
+    };
+    Ok(joined("--iree-load-plugin=", plugin))
 }
 
 pub const PLUGIN: &str = "libcoralnpu.so";
@@ -135,49 +145,8 @@ impl Package {
         let mut folders = first_choice.map(Path::to_owned).into_iter().chain(env::split_paths(&path));
         match folders.find(|bin| bin.is_absolute() && self.is_in(bin)) {
             Some(bin) => Ok(Tools { bin }),
-            None => self.install(),
+            None => install::find_or_make(self).map(|bin| Tools { bin }),
         }
-    }
-
-    /// Makes a virtual environment in the user's cache. Whoever takes the lock second finds it complete.
-    fn install(&self) -> Result<Tools> {
-        let (name, version) = self.name_and_version();
-        let package = format!("{name} {version}");
-        let failed = |cause: String| Error::Install { package: package.clone(), cause };
-        let cache = cache_folder().ok_or_else(|| failed("neither XDG_CACHE_HOME nor HOME is set".into()))?;
-        let folder = cache.join(format!("{name}-{version}"));
-        let bin = folder.join("bin");
-        // The interpreter is a link, which an upgrade of Python can break.
-        let installed = || folder.join(COMPLETE).exists() && bin.join("python").exists();
-        if installed() {
-            return Ok(Tools { bin });
-        }
-
-        fs::create_dir_all(&cache).at(&cache)?;
-        let lock_path = cache.join(format!("{name}-{version}.lock"));
-        let lock = File::create(&lock_path).at(&lock_path)?;
-        with_progress(&format!("Waiting for another installation of {package}"), || lock.lock())
-            .at(&lock_path)?;
-        if !installed() {
-            let step = |command: &mut Command| {
-                let finished = capture(command, &format!("Installing {package} (first use only)"), false)
-                    .map_err(|error| failed(error.to_string()))?;
-                if finished.status.success() {
-                    return Ok(());
-                }
-                // pip ends with its cause on standard error, and venv starts with its own on standard output.
-                let cause =
-                    finished.stderr.lines().rfind(|line| !line.is_empty() && !line.starts_with("[notice]"));
-                let stdout = String::from_utf8_lossy(&finished.stdout);
-                Err(failed(cause.or(stdout.split("\n\n").next()).map_or(finished.ending(), str::to_owned)))
-            };
-            step(Command::new("python3").args(["-m", "venv", "--clear"]).arg(&folder))?;
-            let pip =
-                ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--only-binary=:all:"];
-            step(Command::new(bin.join("python")).args(pip).args(self.pins()))?;
-            fs::write(folder.join(COMPLETE), self.pins).at(&folder)?;
-        }
-        Ok(Tools { bin })
     }
 }
 

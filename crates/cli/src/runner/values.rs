@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use crate::arguments::{Arguments, joined};
 use crate::error::{AtPath, Error, Result};
+use crate::files::read_file;
 use crate::formats::npy;
-use crate::source::read_file;
 
 /// One value of the function.
 pub struct Value {

@@ -1,0 +1,122 @@
+//! Runs `iree-compile` on a source, with the plugin loaded.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use coralnpu_stats::Simulator;
+use coralnpu_stats::simulator::FEATURES_WITHOUT_ZVT;
+
+use crate::arguments::{Arguments, joined};
+use crate::diagnostics::{compiler_cause, dynamic_shape_cause};
+use crate::error::{Error, Result};
+use crate::layers::{self, Placement};
+use crate::mlir;
+use crate::mlir::old_linalg::{self, Respelling};
+use crate::process::{capture, print_err, print_out};
+use crate::scratch::write_copy;
+use crate::source::Source;
+use crate::toolchain::{Tools, load_plugin_flag};
+
+/// The flags that belong to the compiler. The runtime's are spelled with underscores.
+pub const PREFIXES: [&str; 4] = ["--coralnpu-", "--iree-", "--mlir-", "--remarks-"];
+
+pub const THRESHOLD_FLAG: &str = "--coralnpu-roofline-speedup-threshold";
+
+/// For the host's CPU alone. A generic module runs on any host of the same architecture.
+pub const CPU_FLAGS: [&str; 3] = [
+    "--iree-hal-target-device=local",
+    "--iree-hal-local-target-device-backends=llvm-cpu",
+    "--iree-llvmcpu-target-cpu=generic",
+];
+
+const PLACEMENT_FLAG: &str = "--coralnpu-dump-placement-to";
+
+/// How to compile.
+#[derive(Clone)]
+pub struct Compiler {
+    pub plugin: Option<OsString>,
+    /// For `iree-compile`.
+    pub flags: Arguments,
+    /// Whether the placement is wanted.
+    pub layers: bool,
+    pub verbose: bool,
+}
+
+impl Compiler {
+    /// Takes out `--plugin`, `--verbose` and the compiler's own flags.
+    pub fn take(arguments: &mut Arguments, layers: bool) -> Result<Self> {
+        let (plugin, verbose) = (arguments.value("--plugin")?, arguments.switch("--verbose"));
+        Ok(Self { plugin, flags: arguments.split_off(&PREFIXES), layers, verbose })
+    }
+
+    /// Puts every supported layer on the NPU, unless the user has chosen a threshold.
+    pub fn place_all_on_npu(&mut self) {
+        self.flags.default_to(&format!("{THRESHOLD_FLAG}=0"));
+    }
+
+    /// Leaves out the matrix unit for a back end that may lack it, unless the user has chosen the features.
+    pub fn suit(&mut self, simulator: Simulator) {
+        if !simulator.always_has_zvt() {
+            self.flags.default_to(FEATURES_WITHOUT_ZVT);
+        }
+    }
+
+    /// Compiles `source` into `output`. Returns the placement if `layers` is set.
+    pub fn compile(
+        &self,
+        source: &Source,
+        host: &Tools,
+        scratch: &Path,
+        output: &Path,
+    ) -> Result<Option<Placement>> {
+        let mut command = host.command("iree-compile");
+        let plugin = load_plugin_flag(self.plugin.as_ref())?;
+        let (input, respelling) = match source.text().and_then(old_linalg::respell) {
+            Some((text, respelling)) => (write_copy(&source.path, text, scratch)?, respelling),
+            None => (source.for_host(host, scratch, self.verbose)?, Respelling::default()),
+        };
+        if input != source.path {
+            mlir::name_original(&mut command, &input, &source.path);
+        }
+        let mut flags = self.flags_for(source);
+        let wanted_placement = flags.value(PLACEMENT_FLAG)?.map(PathBuf::from);
+        let placement = wanted_placement.or_else(|| self.layers.then(|| scratch.join("placement.json")));
+        command.arg(plugin).args(flags.words());
+        // An importer has fixed any other model's batch.
+        let batch = source.batch().filter(|_| source.format.is_mlir());
+        command.args(batch.map(|batch| format!("--coralnpu-batch={batch}")));
+        command.args(placement.iter().map(|path| joined(format!("{PLACEMENT_FLAG}="), path)));
+        command.arg(&input).arg("-o").arg(output);
+
+        let finished = capture(&mut command, "Compiling", self.verbose)?;
+        let stderr = respelling.restore(&finished.stderr, &input, &source.path);
+        print_out(&finished.stdout)?;
+        if finished.status.success() || self.verbose || flags.mentions("--mlir-print-ir") {
+            print_err(&stderr);
+        }
+        if !finished.status.success() {
+            let crashed = finished.status.code().is_none() && !stderr.contains("error: ");
+            let cause = compiler_cause(&stderr).filter(|_| !crashed).unwrap_or_else(|| finished.ending());
+            let cause = source.text().and_then(|text| dynamic_shape_cause(&cause, text)).unwrap_or(cause);
+            let cause = source.explain(cause, host, scratch);
+            let names_file = cause.contains(&*source.path.to_string_lossy());
+            return Err(if names_file { Error::Tool(cause) } else { Error::file(&source.path, cause) });
+        }
+        match placement.filter(|_| self.layers) {
+            Some(path) if path.is_file() => layers::read_placement(&path).map(Some),
+            Some(_) => Err(Error::Usage("--layers needs a compile that places layers on the NPU".into())),
+            None => Ok(None),
+        }
+    }
+
+    /// The user's flags, and where they say nothing else the format's own, the host and the NPU.
+    fn flags_for(&self, source: &Source) -> Arguments {
+        let mut flags = self.flags.clone();
+        let [cpu, cpu_settings @ ..] = CPU_FLAGS;
+        if !flags.mentions("--iree-hal-target-device") && !flags.mentions("--iree-hal-target-backends") {
+            flags.extend([cpu, "--iree-hal-target-device=coralnpu"]);
+        }
+        source.flags().iter().chain(&cpu_settings).for_each(|flag| flags.default_to(flag));
+        flags
+    }
+}

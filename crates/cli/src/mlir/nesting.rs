@@ -1,0 +1,46 @@
+//! Refuses text that is nested so deeply that it would overflow the stack of the host's parser.
+
+use super::tokens::Tokens;
+
+/// Programs stay below 20. The host crashes at a few thousand.
+const MAX_DEPTH: usize = 256;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{line}:{column}: brackets are nested deeper than the limit of {MAX_DEPTH}")]
+pub struct TooDeep {
+    line: usize,
+    column: usize,
+}
+
+pub fn check(text: &str) -> Result<(), TooDeep> {
+    // Angle brackets count apart, since `>=` in an affine set closes nothing.
+    let (mut brackets, mut angles) = (0usize, 0usize);
+    for token in Tokens::new(text) {
+        let compares = || text[token.end()..].starts_with('=');
+        match token.text {
+            "(" | "[" | "{" => brackets += 1,
+            ")" | "]" | "}" => brackets = brackets.saturating_sub(1),
+            "<" if !compares() => angles += 1,
+            ">" => angles = angles.saturating_sub(1),
+            _ => {}
+        }
+        if brackets + angles > MAX_DEPTH {
+            let before = &text[..token.start];
+            let column = token.start - before.rfind('\n').map_or(0, |end| end + 1) + 1;
+            return Err(TooDeep { line: before.matches('\n').count() + 1, column });
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_open_brackets_count() {
+        let flat = "affine_set<(d0) : (d0 <= 1, d0 >= 0)> \"(((\" // [[[\n".repeat(1000);
+        assert_eq!(check(&(flat + &"{".repeat(MAX_DEPTH))), Ok(()));
+        assert_eq!(check(&format!("\n{}", "a<[".repeat(MAX_DEPTH))), Err(TooDeep { line: 2, column: 386 }));
+    }
+}

@@ -1,0 +1,51 @@
+//! Runs `iree-run-module` with the runtime library loaded, and passes on its statistics.
+
+pub mod flags;
+pub mod values;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use coralnpu_stats::{Record, Settings, Sink};
+
+use self::values::Value;
+use crate::arguments::joined;
+use crate::error::Result;
+use crate::process::{Finished, capture};
+use crate::toolchain::{RUNTIME, Tools, library};
+
+/// The device that launches the NPU's kernels, unless the user names another.
+pub const DEVICE_FLAG: &str = "--device=local-sync";
+
+/// Runs the last of `modules`.
+pub fn invoke<'a>(
+    host: &Tools,
+    modules: impl IntoIterator<Item = &'a PathBuf>,
+    flags: &[OsString],
+    settings: &Settings,
+    verbose: bool,
+) -> Result<Finished> {
+    let mut command = host.command("iree-run-module");
+    command.envs(settings.variables()).arg(joined("--executable_plugin=", library(RUNTIME)?));
+    command.args(modules.into_iter().map(|module| joined("--module=", module)));
+    capture(command.args(flags), "Running", verbose)
+}
+
+pub fn write_records(mut sink: Sink, records: &[Record], settings: &Settings) -> Result<()> {
+    for mut record in records.iter().cloned() {
+        // They may have been collected for --profile alone.
+        record.dma.retain(|_| settings.collect_dma);
+        sink.add(&record)?;
+    }
+    Ok(sink.finish()?)
+}
+
+/// The cause of a failed run, with the flag of the input that it is about.
+pub fn explain(finished: &Finished, inputs: &[Value]) -> String {
+    let cause = finished.runtime_cause();
+    let index = cause.strip_prefix("input").and_then(|rest| rest.split(' ').next()?.parse::<usize>().ok());
+    match index.and_then(|index| inputs.get(index)) {
+        Some(input) => format!("{}: {cause}", input.origin),
+        None => cause,
+    }
+}
