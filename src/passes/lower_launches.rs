@@ -11,6 +11,7 @@ use coralnpu_mlir::{Attribute, Module, Operation, OperationBuilder, Type, Value}
 use super::{Pass, PassResult};
 use crate::dialect::{KERNEL, LAUNCH};
 use crate::options::Options;
+use crate::read::launches::tied_inputs;
 use crate::read::site::program;
 use crate::read::static_bytes;
 use crate::scalars::Before;
@@ -56,9 +57,8 @@ fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
         let kernel = kernels
             .get(&name)
             .ok_or_else(|| launch.location().error("a launch must be in the top-level module"))?;
-        let ties =
-            launch.attribute("tied_inputs").and_then(Attribute::as_integers).expect("the launch is valid");
-        let ties = ties.into_iter().map(|input| Some(usize::try_from(input).ok()? + 1)).collect();
+        // The image goes before the inputs.
+        let ties = tied_inputs(launch).into_iter().map(|input| Some(input? + 1)).collect();
         let shape = Shape { operands: 1 + launch.operands().len(), ties };
         let owner = (shape.buffers() > MAX_SHARED_BUFFERS).then_some(index);
         let stub = stubs.entry((shape.clone(), owner)).or_insert_with(|| {

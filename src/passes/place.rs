@@ -1,10 +1,10 @@
 //! Gives each dispatch a device by the roofline model.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::iter::successors;
 
 use coralnpu_mlir::pass::PassName;
-use coralnpu_mlir::{Module, Operation, Value};
+use coralnpu_mlir::{Module, Operation};
 use coralnpu_placement::{Decision, Device, Node, Policy, Reason, check_support};
 
 use super::{Pass, PassResult};
@@ -28,17 +28,16 @@ fn run<'m>(module: &'m Module<'_>, options: &Options) -> PassResult<'m> {
     let sites = Site::all(module);
     let positions: HashMap<_, _> = sites.iter().enumerate().map(|(index, site)| (site.op, index)).collect();
     let is_foreign = |op: &Operation<'m>| op.name() == "flow.dispatch" && !positions.contains_key(op);
-    if let Some(op) = program(module).into_iter().find(is_foreign).filter(|_| !devices.has_host) {
+    if !devices.has_host
+        && let Some(op) = program(module).into_iter().find(is_foreign)
+    {
         return Err(op
             .location()
             .error("this dispatch runs ready-made host code, and there is no host device"));
     }
 
     let node = |(index, site): (usize, &Site<'m>)| {
-        let mut producers = BTreeSet::new();
-        site.arguments()
-            .into_iter()
-            .for_each(|argument| find_producers(argument, &positions, &mut producers));
+        let mut producers = producers(site, &positions);
         // The blocks of a function need not be in the order in which they run.
         producers.retain(|&producer| producer < index);
         Node { workload: workload::read(site), producers, affinity: affinity(site.op, &devices) }
@@ -57,14 +56,10 @@ fn run<'m>(module: &'m Module<'_>, options: &Options) -> PassResult<'m> {
     Ok(())
 }
 
-/// Looks through reshapes and updates.
-fn find_producers<'m>(
-    value: Value<'m>,
-    positions: &HashMap<Operation<'m>, usize>,
-    found: &mut BTreeSet<usize>,
-) {
-    let mut pending = vec![value];
-    let mut seen = std::collections::HashSet::new();
+/// The positions of the dispatches whose results `site` reads, through reshapes and updates.
+fn producers<'m>(site: &Site<'m>, positions: &HashMap<Operation<'m>, usize>) -> BTreeSet<usize> {
+    let mut pending = site.arguments();
+    let (mut seen, mut found) = (HashSet::new(), BTreeSet::new());
     while let Some(value) = pending.pop() {
         let Some(op) = value.producer().filter(|&op| seen.insert(op)) else { continue };
         match op.name() {
@@ -72,6 +67,7 @@ fn find_producers<'m>(
             _ => found.extend(positions.get(&op)),
         }
     }
+    found
 }
 
 /// The device that the dispatch, or an op around it, is tied to.

@@ -28,6 +28,12 @@ pub fn all<'m>(module: &'m Module<'_>) -> Result<Vec<Launched<'m>>, Diagnostic<'
     program(module).into_iter().filter(|op| op.name() == LAUNCH).map(read).collect()
 }
 
+/// For each result of a launch, the input that it overwrites.
+pub fn tied_inputs(launch: Operation<'_>) -> Vec<Option<usize>> {
+    let ties = launch.attribute("tied_inputs").and_then(Attribute::as_integers).unwrap_or_default();
+    ties.into_iter().map(|input| usize::try_from(input).ok()).collect()
+}
+
 fn image_bytes(holder: Operation<'_>) -> Option<&[u8]> {
     let (Elements::Dense(bytes) | Elements::Splat(bytes)) = holder.attribute("image")?.as_elements()?;
     Some(bytes)

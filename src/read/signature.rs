@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 
-use coralnpu_mlir::{Attribute, Module, Operation, Value};
+use coralnpu_mlir::{Module, Operation, Value};
 use serde::Serialize;
+
+use super::site::is_public;
 
 /// Calls are followed this deep.
 const MAX_CALLS: usize = 4;
@@ -18,8 +20,7 @@ pub struct Signature {
 pub fn read<'m>(module: &'m Module<'_>) -> Vec<Signature> {
     let symbols = module.symbols();
     let describe = |function: Operation<'m>| {
-        let visibility = function.attribute("sym_visibility").and_then(Attribute::as_string);
-        if function.name() != "util.func" || visibility.is_some_and(|it| it != "public") {
+        if function.name() != "util.func" || !is_public(function) {
             return None;
         }
         let ty = |argument: Value<'m>| {

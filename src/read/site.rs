@@ -37,16 +37,23 @@ pub fn program<'m>(module: &'m Module<'_>) -> Vec<Operation<'m>> {
 
 /// The entry points of a module that the host has not yet converted.
 pub fn public_functions<'m>(module: &'m Module<'_>) -> Vec<Operation<'m>> {
-    let is_public = |op: &Operation| {
-        op.attribute("sym_visibility").and_then(Attribute::as_string).is_none_or(|it| it == "public")
-    };
     module
         .operation()
         .children()
         .into_iter()
-        .filter(|op| op.name() == "func.func")
-        .filter(is_public)
+        .filter(|&op| op.name() == "func.func" && is_public(op))
         .collect()
+}
+
+pub fn is_public(symbol: Operation<'_>) -> bool {
+    symbol.attribute("sym_visibility").and_then(Attribute::as_string).is_none_or(|it| it == "public")
+}
+
+/// For each result of a `flow.dispatch`, the argument that it overwrites.
+pub fn tied_arguments(dispatch: Operation<'_>) -> Vec<Option<usize>> {
+    let ties = dispatch.attribute("tied_operands").and_then(Attribute::as_array).unwrap_or_default();
+    let tie = |result: usize| usize::try_from(ties.get(result)?.as_integer()?).ok();
+    (0..dispatch.results().len()).map(tie).collect()
 }
 
 impl<'m> Site<'m> {
@@ -82,9 +89,7 @@ impl<'m> Site<'m> {
 
     /// For each result, the argument that it overwrites.
     pub fn tied_arguments(&self) -> Vec<Option<usize>> {
-        let ties = self.op.attribute("tied_operands").and_then(Attribute::as_array).unwrap_or_default();
-        let tie = |result: usize| usize::try_from(ties.get(result)?.as_integer()?).ok();
-        (0..self.op.results().len()).map(tie).collect()
+        tied_arguments(self.op)
     }
 
     /// The arguments, then the results that are tied to none.

@@ -4,7 +4,6 @@ use coralnpu_isa::{
     Addressing, AluOp, Condition, FReg, FloatFromXOp, FloatWidth, Inst, LoadOp, MatrixInst, Operand,
     Rounding, Sew, StoreOp, SystemOp, TileDim, VReg, VectorAccess, XReg,
 };
-
 use coralnpu_target::{DMA_REGISTERS, dma};
 
 use super::allocate::Assignment;

@@ -113,8 +113,10 @@ impl Asm {
 
     /// A register, or a group of `count`, that may be written more than once.
     pub fn variable(&mut self, file: File, count: usize) -> Reg {
+        // The allocator refuses code with so many registers that this wraps.
+        let id = self.groups.len() as u16;
         self.groups.push((file, count));
-        Reg { file, id: self.groups.len() as u16 - 1, first: 0, count: count as u8, depth: u8::MAX, epoch: 0 }
+        Reg { file, id, first: 0, count: count as u8, depth: u8::MAX, epoch: 0 }
     }
 
     pub fn emit(&mut self, op: Op) {

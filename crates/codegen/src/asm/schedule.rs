@@ -96,7 +96,7 @@ pub fn schedule(items: &mut [Item], assignment: &Assignment) {
 pub fn dependents(ops: &[Op], assignment: &Assignment) -> Vec<Vec<(usize, bool)>> {
     // Any `vsetvli` clears the matrix configuration, so matrix operations keep their place among
     // configured ones. That is one more register, which the first write and the second read.
-    const MATRIX_STATE: usize = 96;
+    const MATRIX_STATE: usize = 3 * 32;
     let numbers = |reg: Reg| {
         let first = reg.file as usize * 32 + usize::from(assignment.number(reg));
         first..first + usize::from(reg.count)

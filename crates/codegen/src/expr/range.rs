@@ -95,7 +95,6 @@ fn binary_bound(op: Binary, element: Element, a: Range, b: Range) -> Option<Rang
         Binary::MaxSI => a.apply(b, element, i128::max),
         Binary::ShlI if is_amount => a.apply(b, element, |a, b| a << b),
         Binary::ShrSI if is_amount => a.apply(b, element, |a, b| a >> b),
-
         Binary::ShrUI if is_amount && b.low > 0 => {
             Some(Range { low: 0, high: Range::of(element).high >> (b.low - 1) })
         }

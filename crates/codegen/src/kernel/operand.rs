@@ -95,7 +95,10 @@ fn is_weight(nest: &Nest, table: Expr) -> bool {
 /// Other constants are few, and are stored at the width at which they are used.
 fn storage(nest: &Nest, live: &[Expr], table: Expr) -> Element {
     let exprs = &nest.exprs;
-    let shifts_by_it = |user: &Expr| matches!(*exprs.node(*user), Node::Fixed(Fixed::ShiftRound | Fixed::ShiftRoundAway, _, it) if it == table);
+    let shifts_by_it = |&user: &Expr| match *exprs.node(user) {
+        Node::Fixed(Fixed::ShiftRound | Fixed::ShiftRoundAway, _, amount) => amount == table,
+        _ => false,
+    };
     let element = exprs.element(table);
     let narrower: &[Element] = match element {
         _ if element.is_float() => &[],

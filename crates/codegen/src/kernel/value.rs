@@ -5,6 +5,7 @@ use coralnpu_isa::{AluOp, Sew, Shape, VOp};
 
 use crate::asm::{Arg, Asm, Config, File, Op, Opcode, Reg, Width};
 
+/// The RTL returns garbage from a gather of one or two lanes.
 const FEWEST_GATHERED: usize = 3;
 
 /// A value in every lane. Of a scalar, only as many low bits count as the lanes are wide.
@@ -220,7 +221,7 @@ impl Vectors<'_> {
 
     /// The elements at byte `offsets` after `base`.
     pub fn gather(&mut self, base: Reg, offsets: Value, sew: Sew) -> Value {
-        // The RTL returns garbage from a gather of one or two lanes, so spare lanes read offset 0.
+        // Spare lanes read offset 0.
         let width = Width { lanes: self.width.lanes.max(FEWEST_GATHERED), ..self.width };
         let offsets = if width.lanes == self.width.lanes {
             self.splat(offsets, Sew::E32)

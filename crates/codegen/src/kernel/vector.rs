@@ -5,7 +5,6 @@ use coralnpu_isa::{Sew, VOp};
 use coralnpu_target::VLEN_BYTES;
 
 use super::block::Pass;
-
 use super::reader::Reader;
 use super::schedule::{Blocking, Epilogue, Method};
 use super::total::Total;

@@ -2,73 +2,14 @@
 
 use rustc_hash::FxHashMap as HashMap;
 
-use coralnpu_graph::{Dispatch, ScalarOp, Slice, Structured, TensorType, ValueId, ValueOp};
+use coralnpu_graph::{Dispatch, ScalarOp, Structured, ValueId, ValueOp};
 
-use super::Contents;
+use super::view::{Index, RESHAPING_SLICE, View, realign};
+use super::{Contents, TOO_MANY_LOOPS};
 use crate::error::Unsupported;
 use crate::expr::{Access, Expr, Exprs, Memory, Table};
-use crate::loops::{MAX_LOOPS, PerLoop, SINGLE, STILL, Strides, UNIT_LOOP, moving, per_loop, volume};
+use crate::loops::{MAX_LOOPS, PerLoop, SINGLE, UNIT_LOOP, moving, volume};
 use crate::nest::{Nest, Output, Program, Reduction};
-
-/// A subscript: `constant + Σ steps[d] · loop[d]`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Index {
-    pub constant: i64,
-    pub steps: Strides,
-}
-
-impl Index {
-    pub fn of_loop(d: usize) -> Self {
-        Self { constant: 0, steps: per_loop(|e| i64::from(e == d)) }
-    }
-
-    /// `constant + Σ factor · index`.
-    pub fn combine<'a>(constant: i64, terms: impl IntoIterator<Item = (&'a i64, &'a Self)>) -> Self {
-        terms.into_iter().fold(Self { constant, steps: STILL }, |sum, (factor, index)| Self {
-            constant: sum.constant + factor * index.constant,
-            steps: per_loop(|d| sum.steps[d] + factor * index.steps[d]),
-        })
-    }
-}
-
-/// A tensor in memory, with a byte stride for each of its dimensions.
-#[derive(Clone, Debug)]
-pub struct View {
-    pub memory: Memory,
-    pub offset: i64,
-    pub strides: Vec<i64>,
-}
-
-impl View {
-    pub fn dense(memory: Memory, ty: &TensorType) -> Self {
-        let inner = |dim: usize| ty.shape[dim + 1..].iter().product::<usize>() * ty.element.bytes();
-        Self { memory, offset: 0, strides: (0..ty.shape.len()).map(|dim| inner(dim) as i64).collect() }
-    }
-
-    /// The box `slice`, as a tensor of `shape`.
-    pub fn sliced(&self, slice: &Slice, shape: &[usize]) -> Result<Self, Unsupported> {
-        let starts = slice.offsets.iter().zip(&self.strides).map(|(&start, stride)| start as i64 * stride);
-        let strides = slice.strides.iter().zip(&self.strides).map(|(&step, stride)| step as i64 * stride);
-        let strides = realign(&strides.collect::<Vec<_>>(), &slice.sizes, shape)
-            .ok_or(Unsupported("a slice that changes its shape"))?;
-        Ok(Self { memory: self.memory.clone(), offset: self.offset + starts.sum::<i64>(), strides })
-    }
-
-    fn at(&self, indices: &[Index]) -> Access {
-        let address = Index::combine(self.offset, self.strides.iter().zip(indices));
-        Access { memory: self.memory.clone(), offset: address.constant, strides: address.steps }
-    }
-}
-
-/// Carries one item for each dimension of `from` over to `to`, if they differ only in unit dimensions.
-fn realign<T: Copy + Default>(items: &[T], from: &[usize], to: &[usize]) -> Option<Vec<T>> {
-    let mut rest = items.iter().zip(from).filter(|(_, size)| **size != 1);
-    let carry = |size: &usize| match size {
-        1 => Some(T::default()),
-        _ => rest.next().filter(|(_, found)| *found == size).map(|(item, _)| *item),
-    };
-    to.iter().map(carry).collect::<Option<Vec<T>>>().filter(|_| rest.next().is_none())
-}
 
 /// A nest under construction.
 pub struct Draft {
@@ -86,7 +27,7 @@ impl Draft {
             return Ok(Index::default());
         }
         if self.loops == UNIT_LOOP {
-            return Err(Unsupported("more than ten loops"));
+            return Err(TOO_MANY_LOOPS);
         }
         self.exprs.extents[self.loops] = extent;
         self.reduces[self.loops] = reduces;
@@ -96,16 +37,19 @@ impl Draft {
 
     /// Whether no two points of the nest read the same element at `indices`.
     fn reads_once(&self, indices: &[Index]) -> bool {
-        let moves = |index: &Index| index.steps.iter().filter(|&&step| step != 0).count();
-        indices.iter().all(|index| moves(index) <= 1)
-            && (0..self.loops).all(|d| indices.iter().any(|index| index.steps[d] != 0))
+        reads_once_over(0..self.loops, indices)
     }
 
     /// The same, for what is evaluated outside the reduction loops.
     fn reads_once_per_output(&self, indices: &[Index]) -> bool {
-        let parallel = (0..self.loops).filter(|&d| !self.reduces[d]).count();
-        Self { loops: parallel, exprs: Exprs::new(SINGLE), ..*self }.reads_once(indices)
+        reads_once_over((0..self.loops).filter(|&d| !self.reduces[d]), indices)
     }
+}
+
+fn reads_once_over(mut loops: impl Iterator<Item = usize>, indices: &[Index]) -> bool {
+    let moves = |index: &Index| index.steps.iter().filter(|&&step| step != 0).count();
+    indices.iter().all(|index| moves(index) <= 1)
+        && loops.all(|d| indices.iter().any(|index| index.steps[d] != 0))
 }
 
 pub struct DispatchLowering<'a> {
@@ -187,8 +131,7 @@ impl<'a> DispatchLowering<'a> {
             },
             ValueOp::Slice(source, slice) => {
                 self.share(value, *source);
-                let inner = realign(indices, &ty.shape, &slice.sizes)
-                    .ok_or(Unsupported("a slice that changes its shape"))?;
+                let inner = realign(indices, &ty.shape, &slice.sizes).ok_or(RESHAPING_SLICE)?;
                 let outer: Vec<Index> = (inner.iter().zip(&slice.offsets).zip(&slice.strides))
                     .map(|((index, &start), &step)| Index::combine(start as i64, [(&(step as i64), index)]))
                     .collect();

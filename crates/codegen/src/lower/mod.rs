@@ -1,10 +1,12 @@
 //! Turns a chain of dispatches into loop nests over buffers.
 
 mod dispatch;
+mod forward;
 mod padding;
 mod reshape;
 mod softmax;
 mod structured;
+mod view;
 
 use coralnpu_graph::{Chain, Dispatch, Element, Source, Step, TensorType, Value, ValueOp};
 
@@ -14,13 +16,16 @@ use crate::legalize::legalize;
 use crate::loops::{SINGLE, dense_strides};
 use crate::nest::{BufferId, Nest, Output, Program};
 
-use dispatch::{DispatchLowering, View};
+use dispatch::DispatchLowering;
+use view::View;
 
 /// Addresses and offsets are 32-bit, and DDR holds 1 GiB.
 const MAX_TENSOR_BYTES: usize = 1 << 29;
 
 /// Expressions are followed recursively, and more than this would hardly fit ITCM.
 const MAX_OPERATIONS: usize = 1500;
+
+const TOO_MANY_LOOPS: Unsupported = Unsupported("more than ten loops");
 
 /// What a tensor holds.
 #[derive(Clone, Debug)]
@@ -51,7 +56,7 @@ pub fn lower(chain: &Chain) -> Result<Program, (usize, Unsupported)> {
     for (index, step) in chain.steps.iter().enumerate() {
         lower_step(&mut program, &contents, index, step, &mut written_once).map_err(failed(index))?;
     }
-    padding::forward_copies(&mut program, &written_once);
+    forward::forward_copies(&mut program, &written_once);
     program.nests = (program.nests.iter())
         .map(|nest| {
             Ok(reshape::widened(reshape::collapsed(

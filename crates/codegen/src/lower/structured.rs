@@ -4,11 +4,14 @@ use rustc_hash::FxHashMap as HashMap;
 
 use coralnpu_graph::{AffineExpr, Binary, Cast, Element, ScalarId, ScalarOp, Structured};
 
-use super::dispatch::{DispatchLowering, Draft, Index};
+use super::dispatch::{DispatchLowering, Draft};
+use super::view::Index;
 use crate::error::Unsupported;
 use crate::expr::{Expr, Exprs, Node, Range, wrap};
 use crate::loops::{Extents, STILL};
 use crate::nest::Reduction;
+
+const NOT_A_PERMUTATION: Unsupported = Unsupported("an output map that is not a permutation");
 
 /// One point of a structured op, and the scalars of its body that have been read so far.
 struct Instance<'a> {
@@ -36,12 +39,12 @@ impl DispatchLowering<'_> {
             loops.push(match op.outputs[result].map.iter().position(|expr| *expr == only_this) {
                 Some(dim) if !it.reduces => indices[dim],
                 None if it.reduces || it.extent == 1 => draft.add_loop(it.extent, true)?,
-                _ => return Err(Unsupported("an output map that is not a permutation")),
+                _ => return Err(NOT_A_PERMUTATION),
             });
         }
         let output = &op.outputs[result];
         if subscripts(&output.map, &loops) != indices {
-            return Err(Unsupported("an output map that is not a permutation"));
+            return Err(NOT_A_PERMUTATION);
         }
         let mut instance = Instance { op, loops, scalars: HashMap::default() };
         let yielded = op.body.yields[result];
@@ -123,7 +126,10 @@ impl DispatchLowering<'_> {
     }
 }
 
-/// Reductions of 16-bit floats accumulate in f32 and round once.
+/// The core has no 16-bit float arithmetic, so such a reduction accumulates in f32 and rounds once.
+///
+/// `coralnpu-promote-bf16` has widened plain sums and products for every device. That leaves maxima, minima,
+/// bodies with other ops, and dispatches that the program had already outlined.
 fn widened(exprs: &mut Exprs, value: Expr) -> Expr {
     match exprs.element(value) {
         Element::Bf16 | Element::F16 => exprs.cast(Cast::Float, Element::F32, value),

@@ -208,16 +208,12 @@ impl<'a> Space<'a> {
                 seeds.push(blocking);
             };
             for most in [SIDE, 2 * SIDE] {
-                let size = balanced(extents[inner], most);
-                let even = size.next_multiple_of(2).min(extents[inner] / 2 * 2);
-                seed(None, if size > SIDE { even } else { size }, 1);
+                seed(None, matrix_rows(extents[inner], most, SIDE), 1);
             }
             for &outer in rows.iter().filter(|&&d| d != inner && extents[inner] <= SIDE) {
                 let per_tile = SIDE / extents[inner];
                 for count in [per_tile, 2 * per_tile, 2] {
-                    let size = balanced(extents[outer], count);
-                    let even = size.next_multiple_of(2).min(extents[outer] / 2 * 2);
-                    seed(Some(outer), extents[inner], if size > per_tile { even } else { size });
+                    seed(Some(outer), extents[inner], matrix_rows(extents[outer], count, per_tile));
                 }
             }
         }
@@ -319,6 +315,12 @@ pub fn relaxations(blocking: Blocking) -> impl Iterator<Item = Blocking> {
 fn resized(mut blocking: Blocking, d: usize, size: usize) -> Blocking {
     blocking.block[d] = size;
     blocking
+}
+
+/// A balanced piece of `extent`. If it is more than one tile holds, it is even, so that two tiles can share it.
+fn matrix_rows(extent: usize, most: usize, per_tile: usize) -> usize {
+    let size = balanced(extent, most);
+    if size > per_tile { size.next_multiple_of(2).min(extent / 2 * 2) } else { size }
 }
 
 /// The smallest piece that covers `extent` in as few pieces as `most` does.

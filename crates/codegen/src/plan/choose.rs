@@ -1,10 +1,10 @@
 //! Chooses a nest's schedule, by emitting candidates and timing them on the cycle model.
 
-use rustc_hash::FxHashMap as HashMap;
 use std::cell::RefCell;
 
 use coralnpu_isa::Inst;
 use coralnpu_target::{ROW_BYTES, Target};
+use rustc_hash::FxHashMap as HashMap;
 
 use super::blocking::{Space, relaxations};
 use super::limits::cap_unrolling;
@@ -173,12 +173,9 @@ impl<'a> Options<'a> {
         // Memory that is slower than DTCM may favour other loads.
         let with =
             |tiling: Tiling, blockings: Vec<Blocking>| blockings.into_iter().map(|it| (it, tiling)).collect();
-        let (_, (blocking, tiling)) = climber.climb(
-            best,
-            &[&|(it, tiling)| with(tiling, self.space.other_loading(it)), &|(it, tiling)| {
-                with(tiling, self.space.other_unrolling(it))
-            }],
-        );
+        let other_loading = |(it, tiling)| with(tiling, self.space.other_loading(it));
+        let other_unrolling = |(it, tiling)| with(tiling, self.space.other_unrolling(it));
+        let (_, (blocking, tiling)) = climber.climb(best, &[&other_loading, &other_unrolling]);
         // Polishing may add a few `vsetvli`, for which ITCM may have no room.
         let polished = realise(nest, blocking, |_| tiling, &Site { purpose: Purpose::Run, ..site.clone() });
         let (plan, instructions, _) = polished.or_else(|| realise(nest, blocking, |_| tiling, site))?;

@@ -119,8 +119,8 @@ fn temporaries(program: &Program) -> Vec<Temporary> {
         for id in buffers.filter(|&id| program.buffers[id].binding.is_none()) {
             match found.iter_mut().rfind(|it| it.id == id) {
                 Some(it) => {
-                    (it.lifetime, it.uses) =
-                        (*it.lifetime.start()..=index, it.uses + usize::from(id != nest.output.buffer))
+                    it.lifetime = *it.lifetime.start()..=index;
+                    it.uses += usize::from(id != nest.output.buffer);
                 }
                 None => {
                     let bytes = (program.buffers[id].bytes as u32).next_multiple_of(ROW_BYTES);

@@ -1,7 +1,8 @@
 //! Hill climbing, for searches in which each trial is costly.
 
-use rustc_hash::FxHashMap as HashMap;
 use std::hash::Hash;
+
+use rustc_hash::FxHashMap as HashMap;
 
 /// Remembers what each trial cost; `None` is one that cannot be done.
 pub struct Climber<T, F> {
