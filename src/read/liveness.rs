@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 
-use coralnpu_mlir::{Attribute, Module, Operation, Value};
+use coralnpu_mlir::{Module, Operation, Value};
 use serde::Serialize;
 
 use super::byte_size;
+use super::launches::tied_inputs;
+use super::site::tied_arguments;
 use crate::dialect::{BIND, LAUNCH, VIEW};
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -45,7 +47,9 @@ fn peak_inside<'m>(parent: Operation<'m>, scratch: &dyn Fn(Operation<'m>) -> u64
         }
         for (index, result) in op.results().into_iter().enumerate().filter(|_| !is_constant(op)) {
             if let Some(source) = shared_operand(op, index) {
-                buffer_of.get(&source).copied().map(|buffer| buffer_of.insert(result, buffer));
+                if let Some(&buffer) = buffer_of.get(&source) {
+                    buffer_of.insert(result, buffer);
+                }
             } else if let Some(tensor) = tensor_of(result) {
                 let bytes = byte_size(tensor.ty());
                 *unsure |= bytes.is_none();
@@ -71,17 +75,13 @@ fn is_constant(op: Operation<'_>) -> bool {
 
 /// The operand whose memory the result takes over.
 fn shared_operand(op: Operation<'_>, result: usize) -> Option<Value<'_>> {
-    let tie = |name: &str| {
-        let ties = op.attribute(name).and_then(Attribute::as_array)?;
-        usize::try_from(ties.get(result)?.as_integer()?).ok()
-    };
     match op.name() {
         BIND | VIEW | "flow.tensor.reshape" | "flow.tensor.bitcast" | "flow.tensor.update" => {
             op.operands().first().copied()
         }
         "util.optimization_barrier" => op.operands().get(result).copied(),
-        LAUNCH => op.operands().get(tie("tied_inputs")?).copied(),
-        "flow.dispatch" => op.operand_group(1).get(tie("tied_operands")?).copied(),
+        LAUNCH => op.operands().get((*tied_inputs(op).get(result)?)?).copied(),
+        "flow.dispatch" => op.operand_group(1).get(tied_arguments(op)[result]?).copied(),
         _ => None,
     }
 }
