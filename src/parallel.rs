@@ -20,10 +20,12 @@ pub fn map<Job: Sync, State: Default, Output: Send>(
     };
     let threads = thread::available_parallelism().map_or(1, usize::from).min(jobs.len());
     let mut outputs: Vec<_> = thread::scope(|scope| {
-        let spawn = |_| {
-            thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).expect("a thread starts")
-        };
-        let workers: Vec<_> = (0..threads).map(spawn).collect();
+        // Under a limit on memory or on processes, the threads that do start share the jobs.
+        let spawn = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).ok();
+        let workers: Vec<_> = (0..threads).map_while(spawn).collect();
+        if workers.is_empty() {
+            return work();
+        }
         workers
             .into_iter()
             .flat_map(|worker| worker.join().unwrap_or_else(|panic| resume_unwind(panic)))
