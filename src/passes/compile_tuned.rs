@@ -4,10 +4,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use coralnpu_codegen::MAX_STEPS;
 use coralnpu_graph::Chain;
 use coralnpu_image::{Codegen, Image};
 use coralnpu_mlir::pass::PassName;
-use coralnpu_mlir::{Block, Module, Operation, Value};
+use coralnpu_mlir::{Block, Diagnostic, Module, Operation, Value};
 
 use super::{Pass, PassResult};
 use crate::dialect::{Launch, MAX_BINDINGS};
@@ -36,7 +37,7 @@ fn run<'m>(module: &'m Module<'_>, options: &Options) -> PassResult<'m> {
         return Ok(());
     }
     let mut reader = ChainReader::new(module, options.fast_math);
-    let links = choose(module, &mut reader);
+    let links = choose(module, &mut reader, options);
     let compiled = compile(group(&links), &mut reader, options);
 
     // One chain's inputs may be another's outputs, so nothing is replaced until every launch is there.
@@ -54,10 +55,10 @@ fn run<'m>(module: &'m Module<'_>, options: &Options) -> PassResult<'m> {
 }
 
 /// The NPU dispatches that tuned code can do, in program order.
-fn choose<'m>(module: &'m Module<'_>, reader: &mut ChainReader<'m>) -> Vec<Link<'m>> {
+fn choose<'m>(module: &'m Module<'_>, reader: &mut ChainReader<'m>, options: &Options) -> Vec<Link<'m>> {
     let mut check = |site: &Site<'m>| {
         let link = reader.link(site).map_err(|cause| format!("no tuned code, because {cause}"))?;
-        coralnpu_codegen::check(&reader.chain(std::slice::from_ref(&link)).chain)
+        coralnpu_codegen::check(&reader.chain(std::slice::from_ref(&link)).chain, &options.target)
             .map_err(|cause| cause.to_string())?;
         Ok::<_, String>(link)
     };
@@ -99,7 +100,7 @@ fn group<'m>(links: &[Link<'m>]) -> Vec<Vec<Link<'m>>> {
     runs
 }
 
-/// Compiles each run. One that fails is split around the step at fault, and one with too many bindings is halved.
+/// Compiles each run. One that fails is split around the step at fault, and one that is too large is halved.
 fn compile<'m>(
     mut runs: Vec<Vec<Link<'m>>>,
     reader: &mut ChainReader<'m>,
@@ -108,13 +109,14 @@ fn compile<'m>(
     let mut compiled = Vec::new();
     while !runs.is_empty() {
         let mut ready = Vec::new();
-        while let Some(mut links) = runs.pop() {
+        while let Some(links) = runs.pop() {
             let bound = reader.chain(&links);
-            match (links.len(), bound.inputs.len() + bound.outputs.len()) {
-                (0, _) => {}
-                (_, ..=MAX_BINDINGS) => ready.push((links, bound)),
-                (1, _) => decline(links[0].site.op, "no tuned code, because it has too many bindings"),
-                (length, _) => runs.extend([links.split_off(length / 2), links]),
+            if bound.inputs.len() + bound.outputs.len() > MAX_BINDINGS {
+                runs.extend(halve(links, "it has too many bindings"));
+            } else if links.len() > MAX_STEPS {
+                runs.extend(halve(links, "it has too many steps"));
+            } else if !links.is_empty() {
+                ready.push((links, bound));
             }
         }
         let chains: Vec<&Chain> = ready.iter().map(|(_, bound)| &bound.chain).collect();
@@ -127,6 +129,9 @@ fn compile<'m>(
                 links[0].site.export
             ));
             match image {
+                Ok(image) if image.external_regions().is_none() => {
+                    runs.extend(halve(links, "its buffers do not fit external memory"));
+                }
                 Ok(image) => compiled.push(Compiled { links, bound, image }),
                 Err(error) => {
                     decline(links.remove(error.step).site.op, &error);
@@ -139,10 +144,16 @@ fn compile<'m>(
     compiled
 }
 
-fn launch<'m>(
-    module: &'m Module<'_>,
-    chain: &Compiled<'m>,
-) -> Result<Vec<Value<'m>>, coralnpu_mlir::Diagnostic<'m>> {
+/// The halves of a run that is too large for one launch. A single dispatch has none, and is declined for `cause`.
+fn halve<'m>(mut links: Vec<Link<'m>>, cause: &str) -> Vec<Vec<Link<'m>>> {
+    if let [only] = &links[..] {
+        decline(only.site.op, format_args!("no tuned code, because {cause}"));
+        return Vec::new();
+    }
+    vec![links.split_off(links.len() / 2), links]
+}
+
+fn launch<'m>(module: &'m Module<'_>, chain: &Compiled<'m>) -> Result<Vec<Value<'m>>, Diagnostic<'m>> {
     let Compiled { links, bound, image } = chain;
     let anchor = links.last().expect("a chain has a step").site.op;
     let mut kernels = image.kernels.iter().peekable();

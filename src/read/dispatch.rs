@@ -151,8 +151,9 @@ impl<'m> Reader<'m> {
     fn slice_of_binding(&self, op: Operation<'m>, binding: usize) -> Result<Slice, Inexpressible> {
         let (slice, shape) = (slice(op)?, &self.dispatch.bindings[binding].shape);
         let inside = |axis: usize| {
-            slice.sizes[axis] > 0
-                && slice.offsets[axis] + (slice.sizes[axis] - 1) * slice.strides[axis] < shape[axis]
+            let reach =
+                slice.sizes[axis].checked_sub(1).map(|steps| steps.saturating_mul(slice.strides[axis]));
+            reach.is_some_and(|reach| reach.saturating_add(slice.offsets[axis]) < shape[axis])
         };
         if slice.sizes.len() != shape.len() || !(0..shape.len()).all(inside) {
             return Err(Inexpressible::Form("a slice does not lie inside its binding"));

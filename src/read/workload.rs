@@ -82,8 +82,8 @@ fn contraction<'m>(linalg: &Linalg<'m>) -> Option<Contraction> {
 
     let size = |own: usize, other: usize| {
         let only_own = |&index: &usize| linalg.maps[own].uses(index) && !linalg.maps[other].uses(index);
-        let loops = linalg.loops().filter(only_own).filter(|&index| !linalg.reduces(index));
-        loops.map(|index| linalg.extent(index)).product::<Option<usize>>()
+        let mut loops = linalg.loops().filter(only_own).filter(|&index| !linalg.reduces(index));
+        loops.try_fold(1usize, |size, index| Some(size.saturating_mul(linalg.extent(index)?)))
     };
     let start = linalg.outputs[0].producer();
     Some(Contraction {

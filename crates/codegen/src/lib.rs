@@ -24,25 +24,37 @@ use coralnpu_image::Image;
 use coralnpu_target::{Target, VLEN_BYTES};
 
 pub use error::{Cause, Error, Unsupported};
+use nest::Program;
 
-/// Whether tuned code can express every step of `chain`. Much quicker than [`compile`].
-pub fn check(chain: &Chain) -> Result<(), Unsupported> {
-    lower::lower(chain).map(drop).map_err(|(_, what)| what)
+/// The longest chain worth compiling whole. A cut costs one trip of the activations through external memory.
+pub const MAX_STEPS: usize = 512;
+
+/// Whether tuned code can express every step of `chain` on `target`. Much quicker than [`compile`].
+pub fn check(chain: &Chain, target: &Target) -> Result<(), Unsupported> {
+    lower_for(chain, target).map(drop).map_err(|(_, what)| what)
 }
 
 /// The image that runs `chain` on `target`. The same input always gives the same bytes.
+///
+/// Some of the work is quadratic in the number of steps, which is of no matter up to [`MAX_STEPS`].
 pub fn compile(chain: &Chain, target: &Target) -> Result<Image, Error> {
-    let unsupported = |(step, what)| Error { step, cause: Cause::Unsupported(what) };
-    let program = lower::lower(chain).map_err(unsupported)?;
+    let program =
+        lower_for(chain, target).map_err(|(step, what)| Error { step, cause: Cause::Unsupported(what) })?;
+    let planned = plan::plan(&program, chain.inputs.len() + chain.outputs.len(), target)?;
+    assemble::assemble(chain, &program, planned, target)
+}
+
+/// On failure, gives the step at fault.
+fn lower_for(chain: &Chain, target: &Target) -> Result<Program, (usize, Unsupported)> {
+    let program = lower::lower(chain)?;
     let features = target.features;
     for nest in &program.nests {
         if !features.zve32x || features.vlen != 8 * VLEN_BYTES {
-            return Err(unsupported((nest.step, Unsupported("cores without 128-bit vectors"))));
+            return Err((nest.step, Unsupported("cores without 128-bit vectors")));
         }
         if !features.zve32f && nest.uses_floats() {
-            return Err(unsupported((nest.step, Unsupported("floats on a core without zve32f"))));
+            return Err((nest.step, Unsupported("floats on a core without zve32f")));
         }
     }
-    let planned = plan::plan(&program, chain.inputs.len() + chain.outputs.len(), target)?;
-    assemble::assemble(chain, &program, planned, target)
+    Ok(program)
 }

@@ -47,11 +47,12 @@ impl TensorType {
         Self { shape: shape.to_vec(), element }
     }
 
+    /// Saturates, as [`Self::bytes`] does, so that an absurd shape cannot pass for a small one.
     pub fn elements(&self) -> usize {
-        self.shape.iter().product()
+        self.shape.iter().fold(1, |count, &size| count.saturating_mul(size))
     }
 
     pub fn bytes(&self) -> usize {
-        self.elements() * self.element.bytes()
+        self.elements().saturating_mul(self.element.bytes())
     }
 }

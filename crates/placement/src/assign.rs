@@ -3,9 +3,12 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use coralnpu_target::Features;
+use coralnpu_target::{DDR, Features};
 
 use crate::{Estimate, Hops, Unsupported, Workload, check_support, estimate};
+
+/// What the NPU's external memory holds, less room for the gaps between buffers.
+const ADDRESSABLE_BYTES: u64 = DDR.size as u64 - (64 << 10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Device {
@@ -96,7 +99,8 @@ fn hops(neighbours: &BTreeSet<usize>, decisions: &[Decision]) -> Hops {
 
 fn decide(node: &Node, policy: &Policy, hops: Hops) -> Decision {
     let estimate = estimate(&node.workload, &policy.features, hops);
-    let (bytes, max_bytes, threshold) = (node.workload.bytes(), estimate.max_bytes, policy.threshold);
+    let (bytes, threshold) = (node.workload.bytes(), policy.threshold);
+    let max_bytes = if threshold > 0.0 { estimate.max_bytes } else { ADDRESSABLE_BYTES };
     let (device, reason) = if let Some(device) = node.affinity {
         (device, Reason::Affinity)
     } else if !policy.has_host {
@@ -105,7 +109,7 @@ fn decide(node: &Node, policy: &Policy, hops: Hops) -> Decision {
         && !(threshold == 0.0 && cause.yields_to_threshold_zero())
     {
         (Device::Host, Reason::Unsupported(cause))
-    } else if threshold > 0.0 && bytes > max_bytes {
+    } else if bytes > max_bytes {
         (Device::Host, Reason::TooLarge { bytes, max_bytes })
     } else {
         let device = if estimate.host_ns >= threshold * estimate.npu_ns { Device::Npu } else { Device::Host };

@@ -152,6 +152,12 @@ fn large_dispatches_stay_on_the_host_unless_the_threshold_is_zero() {
 }
 
 #[test]
+fn what_external_memory_cannot_hold_stays_on_the_host_at_any_threshold() {
+    let maps = [511 << 20, 512 << 20, 1 << 40].map(|elements| node(map(elements, I8, 1), &[]));
+    assert_eq!(devices(&maps, 0.0), [Npu, Host, Host]);
+}
+
+#[test]
 fn a_small_dispatch_follows_its_producer() {
     let small = || map(16, F32, 1);
     assert_eq!(devices(&[node(small(), &[])], 1.0), [Host]);

@@ -3,10 +3,14 @@
 use coralnpu_graph::{Binary, Cast, Element, IntPredicate, Unary};
 
 use super::{Access, Expr, Exprs, Fixed, Memory, Node, Table};
+use crate::error::Unsupported;
 use crate::loops::{Extents, MAX_LOOPS, SINGLE, Strides, dense_strides, moving, offsets, per_loop, volume};
 
 /// Enough for a value for each pixel, as an average pool with padding has for its divisor.
 const MAX_GROWN_TABLE: usize = 1 << 16;
+
+/// A loop's index is a table, which costs the compiler memory that no weights in the source account for.
+const MAX_RAMP: usize = 1 << 22;
 
 /// The low bits of `value` that `element` holds, sign-extended.
 pub fn wrap(value: i64, element: Element) -> i64 {
@@ -55,16 +59,19 @@ impl Exprs {
     }
 
     /// `start + Σ steps[d] · loop[d]`, as a sum of one small table for each loop that moves it.
-    pub fn ramp(&mut self, start: i64, steps: &Strides) -> Expr {
+    pub fn ramp(&mut self, start: i64, steps: &Strides) -> Result<Expr, Unsupported> {
         let mut sum = self.constant(Element::I32, start);
         for d in (0..MAX_LOOPS).filter(|&d| steps[d] != 0) {
+            if self.extents[d] > MAX_RAMP {
+                return Err(Unsupported("an index or a reversal along more than 2^22 elements"));
+            }
             let mut along = SINGLE;
             along[d] = self.extents[d];
             let values: Vec<i64> = (0..along[d] as i64).map(|i| i * steps[d]).collect();
             let table = self.table(Element::I32, &along, &values);
             sum = self.binary(Binary::AddI, sum, table);
         }
-        sum
+        Ok(sum)
     }
 
     /// Folds `node`, unless that takes a large table where its operands' are smaller.

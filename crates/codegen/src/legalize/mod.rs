@@ -92,7 +92,7 @@ impl Legalizer<'_> {
             Node::Accumulator(range) => exprs.make(element, Node::Accumulator(self.total.unwrap_or(range))),
             // Tiles are staged and walked upwards, so a reversed read is a gather.
             Node::Load(Access { memory, offset, strides }) if strides.iter().any(|&stride| stride < 0) => {
-                let offset = exprs.ramp(offset, &strides);
+                let offset = exprs.ramp(offset, &strides)?;
                 let gather = exprs.make(element, Node::Gather { memory, offset });
                 let gather = exprs.node(gather).clone();
                 self.build(element, gather)?

@@ -22,6 +22,9 @@ use view::View;
 /// Addresses and offsets are 32-bit, and DDR holds 1 GiB.
 const MAX_TENSOR_BYTES: usize = 1 << 29;
 
+/// Leaves room to count the cycles of a nest in 64 bits.
+const MAX_ITERATIONS: usize = 1 << 48;
+
 /// Expressions are followed recursively, and more than this would hardly fit ITCM.
 const MAX_OPERATIONS: usize = 1500;
 
@@ -119,6 +122,13 @@ fn check_sizes(dispatch: &Dispatch) -> Result<(), Unsupported> {
     }
     if types().any(|ty| ty.bytes() > MAX_TENSOR_BYTES) {
         return Err(Unsupported("tensors of more than 512 MiB"));
+    }
+    let iterations = |value: &Value| match &value.op {
+        ValueOp::Structured { op, .. } => op.loops.iter().map(|it| it.extent).fold(1, usize::saturating_mul),
+        _ => 1,
+    };
+    if dispatch.values.iter().any(|value| iterations(value) > MAX_ITERATIONS) {
+        return Err(Unsupported("ops of more than 2^48 iterations"));
     }
     let operations = |value: &Value| match &value.op {
         ValueOp::Structured { op, .. } => 1 + op.body.scalars.len(),

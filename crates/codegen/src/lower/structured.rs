@@ -89,7 +89,7 @@ impl DispatchLowering<'_> {
             ScalarOp::CmpF(predicate, a, b) => Node::CmpF(predicate, operand(a)?, operand(b)?),
             ScalarOp::Select(condition, a, b) => Node::Select(operand(condition)?, operand(a)?, operand(b)?),
             ScalarOp::Constant(bits) => return Ok(draft.exprs.constant(element, bits as i64)),
-            ScalarOp::Index(d) => return Ok(draft.exprs.ramp(at.loops[d].constant, &at.loops[d].steps)),
+            ScalarOp::Index(d) => return draft.exprs.ramp(at.loops[d].constant, &at.loops[d].steps),
             ScalarOp::Argument(position) => {
                 let argument = (op.inputs.iter().chain(&op.outputs).nth(position))
                     .ok_or(Unsupported("a body with more arguments than operands"))?;

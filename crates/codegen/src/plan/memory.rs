@@ -103,7 +103,7 @@ pub fn plan(program: &Program, options: &[Options], dtcm: Range<u32>) -> MemoryP
     let mut scratch = Occupancy { memory: 0..u32::MAX, taken: Vec::new() };
     for buffer in temporaries.iter().filter(|it| !resident[it.id]) {
         scratch.advance_to(*buffer.lifetime.start());
-        // Past 4 GiB there is no room; the image is then refused for its size.
+        // Past 4 GiB there is no room; the image then does not fit external memory.
         let offset = scratch.take(buffer, false).unwrap_or(u32::MAX - buffer.bytes);
         best.homes[buffer.id] = Home::External { slot: table::SCRATCH_OFFSET, offset };
         best.scratch_bytes = best.scratch_bytes.max(offset + buffer.bytes);

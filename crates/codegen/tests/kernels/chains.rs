@@ -1,6 +1,6 @@
 //! What happens between the steps of a chain: residency, padding and updates in place.
 
-use coralnpu_codegen::{Cause, Unsupported, check, compile};
+use coralnpu_codegen::{Cause, Error, Unsupported, check, compile};
 use coralnpu_graph::Binary::{AddI, SubI};
 use coralnpu_graph::Element::{F32, I8};
 use coralnpu_graph::*;
@@ -98,7 +98,18 @@ fn a_very_long_body_is_declined() {
     let first = input(&mut chain, 4);
     let long = map(&[4], &[I8], |body, it| (0..20_000).fold(it[0], |sum, _| body.op(AddI, sum, it[0])));
     chain.outputs = vec![step(&mut chain, long, &[first], None)];
-    assert_eq!(check(&chain), Err(Unsupported("dispatches of more than 1,500 operations")));
+    assert_eq!(
+        check(&chain, &Target::default()),
+        Err(Unsupported("dispatches of more than 1,500 operations"))
+    );
+}
+
+#[test]
+fn a_size_that_would_wrap_is_declined() {
+    let mut chain = Chain::default();
+    let first = input(&mut chain, 4);
+    chain.outputs = vec![step(&mut chain, plus(&[(1 << 62) + 1, 4], 1), &[first], None)];
+    assert_eq!(check(&chain, &Target::default()), Err(Unsupported("tensors of more than 512 MiB")));
 }
 
 #[test]
@@ -107,14 +118,12 @@ fn an_unsupported_step_is_named() {
     let first = input(&mut chain, 16);
     let unary = |op| map(&[4], &[F32], |body, it| body.push(F32, ScalarOp::Unary(op, it[0])));
     let root = step(&mut chain, unary(Unary::Sqrt), &[first], None);
-    let error = compile(&chain, &Target { features: "+m,+zve32x".parse().unwrap(), ..Target::default() })
-        .unwrap_err();
-    assert_eq!(
-        (error.step, error.cause),
-        (0, Cause::Unsupported(Unsupported("floats on a core without zve32f")))
-    );
+    let integer_core = Target { features: "+m,+zve32x".parse().unwrap(), ..Target::default() };
+    let cause = Unsupported("floats on a core without zve32f");
+    assert_eq!(check(&chain, &integer_core), Err(cause));
+    assert_eq!(compile(&chain, &integer_core), Err(Error { step: 0, cause: Cause::Unsupported(cause) }));
     let long = map(&[4], &[Element::I32], |body, it| body.to(Element::I64, it[0]));
     chain.outputs = vec![step(&mut chain, long, &[root], None)];
-    assert_eq!(check(&chain), Err(Unsupported("64-bit results")));
+    assert_eq!(check(&chain, &Target::default()), Err(Unsupported("64-bit results")));
     assert_eq!(compile(&chain, &Target::default()).unwrap_err().step, 1);
 }
