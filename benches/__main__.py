@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from benches import regression
+from benches import regression, scaling
 from benches.measure import MeasurementError
 from benches.report import report
 from benches.workloads import MLPERF_TINY
@@ -21,6 +21,9 @@ def main() -> None:
         "--check", action="store_true", help="fail if tuned code is over 2%% slower than on record"
     )
     mode.add_argument("--update", action="store_true", help=f"rewrite that record, {regression.RECORD.name}")
+    mode.add_argument(
+        "--scaling", action="store_true", help="fail if compile time or memory grows faster than a model does"
+    )
     arguments = parser.parse_args()
     folder = arguments.models
     if folder and (missing := [file for file in files if not (folder / file).is_file()]):
@@ -29,6 +32,9 @@ def main() -> None:
     try:
         if arguments.update:
             regression.update(folder)
+        elif arguments.scaling:
+            if steep := scaling.check():
+                sys.exit(f"bench: worse than linear: {'; '.join(steep)}")
         elif not arguments.check:
             report(folder)
         elif slower := regression.check(folder):

@@ -2,7 +2,7 @@
 
 import csv
 import os
-import subprocess
+import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,6 @@ from devtools.command import (
     CORALNPU,
     RVV_ONLY,
     Array,
-    CommandError,
     Json,
     Module,
     compile_module,
@@ -24,6 +23,7 @@ from devtools.command import (
 from devtools.tflite import input_specs, run_tflite_micro
 
 ROW_BYTES = 16
+USAGE = Path(__file__).with_name("usage.py")
 
 
 class MeasurementError(Exception):
@@ -115,9 +115,6 @@ def measure_speeds(source: Path) -> Speeds:
 
 def measure_compile(source: Path, flags: Sequence[str]) -> CompileCost:
     """User and system time of the import and the compile, and the peak memory of the largest process."""
-    with subprocess.Popen([CORALNPU, "compile", source, "-o", os.devnull, *flags]) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode != 0:
-        raise CommandError(f"{source} did not compile")
-    return CompileCost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    done = execute(sys.executable, USAGE, CORALNPU, "compile", source, "-o", os.devnull, *flags)
+    seconds, kib = map(float, done.stdout.split())
+    return CompileCost(seconds, kib / 1024)

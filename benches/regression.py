@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from benches.measure import measure, model_workload
-from benches.report import Cell, print_table
+from benches.table import Cell, print_table
 from benches.workloads import CORES, DDR, KERNELS, MLPERF_TINY, SRAM
 
 RECORD = Path(__file__).with_name("cycles.json")

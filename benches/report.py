@@ -1,9 +1,9 @@
 """The full benchmark, as Markdown tables. Every figure comes from this run."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from benches.measure import Cost, measure, measure_compile, measure_speeds, model_workload
+from benches.table import Cell, against, print_table, verdict
 from benches.workloads import CORES, DDR, KERNELS, MLPERF_TINY, OTHER_MODELS, SRAM, floor_cycles
 from devtools.command import ALL_ON_NPU, GENERAL, HIGHMEM
 from devtools.tflite import Footprint, footprint
@@ -18,28 +18,8 @@ STOCK_RV32 = (
     "--iree-llvmcpu-target-cpu-features=+m,+f,+zve32f,+zvl128b",
 )
 
-Cell = str | int
 #: For each core and the baseline, the cost at each latency.
 Costs = dict[str, list[Cost]]
-
-
-def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
-    texts = [[f"{cell:,}" if isinstance(cell, int) else cell for cell in row] for row in (header, *rows)]
-    widths = [max(len(text) for text in column) for column in zip(*texts, strict=True)]
-    texts.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
-    print(f"{title}\n")
-    for first, *rest in texts:
-        cells = [first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]
-        print(f"| {' | '.join(cells)} |")
-    print(flush=True)
-
-
-def verdict(goal: float, met: bool) -> str:
-    return f"{goal:,} {'met' if met else 'MISSED'}"
-
-
-def against(figure: float, most: float) -> str:
-    return verdict(most, figure <= most)
 
 
 def report_mlperf_tiny(folder: Path) -> None:
