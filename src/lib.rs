@@ -21,3 +21,4 @@ mod record;
 mod remarks;
 mod reports;
 mod scalars;
+mod tensors;

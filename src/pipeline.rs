@@ -4,8 +4,8 @@
 //! there, behind one that moves them to the end of the `flow` phase when the list is complete. So the host runs
 //! each of its own passes once, with the user's flags.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use coralnpu_mlir::pass::{PassList, PassName};
 
@@ -58,7 +58,7 @@ static FOR_TOOLS: [&Pass; 2] = [&list_ops::PASS, &refine_shapes::PASS];
 /// Runs once the host has formed its commands, or straight after the others if it never does.
 static ON_COMMANDS: &Pass = &profile_affinity::PASS;
 
-pub static ALL_PASSES: std::sync::LazyLock<Vec<&Pass>> = std::sync::LazyLock::new(|| {
+pub static ALL_PASSES: LazyLock<Vec<&Pass>> = LazyLock::new(|| {
     [
         &pic::PASSES.map(|(pass, _)| pass)[..],
         &FOR_TOOLS,
@@ -84,8 +84,7 @@ pub const SKIPPED_PASSES: &str = "this compilation names the coralnpu device but
 pub fn extend_input_conversion(list: PassList, options: Result<Options, OptionError>) {
     pic::schedule(list, &options);
     for pass in ON_INPUT {
-        let options = options.clone();
-        list.push(&pass.name, pass.body(move || options.clone()));
+        pass.schedule(list, &options, |_| true);
     }
 }
 
@@ -100,24 +99,17 @@ pub fn extend_preprocessing(list: PassList, options: Result<Options, OptionError
             Ok(())
         }),
     );
-    for pass in [ON_DEVICES]
-        .into_iter()
-        .chain(ON_LINALG)
-        .chain([ON_CONSTANTS])
-        .chain(ON_DISPATCHES)
-        .chain([ON_COMMANDS])
-    {
-        let needs_flow = !ON_LINALG.iter().any(|&it| std::ptr::eq(it, pass));
-        let (options, reaches_flow) = (options.clone(), reaches_flow.clone());
-        let body = pass.body(move || options.clone());
-        list.push(
-            &pass.name,
-            Arc::new(
-                move |module| {
-                    if needs_flow && !reaches_flow.load(Ordering::Relaxed) { Ok(()) } else { body(module) }
-                },
-            ),
-        );
+    let schedule_if_flow_follows = |pass: &'static Pass| {
+        let reaches_flow = reaches_flow.clone();
+        pass.schedule(list, &options, move |_| reaches_flow.load(Ordering::Relaxed));
+    };
+    schedule_if_flow_follows(ON_DEVICES);
+    for pass in ON_LINALG {
+        pass.schedule(list, &options, |_| true);
+    }
+    // `postpone` counts on this order.
+    for pass in [ON_CONSTANTS].into_iter().chain(ON_DISPATCHES).chain([ON_COMMANDS]) {
+        schedule_if_flow_follows(pass);
     }
 }
 
@@ -133,35 +125,18 @@ fn postpone(list: PassList) -> bool {
     let stream = last("iree-stream-verify-input").unwrap_or(arguments.len());
     let closes_flow = |argument: &String| argument == "symbol-dce" || argument.starts_with("iree-flow-");
     let end = arguments[..stream].iter().rposition(closes_flow).map_or(0, |position| position + 1);
-    let fits = first < flow && flow < end;
-    if fits {
-        list.postpone(first..first + ON_DISPATCHES.len() + 1, end);
-        if let Some(commands) =
-            arguments.iter().rposition(|it| it.starts_with("iree-stream-")).filter(|&it| it >= end)
-        {
-            list.postpone(end - 1..end, commands + 1);
-        }
-        if let Some(evaluator) = list.arguments().iter().position(|it| it == "iree-consteval-jit-globals") {
-            list.postpone(first - 1..first, evaluator);
-        }
+    if !(first < flow && flow < end) {
+        return false;
     }
-    fits
-}
-
-/// Whether a command line names the NPU and starts after preprocessing.
-///
-/// The host ignores device flags for an input that has devices of its own, so no later hook would notice.
-pub fn command_line_skips_passes(arguments: &[String]) -> bool {
-    let values = |flag: &'static str| {
-        arguments.iter().enumerate().filter_map(move |(index, argument)| {
-            match argument.strip_prefix('-')?.trim_start_matches('-').strip_prefix(flag)? {
-                "" => arguments.get(index + 1).map(String::as_str),
-                rest => rest.strip_prefix('='),
-            }
-        })
-    };
-    let mut devices = values("iree-hal-target-device").chain(values("iree-hal-target-backends"));
-    devices.any(|value| value.contains("coralnpu"))
-        && values("compile-from")
-            .any(|phase| !["start", "input", "abi"].contains(&phase) && !phase.is_empty())
+    // The one pass on commands comes right after those on dispatches, and the one on constants right before.
+    list.postpone(first..first + ON_DISPATCHES.len() + 1, end);
+    if let Some(commands) =
+        arguments.iter().rposition(|it| it.starts_with("iree-stream-")).filter(|&it| it >= end)
+    {
+        list.postpone(end - 1..end, commands + 1);
+    }
+    if let Some(evaluator) = list.arguments().iter().position(|it| it == "iree-consteval-jit-globals") {
+        list.postpone(first - 1..first, evaluator);
+    }
+    true
 }

@@ -12,7 +12,7 @@ def Pic_Dialect : Dialect {
 def String : OwnType<Pic_Dialect, "string"> { let summary = "a string"; }
 def Size : OwnType<Pic_Dialect, "size"> { let summary = "the height and width of an image"; }
 
-def Image : EnforcedType<"an RGBA image: a tensor<HxWx4xi8>", "!builtin.tensor", "is_image">;
+def Image : EnforcedType<"an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels", "!builtin.tensor", "is_image">;
 def Number : EnforcedType<"an f64", "!builtin.f64">;
 def Integer : EnforcedType<"an i32", "!builtin.integer", "is_i32">;
 def Weight : EnforcedType<"an f32", "!builtin.f32">;
@@ -36,7 +36,8 @@ class Pic_Op<string mnemonic, string text, dag inputs, dag outputs = (outs), lis
 
 def WithinLimits : Rule<"have its constants within their limits", "constants_are_within_limits">;
 def SizesFit : Rule<"have static sizes that fit each other", "sizes_fit">;
-def KnownKernel : Rule<"have a constant f64 kernel, or i32 weights as pic.weights gives", "kernel_is_known">;
+def KnownKernel : Rule<"have a constant f64 kernel of at most 2^22 weights, or i32 weights as pic.weights gives",
+                       "kernel_is_known">;
 
 class ImageOp<string mnemonic, string text, dag more = (ins), list<Trait> rules = []>
     : Pic_Op<mnemonic, text, !con((ins Image:$image), more), (outs Image:$result),

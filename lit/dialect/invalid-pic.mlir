@@ -49,3 +49,20 @@ func.func @check(%x: f64) {
   %0 = "pic.check"(%x) {limit = "angle"} : (f64) -> f64
   return
 }
+
+// -----
+
+func.func @huge_kernel(%m: tensor<?x?x4xi8>) {
+  %grid = arith.constant dense<1.0> : tensor<1000000x1000000xf64>
+  // expected-error @+1 {{must have a constant f64 kernel of at most 2^22 weights}}
+  %0 = "pic.convolution"(%m, %grid) : (tensor<?x?x4xi8>, tensor<1000000x1000000xf64>) -> tensor<?x?x4xi8>
+  return
+}
+
+// -----
+
+func.func @huge_image(%m: tensor<?x1000000000000x4xi8>) {
+  // expected-error @+1 {{of at most 2^28 pixels}}
+  %0 = "pic.invert"(%m) : (tensor<?x1000000000000x4xi8>) -> tensor<?x?x4xi8>
+  return
+}

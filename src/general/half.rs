@@ -15,12 +15,12 @@ const EXACT: [&str; 6] =
 
 pub fn widen(module: &Module<'_>) {
     for linalg in module.operation().walk().into_iter().filter_map(Linalg::new) {
+        let is_reduction = linalg.is_reduction();
         for op in linalg.body.operations() {
             let (&[result], operands) = (&op.results()[..], op.operands()) else { continue };
             // The host vectorises a reduction only if it knows the operation that combines it.
-            let combines =
-                linalg.is_reduction() && result.users().iter().any(|it| it.name() == "linalg.yield");
-            let has_half = !linalg.is_reduction() && operands.iter().chain([&result]).any(|&it| is_half(it));
+            let combines = is_reduction && result.users().iter().any(|it| it.name() == "linalg.yield");
+            let has_half = !is_reduction && operands.iter().chain([&result]).any(|&it| is_half(it));
             let rounds = !combines && is_bf16(result) && !EXACT.contains(&op.name());
             if (has_half || rounds)
                 && let Some(wide) = in_f32(op, &operands)
@@ -42,15 +42,13 @@ fn is_half(value: Value<'_>) -> bool {
 }
 
 fn in_f32<'m>(op: Operation<'m>, operands: &[Value<'m>]) -> Option<Value<'m>> {
-    let before = Before(op);
+    let (before, f32) = (Before(op), op.context().f32_type());
     let wide = |index: usize| widened(&before, operands[index]);
     Some(match op.name() {
-        "arith.extf" if op.result().ty() == before.f32_type() => wide(0),
-        "arith.truncf" if operands[0].ty() == before.f32_type() && op.attribute("roundingmode").is_none() => {
-            operands[0]
-        }
-        "arith.sitofp" if is_bf16(op.result()) => before.op("arith.sitofp", operands, before.f32_type()),
-        "arith.uitofp" if is_bf16(op.result()) => before.op("arith.uitofp", operands, before.f32_type()),
+        "arith.extf" if op.result().ty() == f32 => wide(0),
+        "arith.truncf" if operands[0].ty() == f32 && op.attribute("roundingmode").is_none() => operands[0],
+        "arith.sitofp" if is_bf16(op.result()) => before.op("arith.sitofp", operands, f32),
+        "arith.uitofp" if is_bf16(op.result()) => before.op("arith.uitofp", operands, f32),
         "math.fma" => before.fma(wide(0), wide(1), wide(2)),
         "arith.cmpf" => before.compare(
             float_predicates()[op.attribute("predicate")?.as_integer()? as usize],
@@ -73,6 +71,6 @@ fn widened<'m>(before: &Before<'m>, half: Value<'m>) -> Value<'m> {
 /// `wide` in the type of `like`.
 fn rounded<'m>(before: &Before<'m>, wide: Value<'m>, like: Value<'m>) -> Value<'m> {
     let word = if is_half(like) { narrow::to_f16 } else { narrow::to_bf16 }(Float(before, wide)).1;
-    let bits = before.op("arith.trunci", &[word], before.0.context().integer_type(16));
+    let bits = before.op("arith.trunci", &[word], before.context().integer_type(16));
     before.op("arith.bitcast", &[bits], like.ty())
 }

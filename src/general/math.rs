@@ -32,7 +32,7 @@ fn in_f32(op: Operation<'_>, fast_math: bool) -> Option<Value<'_>> {
         }
         "math.powf" => coralnpu_math::pow(operand(0), operand(1)),
         "math.fpowi" => {
-            let exponent = before.op("arith.sitofp", &op.operands()[1..], before.f32_type());
+            let exponent = before.op("arith.sitofp", &op.operands()[1..], op.context().f32_type());
             coralnpu_math::pow(operand(0), Float(&before, exponent))
         }
         name => {

@@ -9,7 +9,7 @@ use coralnpu_mlir::sys::{MlirAttribute, MlirContext, MlirDialect, MlirOpPassMana
 use coralnpu_mlir::{Attribute, Context};
 
 use super::flags::{COMMAND_LINE, FlagValues};
-use super::{EMBEDDING_STARTED, shim};
+use super::{EMBEDDING_STARTED, command_line, shim};
 use crate::dialect::ALL_DIALECTS;
 use crate::{devices, pipeline};
 
@@ -75,11 +75,9 @@ extern "C" fn coralnpu_session_destroy(session: Box<SessionState>) {
 unsafe extern "C" fn coralnpu_session_activate(session: &SessionState, context: MlirContext) -> bool {
     EMBEDDING_STARTED.store(true, Ordering::Relaxed);
     session.context.get_or_init(|| context);
-    let arguments: Vec<_> =
-        std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect();
     let error = match session.flags.parse() {
         Err(error) => error.to_string(),
-        Ok(_) if pipeline::command_line_skips_passes(&arguments) => pipeline::SKIPPED_PASSES.to_owned(),
+        Ok(_) if command_line::skips_passes() => pipeline::SKIPPED_PASSES.to_owned(),
         Ok(_) => return true,
     };
     // SAFETY: the host passes a live context.

@@ -1,6 +1,7 @@
 //! The entry point that the host loads, and the check that it is the one host that the plugin is built for.
 
 mod callbacks;
+mod command_line;
 mod flags;
 mod linker;
 mod shim;
@@ -69,10 +70,7 @@ unsafe extern "C" fn register(registrar: *mut c_void) -> bool {
 /// Whether the command line asks for remarks and names no file for them. `iree-compile` then writes them only to a
 /// file of its own choice, whereas `iree-opt` prints them itself.
 pub fn remarks_need_showing() -> bool {
-    let has = |flag: &str| {
-        std::env::args_os().any(|word| word.to_string_lossy().trim_start_matches('-').starts_with(flag))
-    };
-    EMBEDDING_STARTED.load(Ordering::Relaxed) && has("remarks-filter") && !has("remarks-output-file")
+    EMBEDDING_STARTED.load(Ordering::Relaxed) && command_line::asks_for_remarks_without_file()
 }
 
 /// Opens a private session of the host compiler.

@@ -38,6 +38,7 @@ fn memory(script: &Setting, dtcm: &Setting) -> Result<MemoryMap, OptionError> {
     if !dtcm.is_given() {
         return Ok(map);
     }
+    // The map refuses 0 with its own range of sizes. For any other bad value, 0 is not worth suggesting.
     let kib = dtcm.count().or_else(|_| dtcm.positive())?;
     map.with_dtcm_kib(kib).map_err(|error| match MemoryMap::HIGHMEM.with_dtcm_kib(kib) {
         Ok(_) => dtcm.error(format!("{error}; add --coralnpu-linker-script-path=coralnpu_tcm_highmem.ld")),

@@ -29,12 +29,14 @@ fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
                 .is_some_and(|cast| linalg.body.arguments().contains(&cast.operands()[0]))
         };
         for extract in linalg.body.operations().into_iter().filter(|op| op.name() == "tensor.extract") {
-            let (operands, outside, inside) = (extract.operands(), Before(linalg.op), Before(extract));
+            let (operands, inside) = (extract.operands(), Before(extract));
+            // The bounds are computed once, unless the body itself makes the tensor.
+            let is_local = operands[0].producer().is_some_and(|op| op.block() == Some(linalg.body));
+            let bounds = if is_local { inside } else { Before(linalg.op) };
             for (axis, &index) in operands[1..].iter().enumerate().filter(|(_, index)| is_read(**index)) {
-                let last =
-                    outside.binary(Binary::SubI, outside.dimension(operands[0], axis), outside.index(1));
+                let last = bounds.binary(Binary::SubI, bounds.dimension(operands[0], axis), bounds.index(1));
                 let below_end = inside.binary(Binary::MinSI, index, last);
-                extract.set_operand(1 + axis, inside.binary(Binary::MaxSI, below_end, outside.index(0)));
+                extract.set_operand(1 + axis, inside.binary(Binary::MaxSI, below_end, bounds.index(0)));
             }
         }
     }

@@ -2,7 +2,7 @@
 //! distribute one that would write to the constant.
 
 use coralnpu_mlir::pass::PassName;
-use coralnpu_mlir::{Module, Operation, OperationBuilder, Value};
+use coralnpu_mlir::{Module, Value};
 
 use super::{Pass, PassResult};
 use crate::options::Options;
@@ -23,7 +23,7 @@ fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
     for linalg in ops.filter_map(Linalg::new).filter(Linalg::is_reduction) {
         for (index, &start) in linalg.outputs.iter().enumerate() {
             if start.produced_by("arith.constant").is_some() {
-                linalg.op.set_operand(linalg.inputs.len() + index, copy(start, linalg.op));
+                linalg.op.set_operand(linalg.inputs.len() + index, copy(Before(linalg.op), start));
             }
         }
     }
@@ -31,22 +31,8 @@ fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
 }
 
 /// It reads by index, since the host folds a plain copy away.
-fn copy<'m>(constant: Value<'m>, anchor: Operation<'m>) -> Value<'m> {
-    let (context, location, ty) = (anchor.context(), anchor.location(), constant.ty());
-    let rank = ty.dimensions().len();
-    let empty = Before(anchor).op("tensor.empty", &[], ty);
-    let copy = Before(anchor).generic(&[], empty, &[context.identity_map(rank)], &vec![false; rank]);
-    let body = copy.body().expect("it was built with one");
-    let index = |axis| {
-        let index =
-            OperationBuilder::new("linalg.index", location).attribute("dim", context.i64(axis as i64));
-        index.results(&[context.index_type()]).append_to(body).result()
-    };
-    let operands: Vec<_> = std::iter::once(constant).chain((0..rank).map(index)).collect();
-    let element =
-        OperationBuilder::new("tensor.extract", location).operands(&operands).results(&[ty.element()]);
-    OperationBuilder::new("linalg.yield", location)
-        .operands(&[element.append_to(body).result()])
-        .append_to(body);
-    copy.result()
+fn copy<'m>(before: Before<'m>, constant: Value<'m>) -> Value<'m> {
+    before.tabulate(constant.ty().element(), &before.shape(constant), |body, indices| {
+        body.extract(constant, indices)
+    })
 }

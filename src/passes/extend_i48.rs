@@ -4,10 +4,11 @@
 //! a cast to i48 that nothing folds, and that vanishes when both its types are i64.
 
 use coralnpu_mlir::pass::PassName;
-use coralnpu_mlir::{Attribute, Elements, Module, Operation, OperationBuilder, Scalar};
+use coralnpu_mlir::{Attribute, Elements, Module, Operation, Scalar};
 
 use super::{Pass, PassResult};
 use crate::options::Options;
+use crate::scalars::Before;
 
 pub static PASS: Pass = Pass {
     name: PassName {
@@ -20,11 +21,13 @@ pub static PASS: Pass = Pass {
 fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
     for op in module.operation().walk().into_iter().filter(|op| op.name() == "tosa.const") {
         let Some(wide) = extended(op) else { continue };
-        let constant = OperationBuilder::new("arith.constant", op.location()).attribute("value", wide);
-        let constant = constant.results(wide.elements_type().as_slice()).insert_before(op);
-        let cast = OperationBuilder::new("builtin.unrealized_conversion_cast", op.location());
-        let cast = cast.operands(&[constant.result()]).results(&[op.result().ty()]).insert_before(op);
-        op.result().replace_uses_with(cast.result());
+        let before = Before(op);
+        let constant = before.constant(wide, wide.elements_type().expect("it is a tensor"));
+        op.result().replace_uses_with(before.op(
+            "builtin.unrealized_conversion_cast",
+            &[constant],
+            op.result().ty(),
+        ));
         module.erase(op);
     }
     Ok(())
@@ -36,13 +39,17 @@ fn extended(constant: Operation<'_>) -> Option<Attribute<'_>> {
     let shape = ty
         .shape()
         .filter(|_| ty.element().scalar() == Some(Scalar::Integer { bits: 48, unsigned: false }))?;
-    let (bytes, copies) = match constant.attribute("values")?.as_elements()? {
-        Elements::Splat(bytes) => (bytes, shape.iter().product()),
-        Elements::Dense(bytes) => (bytes, 1),
-    };
+    let elements = constant.attribute("values")?.as_elements()?;
+    let (Elements::Splat(bytes) | Elements::Dense(bytes)) = elements;
     let extend = |&[a, b, c, d, e, f]: &[u8; 6]| i64::from_le_bytes([0, 0, a, b, c, d, e, f]) >> 16;
     let values = bytes.as_chunks().0.iter().map(extend);
-    values.clone().find(|&value| value < 0)?;
-    let bytes: Vec<_> = values.flat_map(i64::to_le_bytes).collect();
-    constant.context().integer_type(64).tensor_of(&shape).filled_with(&bytes.repeat(copies))
+    let negative = values.clone().find(|&value| value < 0)?;
+    let context = constant.context();
+    match elements {
+        Elements::Splat(_) => context.i64(negative).splat(&shape),
+        Elements::Dense(_) => {
+            let bytes: Vec<_> = values.flat_map(i64::to_le_bytes).collect();
+            context.integer_type(64).tensor_of(&shape).filled_with(&bytes)
+        }
+    }
 }

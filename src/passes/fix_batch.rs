@@ -1,7 +1,7 @@
 //! Gives the size of `--coralnpu-batch` to each argument of a public function whose first dimension is dynamic.
 
 use coralnpu_mlir::pass::PassName;
-use coralnpu_mlir::{Attribute, Module, Operation, Value};
+use coralnpu_mlir::{Module, Operation, Value};
 
 use super::{Pass, PassResult};
 use crate::options::Options;
@@ -42,9 +42,6 @@ fn fix(function: Operation<'_>, batch: usize) -> Option<usize> {
             ty.element().tensor_with([Some(batch)].into_iter().chain(ty.dimensions().split_off(1))),
         );
     }
-    let results = function.attribute("function_type").and_then(Attribute::as_type)?.function_results();
-    let inputs: Vec<_> = arguments.iter().map(|argument| argument.ty()).collect();
-    function
-        .set_attribute("function_type", function.context().function_type(&inputs, &results).to_attribute());
+    function.set_signature(&function.returned_types());
     Some(batched.len())
 }

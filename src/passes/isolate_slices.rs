@@ -20,8 +20,6 @@ pub static PASS: Pass = Pass {
     run,
 };
 
-const BARRIER: &str = "util.optimization_barrier";
-
 fn run<'m>(module: &'m Module<'_>, options: &Options) -> PassResult<'m> {
     if !options.tuned || Devices::read(module).is_none() {
         return Ok(());
@@ -30,13 +28,13 @@ fn run<'m>(module: &'m Module<'_>, options: &Options) -> PassResult<'m> {
         match op.name() {
             "tensor.extract_slice" if moves(op, 1, op.result()) => {
                 let (slice, users) = (op.result(), op.result().users());
-                let copy = Before(op).op(BARRIER, &[slice], slice.ty());
+                let copy = Before(op).barrier(slice);
                 copy.producer().expect("it is a result").move_after(op);
                 users.into_iter().for_each(|user| user.replace_operand(slice, copy));
             }
             "tensor.insert_slice" if moves(op, 2, op.operands()[0]) => {
                 let slice = op.operands()[0];
-                op.replace_operand(slice, Before(op).op(BARRIER, &[slice], slice.ty()));
+                op.replace_operand(slice, Before(op).barrier(slice));
             }
             _ => {}
         }
@@ -56,5 +54,5 @@ fn is_in_dispatch(op: Operation<'_>) -> bool {
         matches!(parent.name(), "scf.for" | "scf.while" | "scf.if" | "scf.index_switch" | "builtin.module")
             || parent.name().ends_with(".func")
     };
-    !std::iter::successors(op.parent(), |op| op.parent()).all(is_control_flow)
+    !op.ancestors().all(is_control_flow)
 }

@@ -26,11 +26,7 @@ fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
             let readers: Vec<_> =
                 (0..linalg.inputs.len()).filter(|&it| linalg.maps[it].uses(index)).collect();
             if let Some(&first) = readers.first().filter(|_| readers.iter().copied().all(is_fill)) {
-                let fill = linalg.inputs[first];
-                linalg.op.set_operand(
-                    first,
-                    Before(linalg.op).op("util.optimization_barrier", &[fill], fill.ty()),
-                );
+                linalg.op.set_operand(first, Before(linalg.op).barrier(linalg.inputs[first]));
             }
         }
     }

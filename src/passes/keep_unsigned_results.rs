@@ -18,6 +18,7 @@ pub static PASS: Pass = Pass {
 /// The type that the host gives the buffer of a result.
 const ENCODING: &str = "iree.abi.encoding";
 
+/// The host copies the entries of this dictionary into the compiled module.
 pub const REFLECTION: &str = "iree.reflection";
 
 /// Reflection attributes with a character for each value: `i` if it is signed, `u` if unsigned, and else `-`.
@@ -39,13 +40,12 @@ fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
 fn reflect_signs(function: Operation<'_>) -> Option<()> {
     let context = function.context();
     let arguments = function.body()?.arguments().into_iter().map(|it| it.ty()).collect();
-    let results = function.attribute("function_type")?.as_type()?.function_results();
-    let signs = |types: Vec<Type>| context.string(&types.into_iter().map(sign).collect::<String>());
-    let owned = function.attribute(REFLECTION).and_then(Attribute::as_dictionary).unwrap_or_default();
-    let mut entries: Vec<_> = owned.iter().map(|(name, value)| (name.as_str(), *value)).collect();
-    entries.retain(|(name, _)| ![ARGUMENT_SIGNS, RESULT_SIGNS].contains(name));
-    entries.extend([(ARGUMENT_SIGNS, signs(arguments)), (RESULT_SIGNS, signs(results))]);
-    function.set_attribute(REFLECTION, context.dictionary(&entries));
+    let mut reflection = function.attribute(REFLECTION);
+    for (name, types) in [(ARGUMENT_SIGNS, arguments), (RESULT_SIGNS, function.returned_types())] {
+        let signs: String = types.into_iter().map(sign).collect();
+        reflection = Some(context.dictionary_with(reflection, name, context.string(&signs)));
+    }
+    function.set_attribute(REFLECTION, reflection?);
     Some(())
 }
 
@@ -62,19 +62,20 @@ fn sign(ty: Type<'_>) -> char {
     }
 }
 
+/// Gives each unsigned result its own type as its encoding, unless it has one.
 fn record(function: Operation<'_>) {
-    let results =
-        function.attribute("function_type").and_then(Attribute::as_type).map(Type::function_results);
-    let Some(results) = results.filter(|results| results.iter().copied().any(is_unsigned)) else { return };
-    let context = function.context();
+    let (context, results) = (function.context(), function.returned_types());
+    if !results.iter().copied().any(is_unsigned) {
+        return;
+    }
     let existing = function.attribute("res_attrs").and_then(Attribute::as_array).unwrap_or_default();
     let dictionaries = results.into_iter().enumerate().map(|(index, ty)| {
-        let owned = existing.get(index).and_then(|it| it.as_dictionary()).unwrap_or_default();
-        let mut entries: Vec<_> = owned.iter().map(|(name, value)| (name.as_str(), *value)).collect();
-        if is_unsigned(ty) && entries.iter().all(|&(name, _)| name != ENCODING) {
-            entries.push((ENCODING, ty.to_attribute()));
+        let attributes = existing.get(index).copied().unwrap_or_else(|| context.dictionary(&[]));
+        if is_unsigned(ty) && attributes.get(ENCODING).is_none() {
+            context.dictionary_with(Some(attributes), ENCODING, ty.to_attribute())
+        } else {
+            attributes
         }
-        context.dictionary(&entries)
     });
     function.set_attribute("res_attrs", context.array(dictionaries));
 }

@@ -31,12 +31,11 @@ fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
 }
 
 fn lower(kernel: Operation<'_>) -> Result<String, Diagnostic<'_>> {
-    let position = kernel.location().position().unwrap_or_default();
-    let file = position.rsplitn(3, ':').last().unwrap_or_default();
+    let file = kernel.location().first_position().unwrap_or_default().file;
     let read = coralnpu_ktir::read::read_located(&kernel.to_located_text());
     // The reader's own errors are placed in the printed text, which the user never sees.
     let read = read.map_err(|error| kernel.location().error(error.message))?;
-    coralnpu_ktir_lower::lower(&read.functions[0], file).map_err(|error| {
+    coralnpu_ktir_lower::lower(&read.functions[0], &file).map_err(|error| {
         let place = format!("{file}:{}", error.position);
         let op = kernel.walk().into_iter().find(|op| op.location().position().as_ref() == Some(&place));
         op.unwrap_or(kernel).location().error(error.message)

@@ -5,7 +5,7 @@
 use coralnpu_graph::{Binary, IntPredicate};
 use coralnpu_math::Builder;
 use coralnpu_mlir::pass::PassName;
-use coralnpu_mlir::{Attribute, Module, Operation, OperationBuilder, Value};
+use coralnpu_mlir::{Attribute, Module, Value};
 
 use super::{Pass, PassResult};
 use crate::options::Options;
@@ -31,44 +31,29 @@ fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
             let batch_rank = updates.ty().dimensions().len() - slice_rank;
             let sizes: Vec<_> =
                 axes.iter().map(|&axis| Before(scatter).dimension(target, axis as usize)).collect();
-            scatter.set_operands(&[updates, indices, in_range(indices, batch_rank, &sizes, scatter), target]);
+            scatter.set_operands(&[
+                updates,
+                indices,
+                in_range(Before(scatter), indices, batch_rank, &sizes),
+                target,
+            ]);
         }
     }
     Ok(())
 }
 
 /// For each update, whether each of its indices is below its one of `sizes`. One index needs no dimension of its own.
-fn in_range<'m>(
-    indices: Value<'m>,
-    batch_rank: usize,
-    sizes: &[Value<'m>],
-    anchor: Operation<'m>,
-) -> Value<'m> {
-    let (before, context, dimensions) = (Before(anchor), anchor.context(), indices.ty().dimensions());
-    let batch = &dimensions[..batch_rank];
-    let ty = context.integer_type(1).tensor_with(batch.iter().copied());
-    let empty = before.op("tensor.empty", &before.dynamic_sizes(indices, batch), ty);
-    let mask = before.generic(&[], empty, &[context.identity_map(batch_rank)], &vec![false; batch_rank]);
-    let end = OperationBuilder::new("linalg.yield", anchor.location())
-        .append_to(mask.body().expect("it was built with one"));
-
-    let body = Before(end);
-    let update: Vec<_> = (0..batch_rank).map(|axis| body.loop_index(axis)).collect();
-    let fits = |(component, &size): (usize, &Value<'m>)| {
-        let component = (dimensions.len() > batch_rank).then(|| body.index(component));
-        let index = body.op(
-            "tensor.extract",
-            &[&[indices], &update[..], component.as_slice()].concat(),
-            indices.ty().element(),
-        );
-        // A negative index is large when it is read as unsigned.
-        body.compare_integers(
-            IntPredicate::Ult,
-            body.op("arith.index_cast", &[index], context.index_type()),
-            size,
-        )
-    };
-    let all = sizes.iter().enumerate().map(fits).reduce(|all, one| body.binary(Binary::AndI, all, one));
-    end.set_operands(all.as_slice());
-    mask.result()
+fn in_range<'m>(before: Before<'m>, indices: Value<'m>, batch_rank: usize, sizes: &[Value<'m>]) -> Value<'m> {
+    let (context, shape) = (before.context(), before.shape(indices));
+    before.tabulate(context.integer_type(1), &shape[..batch_rank], |body, update| {
+        let fits = |(component, &size): (usize, &Value<'m>)| {
+            let component = (shape.len() > batch_rank).then(|| body.index(component));
+            let index = body.extract(indices, &[update, component.as_slice()].concat());
+            let index = body.op("arith.index_cast", &[index], context.index_type());
+            // A negative index is large when it is read as unsigned.
+            body.compare_integers(IntPredicate::Ult, index, size)
+        };
+        let all = sizes.iter().enumerate().map(fits).reduce(|all, one| body.binary(Binary::AndI, all, one));
+        all.expect("the verifier refuses a scatter with no indices")
+    })
 }

@@ -32,7 +32,7 @@ pub mod trim_windows;
 use std::sync::Arc;
 use std::time::Instant;
 
-use coralnpu_mlir::pass::{Body, PassName};
+use coralnpu_mlir::pass::{Body, PassList, PassName};
 use coralnpu_mlir::{Diagnostic, Module};
 
 use crate::options::{OptionError, Options};
@@ -45,6 +45,18 @@ pub struct Pass {
 }
 
 impl Pass {
+    /// Adds the pass to a compilation. When its turn comes, it runs if `is_wanted`.
+    pub fn schedule(
+        &'static self,
+        list: PassList,
+        options: &Result<Options, OptionError>,
+        is_wanted: impl Fn(&Module<'_>) -> bool + Send + Sync + 'static,
+    ) {
+        let options = options.clone();
+        let body = self.body(move || options.clone());
+        list.push(&self.name, Arc::new(move |module| if is_wanted(module) { body(module) } else { Ok(()) }));
+    }
+
     /// The pass with a source of options. `iree-opt` makes passes before it has parsed its flags.
     pub fn body(
         &self,

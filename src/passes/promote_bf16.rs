@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use coralnpu_mlir::pass::PassName;
-use coralnpu_mlir::{Block, Module, Operation, OperationBuilder, Scalar, Type, Value};
+use coralnpu_mlir::{Module, Scalar, Value};
 
 use super::{Pass, PassResult};
 use crate::devices::Devices;
@@ -51,55 +51,40 @@ fn accumulates(linalg: &Linalg<'_>, element: Scalar) -> bool {
 
 /// The same reduction as a `linalg.generic` with an f32 result.
 fn in_f32<'m>(linalg: &Linalg<'m>) -> Value<'m> {
-    let start = widened_start(linalg.op, linalg.outputs[0]);
+    let before = Before(linalg.op);
+    let start = widened_start(before, linalg.outputs[0]);
     let reduces: Vec<_> = linalg.loops().map(|index| linalg.reduces(index)).collect();
-    let generic = Before(linalg.op).generic(&linalg.inputs, start, &linalg.maps, &reduces);
-    copy_widened(linalg, generic.body().expect("it was built with one"));
-    generic.result()
+    before.generic(&linalg.inputs, start, &linalg.maps, &reduces, |body, elements| {
+        copy_widened(linalg, body, elements)
+    })
 }
 
-fn copy_widened<'m>(linalg: &Linalg<'m>, body: Block<'m>) {
-    let yielding = || OperationBuilder::new("linalg.yield", linalg.op.location());
-    let append = |name, operands: &[Value<'m>], ty: Type<'m>| {
-        OperationBuilder::new(name, linalg.op.location())
-            .operands(operands)
-            .results(&[ty])
-            .append_to(body)
-            .result()
-    };
-    let f32 = Before(linalg.op).f32_type();
-    let mut copies: HashMap<_, _> = linalg.body.arguments().into_iter().zip(body.arguments()).collect();
+/// Copies the body, with `elements` for its arguments. Gives what it yields.
+fn copy_widened<'m>(linalg: &Linalg<'m>, body: Before<'m>, elements: &[Value<'m>]) -> Value<'m> {
+    let mut copies: HashMap<_, _> =
+        linalg.body.arguments().into_iter().zip(elements.iter().copied()).collect();
+    let widened = |copies: &HashMap<_, _>, value| body.widened(*copies.get(&value).unwrap_or(&value));
     for op in linalg.body.operations() {
-        let widened = |operand| match *copies.get(&operand).unwrap_or(&operand) {
-            wide if wide.ty() == f32 => wide,
-            narrow => append("arith.extf", &[narrow], f32),
-        };
-        let operands: Vec<_> = op.operands().into_iter().map(widened).collect();
-        match ACCUMULATING.into_iter().find(|&name| name == op.name()) {
-            Some(name) => _ = copies.insert(op.result(), append(name, &operands, f32)),
-            None => _ = yielding().operands(&operands).append_to(body),
+        if let Some(name) = ACCUMULATING.into_iter().find(|&name| name == op.name()) {
+            let operands: Vec<_> = op.operands().into_iter().map(|it| widened(&copies, it)).collect();
+            copies.insert(op.result(), body.op(name, &operands, body.context().f32_type()));
         }
     }
+    widened(&copies, linalg.yields()[0])
 }
 
 /// A fill stays one, so that the host still fuses it into the reduction.
-fn widened_start<'m>(anchor: Operation<'m>, start: Value<'m>) -> Value<'m> {
-    let before = Before(anchor);
-    let f32 = before.f32_type();
-    let ty = f32.tensor_with(start.ty().dimensions());
-    let Some(fill) =
-        start.produced_by("linalg.fill").filter(|it| it.operands()[0].ty() == start.ty().element())
-    else {
-        return before.op("arith.extf", &[start], ty);
-    };
-    let sizes = before.dynamic_sizes(start, &ty.dimensions());
-    let (value, empty) = (before.widened(fill.operands()[0]), before.op("tensor.empty", &sizes, ty));
-    let wide = OperationBuilder::new("linalg.fill", fill.location())
-        .operand_groups(&[&[value], &[empty]])
-        .results(&[ty])
-        .region(&[f32, f32])
-        .insert_before(anchor);
-    let body = wide.body().expect("it was built with one");
-    OperationBuilder::new("linalg.yield", fill.location()).operands(&body.arguments()[..1]).append_to(body);
-    wide.result()
+fn widened_start<'m>(before: Before<'m>, start: Value<'m>) -> Value<'m> {
+    let filler = start.produced_by("linalg.fill").map(|fill| fill.operands()[0]);
+    match filler.filter(|filler| filler.ty() == start.ty().element()) {
+        Some(filler) => {
+            let shape = before.shape(start);
+            before.fill(before.widened(filler), &shape)
+        }
+        None => before.op(
+            "arith.extf",
+            &[start],
+            before.context().f32_type().tensor_with(start.ty().dimensions()),
+        ),
+    }
 }

@@ -29,10 +29,9 @@ const LEFT_ALONE: [&str; 2] = ["stablehlo.tuple", "stablehlo.while"];
 fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
     for function in module.operation().children().into_iter().filter(|op| op.name() == "func.func") {
         refine_inside(function)?;
-        if let ([body], Some(end)) = (&function.blocks()[..], function.child("func.return")) {
+        if let ([_], Some(end)) = (&function.blocks()[..], function.child("func.return")) {
             skip_casts(end);
-            let ty = module.context().function_type(&types(&body.arguments()), &types(&end.operands()));
-            function.set_attribute("function_type", ty.to_attribute());
+            function.set_signature(&types(&end.operands()));
         }
     }
     Ok(())

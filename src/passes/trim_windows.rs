@@ -4,7 +4,7 @@
 
 use coralnpu_graph::AffineExpr;
 use coralnpu_mlir::pass::PassName;
-use coralnpu_mlir::{Module, Operation, OperationBuilder, Value};
+use coralnpu_mlir::{Module, Value};
 
 use super::{Pass, PassResult};
 use crate::options::Options;
@@ -12,6 +12,7 @@ use crate::read::dispatch::linear_map;
 use crate::read::linalg::Linalg;
 use crate::read::site::program;
 use crate::scalars::Before;
+use crate::tensors::Dim;
 
 pub static PASS: Pass = Pass {
     name: PassName {
@@ -30,7 +31,7 @@ fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
             };
             let sizes: Vec<_> = subscripts.iter().zip(&shape).map(read).collect();
             if sizes != shape {
-                linalg.op.set_operand(position, corner(input, &sizes, linalg.op));
+                linalg.op.set_operand(position, corner(Before(linalg.op), input, &sizes));
             }
         }
     }
@@ -47,17 +48,9 @@ fn only_loop_extent(linalg: &Linalg<'_>, subscript: &AffineExpr) -> Option<usize
     }
 }
 
-fn corner<'m>(tensor: Value<'m>, sizes: &[Option<usize>], anchor: Operation<'m>) -> Value<'m> {
-    const DYNAMIC: i64 = i64::MIN;
-    let list = |entry: fn(Option<usize>) -> i64| {
-        anchor.context().i64_array(&sizes.iter().copied().map(entry).collect::<Vec<_>>())
-    };
-    OperationBuilder::new("tensor.extract_slice", anchor.location())
-        .operand_groups(&[&[tensor], &[], &Before(anchor).dynamic_sizes(tensor, sizes), &[]])
-        .attribute("static_offsets", list(|_| 0))
-        .attribute("static_sizes", list(|size| size.map_or(DYNAMIC, |size| size as i64)))
-        .attribute("static_strides", list(|_| 1))
-        .results(&[tensor.ty().element().tensor_with(sizes.iter().copied())])
-        .insert_before(anchor)
-        .result()
+/// The start of a tensor, and all of it along each axis that has no size.
+fn corner<'m>(before: Before<'m>, tensor: Value<'m>, sizes: &[Option<usize>]) -> Value<'m> {
+    let extent = |(size, whole): (&Option<usize>, _)| size.map_or(whole, |size| Dim::Static(size as i64));
+    let shape: Vec<_> = sizes.iter().zip(before.shape(tensor)).map(extent).collect();
+    before.slice(tensor, &vec![Dim::Static(0); shape.len()], &shape)
 }

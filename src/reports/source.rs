@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use coralnpu_inspect::report::affinity::Size;
-use coralnpu_mlir::{Attribute, Module, Operation, Type};
+use coralnpu_mlir::{Module, Operation, Type};
 
 /// How the host prints the type of a binding, which has no C API.
 const BINDING_PREFIX: &str = "!iree_tensor_ext.dispatch.tensor<";
@@ -39,7 +39,7 @@ impl<'m> Source<'m> {
         let tensor = |ty: Type<'m>| {
             let text = ty.to_string();
             let (_access, tensor) = text.strip_prefix(BINDING_PREFIX)?.strip_suffix('>')?.split_once(':')?;
-            self.0.context().parse_attribute(tensor).and_then(Attribute::as_type)
+            self.0.context().parse_type(tensor)
         };
         self.parameters().into_iter().filter_map(tensor).collect()
     }

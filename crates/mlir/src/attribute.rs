@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::hidden::Hidden;
 use crate::support::{bytes_of, handle, print, string_of, string_ref};
-use crate::{AffineMap, Type, sys};
+use crate::{AffineMap, Scalar, Type, sys};
 
 handle!(
     /// An MLIR attribute. Each accessor gives `None` for an attribute of another kind.
@@ -53,15 +53,18 @@ impl<'m> Attribute<'m> {
 
     /// The bits of an integer or float whose width is 1, 8, 16, 32 or 64, zero-extended.
     pub fn scalar_bits(self) -> Option<u64> {
-        if self.as_integer().is_none() && self.as_float().is_none() {
-            return None;
-        }
+        self.splat(&[1])?.splat_bits()
+    }
+
+    /// A constant tensor that is filled with this integer or float.
+    pub fn splat(self, shape: &[usize]) -> Option<Self> {
         // SAFETY: integer and float attributes have a type, and a splat takes an attribute of its element type.
-        let splat = Self::wrap(unsafe {
-            let ty = Type::wrap(sys::mlirAttributeGetType(self.raw));
-            sys::mlirDenseElementsAttrSplatGet(ty.tensor_of(&[1]).raw, self.raw)
-        });
-        splat.splat_bits()
+        unsafe {
+            (sys::mlirAttributeIsAInteger(self.raw) || sys::mlirAttributeIsAFloat(self.raw)).then(|| {
+                let ty = Type::wrap(sys::mlirAttributeGetType(self.raw)).tensor_of(shape);
+                Self::wrap(sys::mlirDenseElementsAttrSplatGet(ty.raw, self.raw))
+            })
+        }
     }
 
     /// The bits of the element that fills a constant tensor, zero-extended.
@@ -171,12 +174,12 @@ impl<'m> Attribute<'m> {
 
     /// The contents of a `dense` or `dense_resource` tensor, without a copy.
     ///
-    /// Gives `None` for an elided resource, and for elements whose stored width is not a whole 1, 2, 4 or 8 bytes
+    /// Gives `None` for an elided resource, and for elements whose stored width is not a whole 1, 2, 4, 6 or 8 bytes
     /// (`index` is stored in 8, an `i1` in one).
     pub fn as_elements(self) -> Option<Elements<'m>> {
         let ty = self.elements_type().filter(|ty| ty.is_tensor())?;
         let width = match ty.element().scalar()? {
-            crate::Scalar::Index => 8,
+            Scalar::Index => 8,
             scalar if [1, 8, 16, 32, 48, 64].contains(&scalar.bits()) => scalar.bits().div_ceil(8) as usize,
             _ => return None,
         };

@@ -1,7 +1,8 @@
 //! The context, which makes and owns attributes and types.
 
 use crate::support::{handle, string_ref};
-use crate::{Attribute, Location, Type, sys};
+use crate::types::DYNAMIC;
+use crate::{Attribute, Location, Scalar, Type, sys};
 
 handle!(
     /// An MLIR context.
@@ -37,6 +38,10 @@ impl<'m> Context<'m> {
         })
     }
 
+    pub fn parse_type(self, text: &str) -> Option<Type<'m>> {
+        self.parse_attribute(text)?.as_type()
+    }
+
     pub fn index_type(self) -> Type<'m> {
         // SAFETY: the context is live.
         Type::wrap(unsafe { sys::mlirIndexTypeGet(self.raw) })
@@ -45,6 +50,11 @@ impl<'m> Context<'m> {
     pub fn integer_type(self, bits: u32) -> Type<'m> {
         // SAFETY: the context is live.
         Type::wrap(unsafe { sys::mlirIntegerTypeGet(self.raw, bits) })
+    }
+
+    pub fn f32_type(self) -> Type<'m> {
+        // SAFETY: the context is live.
+        Type::wrap(unsafe { sys::mlirF32TypeGet(self.raw) })
     }
 
     pub fn f64_type(self) -> Type<'m> {
@@ -73,25 +83,33 @@ impl<'m> Context<'m> {
     }
 
     pub fn i32(self, value: i32) -> Attribute<'m> {
-        // SAFETY: the type is an integer type.
-        Attribute::wrap(unsafe { sys::mlirIntegerAttrGet(self.integer_type(32).raw, value.into()) })
+        self.integer(value.into(), self.integer_type(32))
     }
 
     pub fn i64(self, value: i64) -> Attribute<'m> {
-        // SAFETY: the type is an integer type.
-        Attribute::wrap(unsafe { sys::mlirIntegerAttrGet(self.integer_type(64).raw, value) })
+        self.integer(value, self.integer_type(64))
     }
 
     pub fn index(self, value: i64) -> Attribute<'m> {
-        // SAFETY: the type is `index`.
-        Attribute::wrap(unsafe { sys::mlirIntegerAttrGet(self.index_type().raw, value) })
+        self.integer(value, self.index_type())
+    }
+
+    /// The low bits of `value`, as an integer or an `index`.
+    pub fn integer(self, value: i64, ty: Type<'m>) -> Attribute<'m> {
+        assert!(ty.scalar().is_some_and(|scalar| !scalar.is_float()), "{ty} is no integer type");
+        // SAFETY: the type is an integer type or `index`.
+        Attribute::wrap(unsafe { sys::mlirIntegerAttrGet(ty.raw, value) })
     }
 
     pub fn f64(self, value: f64) -> Attribute<'m> {
+        self.float(value, self.f64_type())
+    }
+
+    /// `value`, rounded to a float type.
+    pub fn float(self, value: f64, ty: Type<'m>) -> Attribute<'m> {
+        assert!(ty.scalar().is_some_and(Scalar::is_float), "{ty} is no float type");
         // SAFETY: the context is live and the type is a float type.
-        Attribute::wrap(unsafe {
-            sys::mlirFloatAttrDoubleGet(self.raw, sys::mlirF64TypeGet(self.raw), value)
-        })
+        Attribute::wrap(unsafe { sys::mlirFloatAttrDoubleGet(self.raw, ty.raw, value) })
     }
 
     pub fn string(self, text: &str) -> Attribute<'m> {
@@ -124,6 +142,18 @@ impl<'m> Context<'m> {
         })
     }
 
+    /// A dictionary that may be absent, with the entry `name` set to `value`.
+    pub fn dictionary_with(
+        self,
+        dictionary: Option<Attribute<'m>>,
+        name: &str,
+        value: Attribute<'m>,
+    ) -> Attribute<'m> {
+        let existing = dictionary.and_then(Attribute::as_dictionary).unwrap_or_default();
+        let others = existing.iter().map(|(other, value)| (other.as_str(), *value)).filter(|it| it.0 != name);
+        self.dictionary(&others.chain([(name, value)]).collect::<Vec<_>>())
+    }
+
     pub fn i32_array(self, values: &[i32]) -> Attribute<'m> {
         // SAFETY: the count matches the buffer.
         Attribute::wrap(unsafe {
@@ -138,12 +168,17 @@ impl<'m> Context<'m> {
         })
     }
 
+    /// The static offsets, sizes or strides of an operation, with `None` for each that is an operand.
+    pub fn static_entries(self, entries: impl IntoIterator<Item = Option<i64>>) -> Attribute<'m> {
+        self.i64_array(&entries.into_iter().map(|entry| entry.unwrap_or(DYNAMIC)).collect::<Vec<_>>())
+    }
+
     /// A dense `tensor<Nxi8>`.
     pub fn bytes(self, bytes: &[u8]) -> Attribute<'m> {
         self.integer_type(8).tensor_of(&[bytes.len()]).filled_with(bytes).expect("the size is the type's")
     }
 
-    pub(crate) fn named(self, name: &str, value: Attribute<'m>) -> sys::MlirNamedAttribute {
+    fn named(self, name: &str, value: Attribute<'m>) -> sys::MlirNamedAttribute {
         // SAFETY: the context is live and copies the name.
         let name = unsafe { sys::mlirIdentifierGet(self.raw, string_ref(name)) };
         sys::MlirNamedAttribute { name, attribute: value.raw }

@@ -1,6 +1,8 @@
 //! Source locations, and the diagnostics that are reported at them.
 
-use crate::support::{c_string, handle, string_of};
+use std::fmt;
+
+use crate::support::{c_string, handle, string_of, string_ref};
 use crate::sys;
 
 handle!(
@@ -8,6 +10,20 @@ handle!(
     Location,
     sys::MlirLocation
 );
+
+/// A place in a file.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Position {
+    pub file: String,
+    pub line: u32,
+    pub column: u32,
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.file, self.line, self.column)
+    }
+}
 
 /// An error for the user.
 pub struct Diagnostic<'m> {
@@ -49,22 +65,46 @@ impl<'m> Location<'m> {
         })
     }
 
-    /// The first `file:line:column` that the location holds.
+    /// The first place in a file that the location holds.
+    pub fn first_position(self) -> Option<Position> {
+        self.find(&Self::own_position)
+    }
+
+    /// The same as `file:line:column`.
     pub fn position(self) -> Option<String> {
-        self.find(&|part| {
-            // SAFETY: the getters follow the test for their kind.
-            unsafe {
-                sys::mlirLocationIsAFileLineColRange(part.raw).then(|| {
-                    let file = sys::mlirIdentifierStr(sys::mlirLocationFileLineColRangeGetFilename(part.raw));
-                    let line = sys::mlirLocationFileLineColRangeGetStartLine(part.raw);
-                    let column = sys::mlirLocationFileLineColRangeGetStartColumn(part.raw);
-                    format!("{}:{line}:{column}", string_of(file))
-                })
-            }
+        self.first_position().map(|position| position.to_string())
+    }
+
+    /// The same line and column of the file `to`, if this is a plain place in `from`.
+    pub fn moved_to_file(self, from: &str, to: &str) -> Self {
+        let Some(Position { line, column, .. }) = self.own_position().filter(|it| it.file == from) else {
+            return self;
+        };
+        // SAFETY: the location is live, and its context copies the name.
+        Self::wrap(unsafe {
+            sys::mlirLocationFileLineColGet(
+                sys::mlirLocationGetContext(self.raw),
+                string_ref(to),
+                line,
+                column,
+            )
         })
     }
 
-    fn find(self, read: &dyn Fn(Self) -> Option<String>) -> Option<String> {
+    fn own_position(self) -> Option<Position> {
+        // SAFETY: the getters follow the test for their kind.
+        unsafe {
+            sys::mlirLocationIsAFileLineColRange(self.raw).then(|| Position {
+                file: string_of(sys::mlirIdentifierStr(sys::mlirLocationFileLineColRangeGetFilename(
+                    self.raw,
+                ))),
+                line: sys::mlirLocationFileLineColRangeGetStartLine(self.raw) as u32,
+                column: sys::mlirLocationFileLineColRangeGetStartColumn(self.raw) as u32,
+            })
+        }
+    }
+
+    fn find<T>(self, read: &dyn Fn(Self) -> Option<T>) -> Option<T> {
         read(self).or_else(|| self.parts().into_iter().find_map(|part| part.find(read)))
     }
 

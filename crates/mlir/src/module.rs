@@ -79,7 +79,7 @@ impl<'c> Module<'c> {
     }
 
     /// Runs a comma-separated list of the host's passes. Errors go to the context's diagnostic handlers.
-    pub fn run_passes(&mut self, passes: &str) -> bool {
+    pub(crate) fn run_passes(&mut self, passes: &str) -> bool {
         let module = self.exclusive();
         // SAFETY: no handle into the module is left, and the manager is destroyed after its last use.
         unsafe {

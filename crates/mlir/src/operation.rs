@@ -3,7 +3,7 @@
 use std::iter::successors;
 
 use crate::support::{bytes_of, collect, handle, string_ref};
-use crate::{AffineMap, Attribute, Context, Location, Value, sys};
+use crate::{AffineMap, Attribute, Context, Location, Type, Value, sys};
 
 handle!(
     /// An operation.
@@ -35,9 +35,19 @@ impl<'m> Operation<'m> {
         Location::wrap(unsafe { sys::mlirOperationGetLocation(self.raw) })
     }
 
+    pub fn set_location(self, location: Location<'m>) {
+        // SAFETY: both are live.
+        unsafe { sys::mlirOperationSetLocation(self.raw, location.raw) }
+    }
+
     pub fn parent(self) -> Option<Self> {
         // SAFETY: the operation is live.
         Self::non_null(unsafe { sys::mlirOperationGetParentOperation(self.raw) })
+    }
+
+    /// The operations around this one, from the inside out.
+    pub fn ancestors(self) -> impl Iterator<Item = Self> {
+        successors(self.parent(), |op| op.parent())
     }
 
     pub fn block(self) -> Option<Block<'m>> {
@@ -116,6 +126,11 @@ impl<'m> Operation<'m> {
 
     pub fn symbol_name(self) -> Option<String> {
         self.attribute("sym_name")?.as_string()
+    }
+
+    /// Whether a symbol is visible outside its module, as it is by default.
+    pub fn is_public(self) -> bool {
+        self.attribute("sym_visibility").and_then(Attribute::as_string).is_none_or(|it| it == "public")
     }
 
     /// The indexing map of each operand, if this is a structured `linalg` operation.
@@ -199,10 +214,7 @@ impl<'m> Operation<'m> {
 
     fn assert_can_sit_beside(self, other: Self) {
         assert!(self.block().is_some() && other.block().is_some(), "a detached operation cannot be moved");
-        assert!(
-            successors(Some(other), |op| op.parent()).all(|op| op != self),
-            "an operation cannot hold itself"
-        );
+        assert!(other != self && other.ancestors().all(|op| op != self), "an operation cannot hold itself");
     }
 
     /// Makes every reference to the symbol `old` inside this operation refer to `new`.
@@ -221,7 +233,7 @@ impl<'m> Operation<'m> {
 }
 
 impl<'m> Block<'m> {
-    pub fn add_argument(self, ty: crate::Type<'m>, location: Location<'m>) -> Value<'m> {
+    pub fn add_argument(self, ty: Type<'m>, location: Location<'m>) -> Value<'m> {
         // SAFETY: all three are live, and the block's other arguments stay where they are.
         Value::wrap(unsafe { sys::mlirBlockAddArgument(self.raw, ty.raw, location.raw) })
     }

@@ -91,12 +91,12 @@ impl Session {
 
     /// Parses text or bytecode.
     pub fn parse(&self, source: &[u8]) -> Result<Module<'_>, HostError> {
-        Module::parse(self.context(), source).ok_or_else(|| self.take_error())
+        self.outcome(Module::parse(self.context(), source))
     }
 
     /// Runs a comma-separated list of the host's passes.
     pub fn run_passes(&self, module: &mut Module<'_>, passes: &str) -> Result<(), HostError> {
-        module.run_passes(passes).then_some(()).ok_or_else(|| self.take_error())
+        self.outcome(module.run_passes(passes).then_some(()))
     }
 
     /// Runs the host's pipeline between two phases, as `--compile-from` and `--compile-to` name them.
@@ -112,13 +112,14 @@ impl Session {
             sys::ireeCompilerInvocationDestroy(invocation);
             succeeded
         };
-        succeeded.then_some(()).ok_or_else(|| self.take_error())
+        self.outcome(succeeded.then_some(()))
     }
 
-    /// The first error since the last call.
-    pub fn take_error(&self) -> HostError {
+    /// Ends a step. An error that the host reported and then got over is dropped, so that no later step gets it.
+    fn outcome<T>(&self, result: Option<T>) -> Result<T, HostError> {
+        let error = self.first_error.take();
         let silent = || HostError { position: None, message: "the host failed without a message".into() };
-        self.first_error.take().unwrap_or_else(silent)
+        result.ok_or_else(|| error.unwrap_or_else(silent))
     }
 }
 

@@ -421,6 +421,7 @@ unsafe extern "C" {
     pub fn mlirTypeIsABF16(type_: MlirType) -> bool;
     pub fn mlirTypeIsAF16(type_: MlirType) -> bool;
     pub fn mlirTypeIsAF32(type_: MlirType) -> bool;
+    pub fn mlirF32TypeGet(ctx: MlirContext) -> MlirType;
     pub fn mlirF64TypeGet(ctx: MlirContext) -> MlirType;
     pub fn mlirTypeIsAShaped(type_: MlirType) -> bool;
     pub fn mlirShapedTypeGetElementType(type_: MlirType) -> MlirType;

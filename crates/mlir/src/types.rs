@@ -11,6 +11,9 @@ handle!(
     sys::MlirType
 );
 
+/// What stands for a dynamic entry in a list of static sizes.
+pub(crate) const DYNAMIC: i64 = i64::MIN;
+
 /// The scalar types that the plugin tells apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scalar {
@@ -23,6 +26,10 @@ pub enum Scalar {
 }
 
 impl Scalar {
+    pub fn is_float(self) -> bool {
+        !matches!(self, Self::Index | Self::Integer { .. })
+    }
+
     /// `index` counts as 32 bits, its width on the NPU.
     pub fn bits(self) -> u32 {
         match self {
@@ -108,7 +115,6 @@ impl<'m> Type<'m> {
 
     /// A tensor of this element type, dynamic where a size is `None`.
     pub fn tensor_with(self, dimensions: impl IntoIterator<Item = Option<usize>>) -> Self {
-        const DYNAMIC: i64 = i64::MIN;
         let shape: Vec<_> =
             dimensions.into_iter().map(|size| size.map_or(DYNAMIC, |size| size as i64)).collect();
         let no_encoding = sys::MlirAttribute { ptr: std::ptr::null() };

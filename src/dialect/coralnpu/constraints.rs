@@ -1,7 +1,6 @@
 //! The checks that `tablegen/CoralNPU.td` names, for the constraints that IRDL cannot state.
 
 use std::collections::HashSet;
-use std::iter::successors;
 
 use coralnpu_mlir::{Attribute, Operation, Type};
 
@@ -34,7 +33,7 @@ pub fn is_in_module(op: Operation<'_>) -> bool {
 
 pub fn names_kernel(launch: Operation<'_>) -> bool {
     let name = launch.attribute("kernel").and_then(Attribute::as_flat_symbol);
-    let module = successors(launch.parent(), |op| op.parent()).find(|op| op.name() == "builtin.module");
+    let module = launch.ancestors().find(|op| op.name() == "builtin.module");
     module.is_some_and(|module| {
         module.children().iter().any(|op| op.name() == KERNEL && op.symbol_name() == name)
     })

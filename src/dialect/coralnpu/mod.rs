@@ -3,7 +3,7 @@
 mod constraints;
 mod ops;
 
-use coralnpu_mlir::{Attribute, Module, Operation, Scalar, Type, Value};
+use coralnpu_mlir::{Module, Operation, Scalar, Type, Value};
 pub use ops::{BIND, DIALECT, KERNEL, LAUNCH, VIEW};
 
 use crate::record::Record;
@@ -31,13 +31,13 @@ impl<'m> Launch<'_, 'm> {
     pub fn insert_before(&self, module: &'m Module<'_>, anchor: Operation<'m>) -> Vec<Value<'m>> {
         let (context, location) = (module.context(), anchor.location());
         let name = format!("__coralnpu_kernel_{}", self.records[0].index);
-        let function = std::iter::successors(Some(anchor), |op| op.parent())
+        let function = anchor
+            .ancestors()
             .find(|op| op.parent() == Some(module.operation()))
-            .expect("the anchor is in the module");
+            .expect("the anchor is in a function of the module");
         ops::kernel(location, context.string(&name), context.bytes(self.image)).insert_before(function);
 
-        let buffer = context.parse_attribute("!coralnpu.buffer").and_then(Attribute::as_type);
-        let buffer = buffer.expect("the dialect is loaded");
+        let buffer = context.parse_type("!coralnpu.buffer").expect("the dialect is loaded");
         let mut sizes = self.sizes.iter().copied();
         let mut sizes_of = |ty: Type| sizes.by_ref().take(ty.dynamic_dimensions()).collect::<Vec<_>>();
         let bind = |&input: &Value<'m>| {
@@ -69,6 +69,6 @@ fn as_tensor<'m>(mut value: Value<'m>, anchor: Operation<'m>) -> Value<'m> {
         value = before.op("arith.index_cast", &[value], anchor.context().integer_type(32));
     }
     // The host would merge equal splats, and it cannot schedule one that is used both inside a branch and outside.
-    let own = before.op("util.optimization_barrier", &[value], value.ty());
+    let own = before.barrier(value);
     before.op("flow.tensor.splat", &[own], value.ty().tensor_of(&[1]))
 }

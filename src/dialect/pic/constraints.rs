@@ -1,16 +1,16 @@
 //! The checks that `tablegen/Pic.td` names, for the constraints that IRDL cannot state.
 
 use coralnpu_mlir::{Attribute, Operation, Type};
-use coralnpu_pic::limits::Limit;
+use coralnpu_pic::limits::{Limit, MAX_PIXELS};
 use coralnpu_pic::weights::Filter;
 
 use super::ops::*;
 use super::{Kernel, PADDED, constant_of, integer_of, margin_of};
 
 pub fn is_image(ty: Type<'_>) -> bool {
-    matches!(ty.dimensions()[..], [None | Some(1..), None | Some(1..), Some(4)])
-        && ty.element().to_string() == "i8"
-        && !ty.has_encoding()
+    let [height, width, Some(4)] = ty.dimensions()[..] else { return false };
+    let least_pixels = height.unwrap_or(1).saturating_mul(width.unwrap_or(1));
+    (1..=MAX_PIXELS).contains(&least_pixels) && ty.element().to_string() == "i8" && !ty.has_encoding()
 }
 
 pub fn is_i32(ty: Type<'_>) -> bool {

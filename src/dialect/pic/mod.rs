@@ -4,6 +4,7 @@ mod constraints;
 pub mod ops;
 
 use coralnpu_mlir::{Attribute, Elements, Operation, Value};
+use coralnpu_pic::limits::MAX_BLUR_RADIUS;
 use coralnpu_pic::program::Margin;
 use coralnpu_pic::weights::Filter;
 
@@ -21,6 +22,12 @@ pub const PADDED: &str = "padded";
 const POINTWISE: [&str; 4] = [BRIGHTNESS, INVERT, DIFF, BLEND];
 const OTHER_IMAGE_OPS: [&str; 10] =
     [ROTATE, CROP, DILATE, ERODE, CONVOLUTION, SHARPEN, BOX_BLUR, GAUSSIAN_BLUR, EDGE_DETECT, EMBOSS];
+
+/// The most weights of a constant grid. A splat of any size takes only a few bytes to write.
+const MAX_GRID_WEIGHTS: usize = 1 << 22;
+
+/// The length of the widest blur.
+const MAX_LINE_WEIGHTS: usize = 2 * MAX_BLUR_RADIUS as usize + 1;
 
 /// The operand of a convolution.
 pub enum Kernel {
@@ -87,9 +94,10 @@ impl Kernel {
             ("i32", [Some(3), Some(3)]) => Some(Self::RunTimeGrid),
             ("i32", [None]) => Some(Self::RunTimeLine),
             ("f64", &[Some(rows @ 1..), Some(columns @ 1..)]) => {
-                Some(Self::Grid { shape: [rows, columns], weights: floats(value, rows * columns)? })
+                let count = rows.checked_mul(columns).filter(|&count| count <= MAX_GRID_WEIGHTS)?;
+                Some(Self::Grid { shape: [rows, columns], weights: floats(value, count)? })
             }
-            ("f64", &[Some(length @ ..=1001)]) => {
+            ("f64", &[Some(length @ ..=MAX_LINE_WEIGHTS)]) => {
                 let weights = floats(value, length)?;
                 let adds_up = (weights.iter().sum::<f64>() - 1.0).abs() < 1e-9;
                 (adds_up && weights.iter().all(|&weight| weight >= 0.0)).then_some(Self::Line(weights))

@@ -68,15 +68,15 @@ pub fn blend<'m>(
 fn verify_blend(op: Operation<'_>) -> Result<(), String> {
     require(
         [op.operands()[0]].iter().all(|value| is_image(value.ty())),
-        "'image' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'image' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require(
         [op.operands()[1]].iter().all(|value| is_image(value.ty())),
-        "'other' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'other' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require(
         op.results().iter().all(|value| is_image(value.ty())),
-        "'result' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'result' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require(constants_are_within_limits(op), "must have its constants within their limits")?;
     require(sizes_fit(op), "must have static sizes that fit each other")?;
@@ -98,12 +98,12 @@ pub fn box_blur<'m>(
 fn verify_box_blur(op: Operation<'_>) -> Result<(), String> {
     require(
         [op.operands()[0]].iter().all(|value| is_image(value.ty())),
-        "'image' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'image' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require([op.operands()[1]].iter().all(|value| is_i32(value.ty())), "'radius' must be an i32")?;
     require(
         op.results().iter().all(|value| is_image(value.ty())),
-        "'result' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'result' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require(constants_are_within_limits(op), "must have its constants within their limits")?;
     require(sizes_fit(op), "must have static sizes that fit each other")?;
@@ -125,12 +125,12 @@ pub fn brightness<'m>(
 fn verify_brightness(op: Operation<'_>) -> Result<(), String> {
     require(
         [op.operands()[0]].iter().all(|value| is_image(value.ty())),
-        "'image' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'image' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require([op.operands()[1]].iter().all(|value| is_i32(value.ty())), "'amount' must be an i32")?;
     require(
         op.results().iter().all(|value| is_image(value.ty())),
-        "'result' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'result' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require(constants_are_within_limits(op), "must have its constants within their limits")?;
     require(sizes_fit(op), "must have static sizes that fit each other")?;
@@ -211,7 +211,7 @@ pub fn convolution<'m>(
 fn verify_convolution(op: Operation<'_>) -> Result<(), String> {
     require(
         [op.operands()[0]].iter().all(|value| is_image(value.ty())),
-        "'image' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'image' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require(
         [op.operands()[1]].iter().all(|value| is_kernel(value.ty())),
@@ -219,10 +219,13 @@ fn verify_convolution(op: Operation<'_>) -> Result<(), String> {
     )?;
     require(
         op.results().iter().all(|value| is_image(value.ty())),
-        "'result' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'result' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require(op.attribute("padded").is_none_or(is_unit), "'padded' must be a unit attribute")?;
-    require(kernel_is_known(op), "must have a constant f64 kernel, or i32 weights as pic.weights gives")?;
+    require(
+        kernel_is_known(op),
+        "must have a constant f64 kernel of at most 2^22 weights, or i32 weights as pic.weights gives",
+    )?;
     require(constants_are_within_limits(op), "must have its constants within their limits")?;
     require(sizes_fit(op), "must have static sizes that fit each other")?;
     Ok(())
@@ -252,7 +255,7 @@ pub fn crop<'m>(
 fn verify_crop(op: Operation<'_>) -> Result<(), String> {
     require(
         [op.operands()[0]].iter().all(|value| is_image(value.ty())),
-        "'image' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'image' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require([op.operands()[1]].iter().all(|value| is_i32(value.ty())), "'x' must be an i32")?;
     require([op.operands()[2]].iter().all(|value| is_i32(value.ty())), "'y' must be an i32")?;
@@ -260,7 +263,7 @@ fn verify_crop(op: Operation<'_>) -> Result<(), String> {
     require([op.operands()[4]].iter().all(|value| is_i32(value.ty())), "'height' must be an i32")?;
     require(
         op.results().iter().all(|value| is_image(value.ty())),
-        "'result' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'result' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require(constants_are_within_limits(op), "must have its constants within their limits")?;
     require(sizes_fit(op), "must have static sizes that fit each other")?;
@@ -282,15 +285,15 @@ pub fn diff<'m>(
 fn verify_diff(op: Operation<'_>) -> Result<(), String> {
     require(
         [op.operands()[0]].iter().all(|value| is_image(value.ty())),
-        "'image' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'image' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require(
         [op.operands()[1]].iter().all(|value| is_image(value.ty())),
-        "'other' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'other' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require(
         op.results().iter().all(|value| is_image(value.ty())),
-        "'result' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'result' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require(constants_are_within_limits(op), "must have its constants within their limits")?;
     require(sizes_fit(op), "must have static sizes that fit each other")?;
@@ -317,12 +320,12 @@ pub fn dilate<'m>(
 fn verify_dilate(op: Operation<'_>) -> Result<(), String> {
     require(
         [op.operands()[0]].iter().all(|value| is_image(value.ty())),
-        "'image' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'image' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require([op.operands()[1]].iter().all(|value| is_i32(value.ty())), "'radius' must be an i32")?;
     require(
         op.results().iter().all(|value| is_image(value.ty())),
-        "'result' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'result' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require(op.attribute("padded").is_none_or(is_unit), "'padded' must be a unit attribute")?;
     require(constants_are_within_limits(op), "must have its constants within their limits")?;
@@ -340,11 +343,11 @@ pub fn edge_detect<'m>(location: Location<'m>, image: Value<'m>, result: Type<'m
 fn verify_edge_detect(op: Operation<'_>) -> Result<(), String> {
     require(
         op.operands().iter().all(|value| is_image(value.ty())),
-        "'image' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'image' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require(
         op.results().iter().all(|value| is_image(value.ty())),
-        "'result' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'result' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require(constants_are_within_limits(op), "must have its constants within their limits")?;
     require(sizes_fit(op), "must have static sizes that fit each other")?;
@@ -361,11 +364,11 @@ pub fn emboss<'m>(location: Location<'m>, image: Value<'m>, result: Type<'m>) ->
 fn verify_emboss(op: Operation<'_>) -> Result<(), String> {
     require(
         op.operands().iter().all(|value| is_image(value.ty())),
-        "'image' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'image' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require(
         op.results().iter().all(|value| is_image(value.ty())),
-        "'result' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'result' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require(constants_are_within_limits(op), "must have its constants within their limits")?;
     require(sizes_fit(op), "must have static sizes that fit each other")?;
@@ -399,12 +402,12 @@ pub fn erode<'m>(
 fn verify_erode(op: Operation<'_>) -> Result<(), String> {
     require(
         [op.operands()[0]].iter().all(|value| is_image(value.ty())),
-        "'image' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'image' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require([op.operands()[1]].iter().all(|value| is_i32(value.ty())), "'radius' must be an i32")?;
     require(
         op.results().iter().all(|value| is_image(value.ty())),
-        "'result' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'result' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require(op.attribute("padded").is_none_or(is_unit), "'padded' must be a unit attribute")?;
     require(constants_are_within_limits(op), "must have its constants within their limits")?;
@@ -427,12 +430,12 @@ pub fn gaussian_blur<'m>(
 fn verify_gaussian_blur(op: Operation<'_>) -> Result<(), String> {
     require(
         [op.operands()[0]].iter().all(|value| is_image(value.ty())),
-        "'image' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'image' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require([op.operands()[1]].iter().all(|value| is_i32(value.ty())), "'radius' must be an i32")?;
     require(
         op.results().iter().all(|value| is_image(value.ty())),
-        "'result' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'result' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require(constants_are_within_limits(op), "must have its constants within their limits")?;
     require(sizes_fit(op), "must have static sizes that fit each other")?;
@@ -449,11 +452,11 @@ pub fn invert<'m>(location: Location<'m>, image: Value<'m>, result: Type<'m>) ->
 fn verify_invert(op: Operation<'_>) -> Result<(), String> {
     require(
         op.operands().iter().all(|value| is_image(value.ty())),
-        "'image' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'image' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require(
         op.results().iter().all(|value| is_image(value.ty())),
-        "'result' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'result' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require(constants_are_within_limits(op), "must have its constants within their limits")?;
     require(sizes_fit(op), "must have static sizes that fit each other")?;
@@ -477,7 +480,7 @@ pub fn load_image<'m>(location: Location<'m>, path: Value<'m>, result: Type<'m>)
 fn verify_load_image(op: Operation<'_>) -> Result<(), String> {
     require(
         op.results().iter().all(|value| is_image(value.ty())),
-        "'result' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'result' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     Ok(())
 }
@@ -526,12 +529,12 @@ pub fn rotate<'m>(
 fn verify_rotate(op: Operation<'_>) -> Result<(), String> {
     require(
         [op.operands()[0]].iter().all(|value| is_image(value.ty())),
-        "'image' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'image' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require([op.operands()[1]].iter().all(|value| is_i32(value.ty())), "'degrees' must be an i32")?;
     require(
         op.results().iter().all(|value| is_image(value.ty())),
-        "'result' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'result' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require(constants_are_within_limits(op), "must have its constants within their limits")?;
     require(sizes_fit(op), "must have static sizes that fit each other")?;
@@ -548,7 +551,7 @@ pub fn save_image<'m>(location: Location<'m>, image: Value<'m>, path: Value<'m>)
 fn verify_save_image(op: Operation<'_>) -> Result<(), String> {
     require(
         [op.operands()[0]].iter().all(|value| is_image(value.ty())),
-        "'image' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'image' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     Ok(())
 }
@@ -568,12 +571,12 @@ pub fn sharpen<'m>(
 fn verify_sharpen(op: Operation<'_>) -> Result<(), String> {
     require(
         [op.operands()[0]].iter().all(|value| is_image(value.ty())),
-        "'image' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'image' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require([op.operands()[1]].iter().all(|value| is_i32(value.ty())), "'strength' must be an i32")?;
     require(
         op.results().iter().all(|value| is_image(value.ty())),
-        "'result' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'result' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     require(constants_are_within_limits(op), "must have its constants within their limits")?;
     require(sizes_fit(op), "must have static sizes that fit each other")?;
@@ -590,7 +593,7 @@ pub fn show_image<'m>(location: Location<'m>, image: Value<'m>) -> OperationBuil
 fn verify_show_image(op: Operation<'_>) -> Result<(), String> {
     require(
         op.operands().iter().all(|value| is_image(value.ty())),
-        "'image' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'image' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     Ok(())
 }
@@ -605,7 +608,7 @@ pub fn size_of<'m>(location: Location<'m>, image: Value<'m>, result: Type<'m>) -
 fn verify_size_of(op: Operation<'_>) -> Result<(), String> {
     require(
         op.operands().iter().all(|value| is_image(value.ty())),
-        "'image' must be an RGBA image: a tensor<HxWx4xi8>",
+        "'image' must be an RGBA image: a tensor<HxWx4xi8> of at most 2^28 pixels",
     )?;
     Ok(())
 }

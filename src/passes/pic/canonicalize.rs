@@ -83,7 +83,7 @@ fn merged(op: Operation<'_>) -> Option<Value<'_>> {
     let outer = op.operands();
     let inner = outer[0].produced_by(op.name())?.operands();
     let (at, location, ty) = (Before(op), op.location(), op.result().ty());
-    let integer = |value: i64| at.constant(op.context().i32(value as i32), op.context().integer_type(32));
+    let integer = |value: i64| at.number(value, op.context().integer_type(32));
     let builder = match op.name() {
         BRIGHTNESS => {
             let (first, second) = (integer_of(inner[1])?, integer_of(outer[1])?);

@@ -8,6 +8,7 @@ mod filters_to_convolution;
 mod lower;
 mod outline;
 mod profile;
+mod reader;
 mod store_program;
 mod tile;
 
@@ -41,15 +42,11 @@ pub fn schedule(list: PassList, options: &Result<Options, OptionError>) {
     // Any other input pays for one look at its ops.
     let is_ours = Arc::new(OnceLock::new());
     for &(pass, is_wanted) in &PASSES {
-        let (options, is_ours) = (options.clone(), is_ours.clone());
-        let body = pass.body(move || options.clone());
-        list.push(
-            &pass.name,
-            Arc::new(move |module| {
-                let look = || module.operation().attribute(MAIN).is_some() || !users(module).is_empty();
-                if *is_ours.get_or_init(look) && is_wanted(module) { body(module) } else { Ok(()) }
-            }),
-        );
+        let is_ours = is_ours.clone();
+        pass.schedule(list, options, move |module| {
+            let look = || module.operation().attribute(MAIN).is_some() || !users(module).is_empty();
+            *is_ours.get_or_init(look) && is_wanted(module)
+        });
     }
 }
 
@@ -59,10 +56,6 @@ fn level(module: &Module<'_>) -> i64 {
 
 fn functions<'m>(module: &'m Module<'_>) -> Vec<Operation<'m>> {
     module.operation().children().into_iter().filter(|op| op.name() == FUNCTION).collect()
-}
-
-fn is_public(function: Operation<'_>) -> bool {
-    function.attribute("sym_visibility").and_then(Attribute::as_string).is_none_or(|it| it == "public")
 }
 
 /// The functions that have an op of the dialect.

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use coralnpu_mlir::pass::PassName;
 use coralnpu_mlir::{Attribute, Block, Module, Operation, OperationBuilder, Type, Value};
 
-use super::{CALL, FUNCTION, builtin_of, erase_unused_constants, functions, is_public, level};
+use super::{CALL, FUNCTION, builtin_of, erase_unused_constants, functions, level};
 use crate::dialect::pic::ops::BEGIN;
 use crate::dialect::pic::{
     MAIN, PADDED, TILE, constant_of, image_op_name, is_image, is_pointwise, margin_of,
@@ -39,7 +39,7 @@ fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
     for function in functions(module) {
         let name = function.symbol_name().unwrap_or_default();
         // An exported function stays whole, and the program calls a copy.
-        let function = if is_public(function) && name != main {
+        let function = if function.is_public() && name != main {
             let (copy, private) = (function.clone_before(function), names.fresh(&name));
             functions(module).into_iter().for_each(|caller| _ = caller.replace_symbol_uses(&name, &private));
             copy.set_attribute("sym_name", module.context().string(&private));

@@ -5,7 +5,7 @@ use coralnpu_mlir::{Module, Operation};
 use coralnpu_pic::program::{Argument, Margin};
 
 use super::functions;
-use super::store_program::argument;
+use super::reader::argument;
 use crate::dialect::pic::{TILE, image_op_name};
 use crate::options::Options;
 use crate::passes::{Pass, PassResult};
@@ -45,6 +45,5 @@ fn fix_shapes(function: Operation<'_>, [height, width]: [usize; 2]) {
         .into_iter()
         .filter(|&op| image_op_name(op).is_some())
         .for_each(|op| op.result().set_type(result));
-    let arguments: Vec<_> = body.arguments().iter().map(|value| value.ty()).collect();
-    function.set_attribute("function_type", context.function_type(&arguments, &[result]).to_attribute());
+    function.set_signature(&[result]);
 }

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use coralnpu_mlir::{Scalar, Type, Value};
 
-use super::tensors::{Builder, Dim, Tensor, is_static};
+use super::builder::{Builder, Tensor};
+use crate::tensors::{Dim, is_static};
 
 /// On its own, the host gives rows of bytes of a dynamic length vectors of four, with a mask on each.
 const WIDE_VECTORS: &str = "#iree_codegen.compilation_info<\
@@ -94,7 +95,7 @@ impl<'m> Formulas<'m> {
         }
         let subscripts = |read| if read == Read::Column { "x" } else { "y, x" };
         let inputs: Vec<_> = reads.iter().map(|&(tensor, read)| (tensor, subscripts(read))).collect();
-        let stored = at.generic(&inputs, &at.empty(self.ty(formula), shape), &[], |body, elements| {
+        let stored = at.generic(&inputs, at.empty(self.ty(formula), shape), &[], |body, elements| {
             let mut values = HashMap::new();
             for &node in &nodes {
                 let value = match &self.0[node.0] {
@@ -112,12 +113,11 @@ impl<'m> Formulas<'m> {
         });
         if !is_static(shape) && reads.iter().all(|&(_, read)| read != Read::Total) {
             stored
-                .value
                 .producer()
                 .expect("it is a result")
                 .set_attribute("compilation_info", at.parse(WIDE_VECTORS));
         }
-        stored
+        Tensor::new(stored, shape)
     }
 
     /// The nodes that a formula depends on, in order.

@@ -2,8 +2,9 @@
 
 use coralnpu_mlir::Operation;
 
-use super::tensors::{Builder, Dim, Tensor};
+use super::builder::{Builder, Tensor};
 use super::{CHANNELS, dim_of};
+use crate::tensors::Dim;
 
 /// The result's pixel `(y, x)` is the image's number `start + y * steps[0] + x * steps[1]`.
 struct Walk<'m> {
@@ -47,15 +48,14 @@ pub fn crop<'m>(at: Builder<'m>, op: Operation<'m>) -> Tensor<'m> {
 }
 
 fn gather<'m>(at: Builder<'m>, image: &Tensor<'m>, walk: &Walk<'m>) -> Tensor<'m> {
-    let (context, pixel) = (at.context(), at.context().integer_type(32));
+    let pixel = at.context().integer_type(32);
     let pixels = at.view(image, pixel, &[at.mul(image.shape[0], image.shape[1])]);
-    let moved = at.generic(&[], &at.empty(pixel, &walk.shape), &[], |body, _| {
-        let position = walk.steps.into_iter().zip(0..).fold(walk.start, |position, (step, axis)| {
-            let index = body.start("linalg.index").attribute("dim", context.i64(axis));
-            let index = index.results(&[context.index_type()]).insert_before(body.anchor).result();
+    let moved = at.tabulate(pixel, &walk.shape, |body, indices| {
+        let body = Builder(body);
+        let position = indices.iter().zip(walk.steps).fold(walk.start, |position, (&index, step)| {
             body.add(body.mul(Dim::Dynamic(index), step), position)
         });
-        body.op("tensor.extract", &[pixels.value, body.index(position)], pixel)
+        body.extract(pixels.value, &[body.index(position)])
     });
-    at.view(&moved, image.element(), &[walk.shape[0], walk.shape[1], CHANNELS])
+    at.view(&Tensor::new(moved, &walk.shape), image.element(), &[walk.shape[0], walk.shape[1], CHANNELS])
 }

@@ -3,11 +3,11 @@
 //! An image is treated as rows of bytes, whatever their channel, so that vectors are long and dense. Alpha is computed
 //! like a colour, and is then put back through a mask.
 
+mod builder;
 mod formula;
 mod geometry;
 mod pointwise;
 mod slide;
-mod tensors;
 mod window;
 
 use std::collections::HashMap;
@@ -15,13 +15,15 @@ use std::collections::HashMap;
 use coralnpu_mlir::pass::PassName;
 use coralnpu_mlir::{Module, Operation, Type, Value};
 
+use self::builder::{Builder, Tensor};
 use self::formula::{Formula, Formulas, Read};
-use self::tensors::{Builder, Dim, Tensor};
 use super::{erase_unused_constants, ops_of_users};
 use crate::dialect::pic::ops::*;
 use crate::dialect::pic::{filter_of, image_op_name, integer_of, is_pointwise};
 use crate::options::Options;
 use crate::passes::{Pass, PassResult};
+use crate::scalars::Before;
+use crate::tensors::Dim;
 
 pub static PASS: Pass = Pass {
     name: PassName { argument: "pic-lower", description: "Lowers image ops to linalg on tensors" },
@@ -64,7 +66,7 @@ fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
 
     let images: Vec<_> = ours.iter().copied().filter(|&op| is_lowered(op)).collect();
     for block in images.chunk_by(|a, b| a.block() == b.block()) {
-        let at = Builder { module, anchor: block[0] };
+        let at = Builder(Before(block[0]));
         let mut lowering = Lowering { at, formulas: Formulas::default(), pending: HashMap::new() };
         block.iter().for_each(|&op| lowering.lower(op, block));
     }
@@ -83,7 +85,7 @@ fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
 impl<'m> Lowering<'m> {
     /// `neighbours` are the ops that are lowered with it.
     fn lower(&mut self, op: Operation<'m>, neighbours: &[Operation<'m>]) {
-        self.at.anchor = op;
+        self.at = Builder(Before(op));
         let pixels = match op.name() {
             ROTATE | CROP => {
                 let moved = if op.name() == ROTATE { geometry::rotate } else { geometry::crop };

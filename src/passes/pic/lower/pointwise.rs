@@ -3,10 +3,10 @@
 use coralnpu_mlir::{Operation, Value};
 
 use super::formula::Formula;
-use super::tensors::Dim;
 use super::{Lowering, Pixels, dim_of};
 use crate::dialect::pic::constant_of;
 use crate::dialect::pic::ops::{BLEND, BRIGHTNESS, INVERT};
+use crate::tensors::Dim;
 
 /// A weight in 256ths puts a blend within half a level, and its sum within 16 bits.
 const BLEND_SHIFT: i64 = 8;

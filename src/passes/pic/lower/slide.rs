@@ -8,8 +8,9 @@ use std::collections::BTreeMap;
 use coralnpu_mlir::{Type, Value};
 
 use super::Lowering;
+use super::builder::{Builder, Tensor};
 use super::formula::{Formula, Read};
-use super::tensors::{Builder, Dim, Tensor, is_static};
+use crate::tensors::{Dim, is_static};
 
 const MAX_WRITTEN_OUT: i64 = 81;
 
@@ -49,7 +50,7 @@ impl<'m> Lowering<'m> {
             return formula;
         }
         let total = reduction(self.at, plane, window, shape, combine);
-        self.formulas.read(total.value, Read::Total)
+        self.formulas.read(total, Read::Total)
     }
 
     fn written_out(
@@ -62,7 +63,7 @@ impl<'m> Lowering<'m> {
         let (at, formulas) = (self.at, &mut self.formulas);
         let positions = (0..rows).flat_map(|row| (0..columns).map(move |column| [row, column]));
         let slice =
-            |[row, column]: [i64; 2]| at.slice(plane, [row, 4 * column].map(Dim::Static), shape).value;
+            |[row, column]: [i64; 2]| at.slice(plane.value, &[row, 4 * column].map(Dim::Static), &shape);
         let mut terms = Vec::new();
         match combine {
             Combine::FloatSum(_) => return None,
@@ -71,7 +72,7 @@ impl<'m> Lowering<'m> {
                 for position in positions {
                     let [row, column] = position.map(|index| at.index(Dim::Static(index)));
                     let ty = weights.ty().element();
-                    let weight = formulas.scalar(at.op("tensor.extract", &[*weights, row, column], ty));
+                    let weight = formulas.scalar(at.extract(*weights, &[row, column]));
                     let element = formulas.read(slice(position), Read::Same);
                     let element = formulas.resize(element, ty);
                     terms.push(formulas.binary("arith.muli", element, weight));
@@ -107,7 +108,7 @@ fn reduction<'m>(
     window: [Dim<'m>; 2],
     shape: [Dim<'m>; 2],
     combine: &Combine<'m>,
-) -> Tensor<'m> {
+) -> Value<'m> {
     let (loops, subscripts, sides): (&[&str], _, _) = match window {
         [_, Dim::Static(1)] => (&["i"], "y + i, x", &window[..1]),
         [Dim::Static(1), _] => (&["j"], "y, x + 4 * j", &window[1..]),
@@ -126,12 +127,10 @@ fn reduction<'m>(
             (at.constant(ty, sides, &bytes.collect::<Vec<_>>()), at.number(0, ty))
         }
         // As in a pooling op, a tensor with no contents gives the loops their extents.
-        Combine::Extreme { neutral, .. } => {
-            (at.empty(integer(8), sides).value, at.number(neutral, integer(8)))
-        }
+        Combine::Extreme { neutral, .. } => (at.empty(integer(8), sides), at.number(neutral, integer(8))),
     };
     let inputs = [(plane.value, subscripts), (weights, &loops.join(", "))];
-    at.generic(&inputs, &at.fill(start, &shape), loops, |body, elements| {
+    at.generic(&inputs, at.fill(start, &shape), loops, |body, elements| {
         let &[element, weight, total] = elements else { unreachable!("there are three operands") };
         let cast = |name, value: Value<'m>, ty: Type<'m>| {
             if value.ty() == ty { value } else { body.op(name, &[value], ty) }

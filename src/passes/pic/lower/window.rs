@@ -3,12 +3,13 @@
 use coralnpu_mlir::Operation;
 use coralnpu_pic::weights::{BETWEEN_PASSES_SHIFT, Fixed, GRID_SHIFT, LINE_SHIFT};
 
+use super::builder::Tensor;
 use super::formula::{Formula, Read};
 use super::slide::Combine;
-use super::tensors::{Dim, Tensor, is_static};
 use super::{CHANNELS, Lowering, Pixels, dim_of};
 use crate::dialect::pic::ops::DILATE;
 use crate::dialect::pic::{Kernel, PADDED};
+use crate::tensors::{Dim, is_static};
 
 const ZERO: Dim = Dim::Static(0);
 const ONE: Dim = Dim::Static(1);
@@ -77,7 +78,7 @@ impl<'m> Lowering<'m> {
         let (centre, [height, width]) = if is_padded {
             let [height, width] = [0, 1].map(|axis| at.sub(size[axis], at.sub(window[axis], ONE)));
             let origin = self.plane_shape(at.div(window[0], 2), at.div(window[1], 2));
-            (at.slice(&plane, origin, self.plane_shape(height, width)).value, [height, width])
+            (at.slice(plane.value, &origin, &self.plane_shape(height, width)), [height, width])
         } else {
             (plane.value, size)
         };
