@@ -27,7 +27,7 @@ pub struct Options {
     pub fast_math: bool,
     pub batch: Option<usize>,
     pub kernels_directory: Option<PathBuf>,
-    pub placement_file: Option<PathBuf>,
+    pub placement: Option<Destination>,
     pub linking: Linking,
     pub reports: Reports,
     debug: bool,
@@ -37,7 +37,7 @@ impl Options {
     pub fn parse(settings: &Settings) -> Result<Self, OptionError> {
         let target = target::parse(settings)?;
         let (abi, threshold) = (settings.get("target-abi"), settings.get("roofline-speedup-threshold"));
-        let batch = settings.get("batch");
+        let (batch, placement) = (settings.get("batch"), settings.get("dump-placement-to"));
         if abi.choice(&[("ilp32", false), ("ilp32f", true)])? && !target.features.f {
             return Err(abi.error("it needs the feature +f"));
         }
@@ -52,7 +52,7 @@ impl Options {
             batch: (batch.text().trim().parse::<u16>().map(|size| (size > 0).then_some(size.into())))
                 .map_err(|_| batch.error("expected 0 to 65535"))?,
             kernels_directory: settings.get("dump-kernels-to").path(),
-            placement_file: settings.get("dump-placement-to").path(),
+            placement: placement.is_given().then(|| Destination::new(placement)),
             linking: Linking::parse(settings)?,
             reports: Reports::parse(settings)?,
             debug: settings.get("debug").is_on(),

@@ -250,6 +250,18 @@ def test_the_metrics_agree_with_the_run(tmp_path):
     assert f"  ITCM: {memory['itcm']['used']} used" in pretty
 
 
+def test_executables_whose_names_are_alike_have_files_of_their_own(tmp_path):
+    product = MATMUL.read_text()
+    source = product.replace("@multiply", f"@{'a' * 300}") + product.replace("20x", "12x").replace(
+        "@multiply", f"@{'a' * 301}"
+    )
+    folder = tmp_path / "metrics"
+    compiled(
+        tmp_path, source, NPU, "--coralnpu-dump-metrics-format=json", f"--coralnpu-dump-metrics-dir={folder}"
+    )
+    assert len({json.loads(path.read_text())["executable"] for path in folder.iterdir()}) == 2
+
+
 def remarks(path):
     """The kind, the name and the source line of each remark in a YAML file."""
     return re.findall(r"--- !(\w+)\n.*?Name: +(\w+).*?Line: +(\d+)", path.read_text(), re.DOTALL)

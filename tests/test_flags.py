@@ -12,6 +12,7 @@ import pytest
 
 from devtools.command import (
     ALL_ON_NPU,
+    CORALNPU,
     GENERAL,
     ROOT,
     RVV_ONLY,
@@ -20,7 +21,6 @@ from devtools.command import (
     coralnpu,
     environment,
     execute,
-    stock_tool,
 )
 from tests.plugin_support import NPU, Compiled, iree_compile
 from tests.support import DATA, DIGITS, MATMUL, SEVEN, TUNED, matmul_operands
@@ -232,15 +232,6 @@ def test_a_general_kernel_keeps_to_its_stack(tmp_path):
     assert re.match(r".*stack_buffer.mlir:4:\d+: error: .* --coralnpu-stack-size-kb allows", done.stderr)
 
 
-def test_a_linker_that_cannot_run_is_worth_a_warning(tmp_path):
-    plugin = f"--iree-load-plugin={environment()['CORALNPU_PLUGIN']}"
-    flags = [*STOCK_HOST, NPU, ALL_ON_NPU, GENERAL, "--compile-to=flow"]
-    done = execute(stock_tool("iree-compile"), plugin, MATMUL, *flags, env={"TMPDIR": str(tmp_path / "none")})
-    assert re.match(
-        r".*matmul.mlir:\d+:\d+: warning: .* runs on the host: .* temporary directory", done.stderr
-    )
-
-
 @CODEGENS
 def test_a_kernel_keeps_to_its_vector_registers(tmp_path, codegen):
     assert multiply_large(tmp_path, codegen)[1]["vector_registers_count"] > 12
@@ -350,3 +341,10 @@ def test_the_users_linker_links_and_its_failure_is_an_error(tmp_path):
     done = iree_compile(MATMUL, tmp_path / "out", *flags, check=False)
     assert done.returncode == 1
     assert "--coralnpu-embedded-linker-path: linking failed: out of order" in done.stderr
+
+
+def test_the_users_linker_may_have_a_relative_path(tmp_path):
+    (tmp_path / "lld").symlink_to(Path(iree.compiler.__file__).with_name("_mlir_libs") / "iree-lld")
+    flags = [ALL_ON_NPU, GENERAL, "--coralnpu-embedded-linker-path=./lld", "--coralnpu-dump-placement-to=-"]
+    done = execute("env", "-C", tmp_path, CORALNPU, "compile", MATMUL, "-o", "out", *flags)
+    assert [it["codegen"] for it in json.loads(done.stdout)["dispatches"]] == ["general"]

@@ -6,7 +6,8 @@ use coralnpu_link::{Layout, TileLimits, Workgroups};
 use coralnpu_mlir::{Attribute, Module, Operation, Session};
 use coralnpu_target::{Features, VLEN_BYTES};
 
-use super::linker::{self, Linked, Object};
+use super::linker::{Linked, OBJECT_FILE, Object};
+use super::scratch::{self, Scratch};
 use super::{Failure, Job, half, limits, math};
 use crate::options::Options;
 
@@ -28,8 +29,8 @@ pub struct Attempt {
 
 impl Attempt {
     pub fn run(&self, session: &Session, job: &Job, options: &Options) -> Result<Linked, Failure> {
-        let directory = linker::scratch_directory()?;
-        let object = directory.path().join("kernel.o");
+        let scratch = Scratch::new()?;
+        let object = scratch.path(OBJECT_FILE);
         let features = self.features(options.target.features);
         let target = self.target(&features, &object, options);
 
@@ -69,10 +70,13 @@ impl Attempt {
         if self.library {
             add_library(session, &module, &target)?;
         }
-        session.compile(&mut module, "executable-targets", "hal").map_err(Failure::Host)?;
+        if let Err(error) = session.compile(&mut module, "executable-targets", "hal") {
+            scratch::check_room()?;
+            return Err(Failure::Host(error));
+        }
 
         let layout = Layout { memory: options.target.memory, features, binding_bytes: job.binding_bytes() };
-        Object::read(&object, layout, workgroups)?.link(options)
+        Object::read(&scratch, layout, workgroups)?.link(options)
     }
 
     /// The host's LLVM does not know the matrix unit. Given bf16, it uses the scalar loads and moves that the core

@@ -7,10 +7,15 @@ use std::process::Command;
 
 use coralnpu_link::{Layout, Program, Workgroups};
 use coralnpu_target::Region;
-use tempfile::TempDir;
 
+use super::scratch::{self, Scratch};
 use super::{Failure, limits};
 use crate::options::Options;
+
+// The linker runs in their directory, so that neither its output nor its messages depend on where that is.
+pub const OBJECT_FILE: &str = "kernel.o";
+const SCRIPT_FILE: &str = "kernel.ld";
+const OUTPUT_FILE: &str = "kernel.elf";
 
 /// What the host's LLVM made of a dispatch, and where it is to lie.
 pub struct Object {
@@ -26,28 +31,24 @@ pub struct Linked {
     output: Vec<u8>,
 }
 
-pub fn scratch_directory() -> Result<TempDir, Failure> {
-    let directory = tempfile::Builder::new().prefix("coralnpu").tempdir();
-    directory.map_err(|error| Failure::Linker(format!("cannot make a temporary directory: {error}")))
-}
-
 fn failed(path: &Path, error: io::Error) -> Failure {
     Failure::Linker(format!("'{}': {error}", path.display()))
 }
 
+fn read(scratch: &Scratch, name: &str) -> Result<Vec<u8>, Failure> {
+    fs::read(scratch.path(name)).map_err(|error| failed(Path::new(name), error))
+}
+
 impl Object {
-    pub fn read(path: &Path, layout: Layout, workgroups: Workgroups) -> Result<Self, Failure> {
-        Ok(Self { bytes: fs::read(path).map_err(|error| failed(path, error))?, layout, workgroups })
+    pub fn read(scratch: &Scratch, layout: Layout, workgroups: Workgroups) -> Result<Self, Failure> {
+        Ok(Self { bytes: read(scratch, OBJECT_FILE)?, layout, workgroups })
     }
 
     pub fn link(self, options: &Options) -> Result<Linked, Failure> {
         let linker = options.linking.linker.clone().unwrap_or_else(|| {
             coralnpu_mlir::hidden::library_path().expect("the host has been found").with_file_name("iree-lld")
         });
-        let directory = scratch_directory()?;
-        let path = directory.path().join("kernel.o");
-        fs::write(&path, &self.bytes).map_err(|error| failed(&path, error))?;
-        let output = run(&linker, &path, &self.layout.linker_script(), options.linking.debug_symbols)?;
+        let output = run(&linker, &self.bytes, &self.layout.linker_script(), options.linking.debug_symbols)?;
         let program = limits::apply(self.layout.finish(&output, self.workgroups)?, &options.target)?;
         Ok(Linked { program, object: self, output })
     }
@@ -86,10 +87,11 @@ pub fn side_by_side(
     kernels.into_iter().map(relink).collect()
 }
 
-/// Links one object by a script, in the object's directory, and gives the ELF file.
-fn run(linker: &Path, object: &Path, script: &str, debug_symbols: bool) -> Result<Vec<u8>, Failure> {
-    let (script_file, output_file) = (object.with_extension("ld"), object.with_extension("elf"));
-    fs::write(&script_file, script).map_err(|error| failed(&script_file, error))?;
+/// Links one object by a script, and gives the ELF file.
+fn run(linker: &Path, object: &[u8], script: &str, debug_symbols: bool) -> Result<Vec<u8>, Failure> {
+    let scratch = Scratch::new()?;
+    scratch.write(OBJECT_FILE, object)?;
+    scratch.write(SCRIPT_FILE, script.as_bytes())?;
 
     // Code that is too large runs into the data. That is reported later, with its size.
     let mut command = Command::new(linker);
@@ -103,17 +105,18 @@ fn run(linker: &Path, object: &Path, script: &str, debug_symbols: bool) -> Resul
         "--entry=0",
     ]);
     command.args((!debug_symbols).then_some("--strip-debug"));
-    command.arg("-T").arg(&script_file).arg(object).arg("-o").arg(&output_file);
+    command.args(["-T", SCRIPT_FILE, OBJECT_FILE, "-o", OUTPUT_FILE]).current_dir(scratch.directory());
     let output = command.output().map_err(|error| failed(linker, error))?;
     if output.status.success() {
-        return fs::read(&output_file).map_err(|error| failed(&output_file, error));
+        return read(&scratch, OUTPUT_FILE);
     }
 
     let errors = String::from_utf8_lossy(&output.stderr);
     let first = errors.lines().find_map(|line| Some(line.split_once("error: ")?.1));
-    Err(match first.map(|line| (line, line.split_once("undefined symbol: "))) {
-        Some((_, Some((_, symbol)))) => Failure::MissingRoutine(symbol.to_owned()),
-        Some((line, None)) => Failure::Linker(line.to_owned()),
-        None => Failure::Linker(format!("'{}' ended with {}", linker.display(), output.status)),
-    })
+    if let Some((_, symbol)) = first.and_then(|line| line.split_once("undefined symbol: ")) {
+        return Err(Failure::MissingRoutine(symbol.to_owned()));
+    }
+    scratch::check_room()?;
+    let silent = || format!("'{}' ended with {}", linker.display(), output.status);
+    Err(Failure::Linker(first.map_or_else(silent, str::to_owned)))
 }

@@ -6,9 +6,10 @@ mod job;
 mod limits;
 mod linker;
 mod math;
+mod scratch;
 
 use coralnpu_link::TileLimits;
-use coralnpu_mlir::{HostError, Session};
+use coralnpu_mlir::HostError;
 pub use job::Job;
 
 use self::attempt::Attempt;
@@ -44,6 +45,8 @@ pub enum Failure {
     MissingRoutine(String),
     #[error("linking failed: {0}")]
     Linker(String),
+    #[error("cannot write temporary files to {0}")]
+    Scratch(String),
     #[error("its stack takes {bytes} bytes and --coralnpu-stack-size-kb allows {limit}")]
     Stack { bytes: u32, limit: u32 },
     #[error("its temporary buffers take more of the stack than --coralnpu-stack-size-kb allows")]
@@ -63,25 +66,24 @@ impl Failure {
 
 /// One result for each job.
 pub fn compile(jobs: &[Job], options: &Options) -> Vec<Result<Linked, Failure>> {
-    let kernels = parallel::map(jobs, |session: &mut Option<Session>, job| {
-        // A kernel is an ordinary executable, whatever the user's execution model is.
-        let session = match session {
-            Some(session) => session,
-            None => session.insert(
-                host::open_session(&["--iree-execution-model=async-internal"]).map_err(Failure::Host)?,
-            ),
-        };
-        search(session, job, options)
-    });
+    if !jobs.is_empty()
+        && let Err(failure) = scratch::check_room()
+    {
+        return jobs.iter().map(|_| Err(failure.clone())).collect();
+    }
+    let kernels = parallel::map(jobs, |(): &mut (), job| search(job, options));
     if options.linking.together { linker::side_by_side(kernels, options) } else { kernels }
 }
 
-fn search(session: &Session, job: &Job, options: &Options) -> Result<Linked, Failure> {
+fn search(job: &Job, options: &Options) -> Result<Linked, Failure> {
+    // A session's loaded dialects add patterns to its passes, so one that was shared would make a kernel depend on
+    // what its thread compiled before. A kernel is an ordinary executable, whatever the user's execution model is.
+    let session = host::open_session(&["--iree-execution-model=async-internal"]).map_err(Failure::Host)?;
     let mut attempt =
         Attempt { tiles: None, vectors: options.target.features.zve32x, library: false, last: false };
     let mut smaller = SMALLER_TILES.into_iter();
     loop {
-        let outcome = attempt.run(session, job, options);
+        let outcome = attempt.run(&session, job, options);
         let ending = outcome.as_ref().map_or_else(Failure::to_string, |_| "it fits".to_owned());
         options.trace(format_args!("{}: {attempt:?}: {ending}", job.name()));
         let failure = match outcome {
@@ -91,7 +93,7 @@ fn search(session: &Session, job: &Job, options: &Options) -> Result<Linked, Fai
         match failure {
             Failure::MissingRoutine(_) if !attempt.library => attempt.library = true,
             Failure::Kernel(coralnpu_link::Error::Erratum(_)) if attempt.vectors => attempt.vectors = false,
-            Failure::MissingRoutine(_) | Failure::Linker(_) => return Err(failure),
+            Failure::MissingRoutine(_) | Failure::Linker(_) | Failure::Scratch(_) => return Err(failure),
             _ if attempt.last => return Err(failure),
             _ => match smaller.next() {
                 Some(tiles) => attempt.tiles = Some(tiles),

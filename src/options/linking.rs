@@ -38,5 +38,9 @@ fn program(setting: &Setting) -> Result<Option<PathBuf>, OptionError> {
         let folders = std::env::var_os("PATH").unwrap_or_default();
         std::env::split_paths(&folders).map(|folder| folder.join(&path)).find(|path| runs(path))
     };
-    found.map(Some).ok_or_else(|| setting.error("there is no such program"))
+    // It will run in another directory.
+    found
+        .and_then(|path| std::path::absolute(path).ok())
+        .map(Some)
+        .ok_or_else(|| setting.error("there is no such program"))
 }

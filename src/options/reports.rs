@@ -35,6 +35,16 @@ pub enum Destination {
     Path(PathBuf),
 }
 
+impl Destination {
+    pub fn new(setting: &Setting) -> Self {
+        match setting.text() {
+            "" => Self::StandardError,
+            "-" => Self::StandardOutput,
+            path => Self::Path(path.into()),
+        }
+    }
+}
+
 impl Reports {
     pub fn parse(settings: &Settings) -> Result<Self, OptionError> {
         let common = [("none", None), ("pretty", Some(Format::Pretty)), ("json", Some(Format::Json))];
@@ -68,10 +78,5 @@ fn request<F: Copy>(
     choices: &[(&str, Option<F>)],
     place: &Setting,
 ) -> Result<Option<Request<F>>, OptionError> {
-    let destination = match place.text() {
-        "" => Destination::StandardError,
-        "-" => Destination::StandardOutput,
-        path => Destination::Path(path.into()),
-    };
-    Ok(format.choice(choices)?.map(|format| Request { format, destination }))
+    Ok(format.choice(choices)?.map(|format| Request { format, destination: Destination::new(place) }))
 }

@@ -48,7 +48,7 @@ fn run<'m>(module: &'m Module<'_>, options: &Options) -> PassResult<'m> {
         match compiled {
             Ok((job, linked)) => {
                 if options.linking.keep_artifacts {
-                    artifacts::keep(module, &record, &linked.artifacts())?;
+                    artifacts::keep(module, &record, linked.artifacts())?;
                 }
                 let image =
                     image(&site, &record, job, linked.program.clone(), options.target.memory).to_bytes();
@@ -57,6 +57,10 @@ fn run<'m>(module: &'m Module<'_>, options: &Options) -> PassResult<'m> {
                 let record = record.compiled_by(Codegen::General);
                 remarks::compiled(site.op, &record);
                 launch(module, &site, &image, record);
+            }
+            // The state of a disk must not decide where a layer runs.
+            Err(cause @ Failure::Scratch(_)) => {
+                return Err(module.context().unknown_location().error(cause.to_string()));
             }
             Err(cause @ Failure::Linker(_)) if options.linking.linker.is_some() => {
                 let message =

@@ -82,7 +82,7 @@ pub fn finish(module: &Module<'_>, request: &Request<ProfileFormat>) {
     };
     // As in Google's compiler, the compilation goes on.
     for destination in [&request.destination, &Destination::StandardError] {
-        match send(module, "the affinity profile", &text, destination, None) {
+        match send(module, "the affinity profile", text.as_bytes(), destination) {
             Ok(()) => break,
             Err(error) => error.emit(),
         }

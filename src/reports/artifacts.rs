@@ -1,11 +1,11 @@
 //! The directory that `--coralnpu-keep-linker-artifacts` leaves behind.
 
-use std::fs;
+use std::io;
 use std::path::PathBuf;
 
 use coralnpu_mlir::{Attribute, Diagnostic, Module};
 
-use super::{cannot_write, kernels};
+use super::{cannot_write, kernels, write_into};
 use crate::record::Record;
 
 /// The module attribute that names it, from its first use to its last.
@@ -18,9 +18,11 @@ fn directory<'m>(module: &'m Module<'_>) -> Result<PathBuf, Diagnostic<'m>> {
     if let Some(path) = module.operation().attribute(ATTRIBUTE).and_then(Attribute::as_string) {
         return Ok(path.into());
     }
-    let made = tempfile::Builder::new().prefix("coralnpu-artifacts-").tempdir();
-    let path = made.map_err(|error| cannot_write(module, WHAT, &std::env::temp_dir(), error))?.keep();
-    module.operation().set_attribute(ATTRIBUTE, module.context().string(&path.to_string_lossy()));
+    let failed = |error| cannot_write(module, WHAT, &std::env::temp_dir(), error);
+    let made = tempfile::Builder::new().prefix("coralnpu-artifacts-").tempdir().map_err(failed)?;
+    let text = made.path().to_str().ok_or_else(|| failed(io::Error::other("its name is not UTF-8")))?;
+    module.operation().set_attribute(ATTRIBUTE, module.context().string(text));
+    let path = made.keep();
     module
         .context()
         .unknown_location()
@@ -32,13 +34,11 @@ fn directory<'m>(module: &'m Module<'_>) -> Result<PathBuf, Diagnostic<'m>> {
 pub fn keep<'m>(
     module: &'m Module<'_>,
     record: &Record,
-    files: &[(&str, Vec<u8>)],
+    files: [(&str, Vec<u8>); 3],
 ) -> Result<(), Diagnostic<'m>> {
-    let stem = directory(module)?.join(kernels::stem(record.index, &record.name));
-    files.iter().try_for_each(|(extension, bytes)| {
-        let path = stem.with_extension(extension);
-        fs::write(&path, bytes).map_err(|error| cannot_write(module, WHAT, &path, error))
-    })
+    let stem = kernels::stem(record.index, &record.name);
+    let files = files.map(|(extension, contents)| (format!("{stem}.{extension}"), contents));
+    write_into(module, WHAT, &directory(module)?, &files)
 }
 
 /// The directory, for its last use.

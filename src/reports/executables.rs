@@ -4,17 +4,19 @@ use coralnpu_image::Kernel;
 use coralnpu_inspect::report::Format;
 use coralnpu_inspect::report::metrics::Metrics;
 use coralnpu_inspect::report::registers::Report;
-use coralnpu_mlir::Module;
+use coralnpu_mlir::{Diagnostic, Module};
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::source::{Source, Sources};
-use super::{LINKED, file_stem, send};
+use super::{LINKED, file_stem, send_each};
 use crate::options::{Options, Request};
 use crate::passes::PassResult;
 use crate::read::launches;
 
 struct Executable<'m> {
     name: String,
+    /// The start of its files' names, which no other executable has.
+    stem: String,
     /// Layers that share an executable each have a kernel here, unless their code is the same.
     kernels: Vec<(Kernel, Option<Source<'m>>)>,
 }
@@ -24,11 +26,27 @@ pub fn write<'m>(module: &'m Module<'_>, options: &Options) -> PassResult<'m> {
     if reports.registers.is_none() && reports.metrics.is_none() {
         return Ok(());
     }
+    let executables = executables(module, options)?;
+    if let Some(request) = &reports.registers {
+        write_registers(module, &executables, request, options)?;
+    }
+    if let Some(request) = &reports.metrics {
+        write_metrics(module, &executables, request, options)?;
+    }
+    Ok(())
+}
+
+/// In the order of their first kernels.
+fn executables<'m>(module: &'m Module<'_>, options: &Options) -> Result<Vec<Executable<'m>>, Diagnostic<'m>> {
     let (sources, mut executables) = (Sources::new(module), Vec::<Executable>::new());
     for kernel in launches::all(module)?.into_iter().flat_map(|it| it.image.kernels) {
         let name = if options.linking.together { LINKED } else { &kernel.executable };
         let index = executables.iter().position(|it| it.name == name).unwrap_or_else(|| {
-            executables.push(Executable { name: name.to_owned(), kernels: Vec::new() });
+            let mut stem = file_stem(name);
+            if executables.iter().any(|it| it.stem == stem) {
+                stem += &format!("-{}", executables.len());
+            }
+            executables.push(Executable { name: name.to_owned(), stem, kernels: Vec::new() });
             executables.len() - 1
         });
         let kernels = &mut executables[index].kernels;
@@ -37,11 +55,7 @@ pub fn write<'m>(module: &'m Module<'_>, options: &Options) -> PassResult<'m> {
             kernels.push((kernel, source));
         }
     }
-    reports
-        .registers
-        .iter()
-        .try_for_each(|request| write_registers(module, &executables, request, options))?;
-    reports.metrics.iter().try_for_each(|request| write_metrics(module, &executables, request, options))
+    Ok(executables)
 }
 
 fn write_registers<'m>(
@@ -51,7 +65,7 @@ fn write_registers<'m>(
     options: &Options,
 ) -> PassResult<'m> {
     let filter = filter(module, &options.reports.register_filter);
-    executables.iter().try_for_each(|executable| {
+    let file = |executable: &Executable| {
         let mut report = Report::default();
         for (kernel, source) in &executable.kernels {
             if filter.as_ref().is_none_or(|filter| filter.is_match(kernel.name.as_bytes())) {
@@ -59,9 +73,9 @@ fn write_registers<'m>(
                 report.add(kernel, &location, options.target.features.vlen);
             }
         }
-        let name = format!("{}_regalloc.{}", file_stem(&executable.name), format.extension());
-        send(module, "the register report", &format.render(&report), destination, Some(&name))
-    })
+        (format!("{}_regalloc.{}", executable.stem, format.extension()), format.render(&report).into_bytes())
+    };
+    send_each(module, "the register report", &executables.iter().map(file).collect::<Vec<_>>(), destination)
 }
 
 /// What matches whole names. An empty pattern filters nothing, and nor does an invalid one, which gets a warning.
@@ -89,13 +103,13 @@ fn write_metrics<'m>(
     Request { format, destination }: &Request<Format>,
     options: &Options,
 ) -> PassResult<'m> {
-    executables.iter().try_for_each(|executable| {
+    let file = |executable: &Executable| {
         let mut metrics = Metrics::new(&executable.name, &options.target, &options.abi);
         for (kernel, source) in &executable.kernels {
             let (bindings, all) = source.map_or((0, 0), |it| (it.bindings().len(), it.parameters().len()));
             metrics.add(kernel, bindings, all - bindings);
         }
-        let name = format!("{}.metrics.{}", file_stem(&executable.name), format.extension());
-        send(module, "the metrics", &format.render(&metrics), destination, Some(&name))
-    })
+        (format!("{}.metrics.{}", executable.stem, format.extension()), format.render(&metrics).into_bytes())
+    };
+    send_each(module, "the metrics", &executables.iter().map(file).collect::<Vec<_>>(), destination)
 }

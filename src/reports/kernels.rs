@@ -1,36 +1,41 @@
 //! The ELF file and the disassembly of each kernel, or of the one program that they make.
 
 use std::path::Path;
-use std::{fs, io};
 
 use coralnpu_image::{Kernel, MemoryMap, Segment};
 use coralnpu_link::elf;
+use coralnpu_mlir::{Diagnostic, Module};
 
-use super::{LINKED, file_stem};
+use super::files::Named;
+use super::{LINKED, file_stem, write_into};
 use crate::options::Linking;
-use crate::read::launches::Launched;
+use crate::read::launches::{self, Launched};
 use crate::record::Record;
 
-pub fn write(launches: &[Launched<'_>], directory: &Path, linking: &Linking) -> io::Result<()> {
-    fs::create_dir_all(directory)?;
-    let write = |stem: &str, elf: Vec<u8>, listing: String| {
-        let stem = directory.join(stem);
-        fs::write(stem.with_extension("elf"), elf).and_then(|()| fs::write(stem.with_extension("s"), listing))
+pub fn write<'m>(module: &'m Module<'_>, directory: &Path, linking: &Linking) -> Result<(), Diagnostic<'m>> {
+    write_into(module, "the kernels", directory, &files(&launches::all(module)?, linking))
+}
+
+fn files(launches: &[Launched<'_>], linking: &Linking) -> Vec<Named> {
+    let pair = |stem: &str, elf: Vec<u8>, listing: String| {
+        [(format!("{stem}.elf"), elf), (format!("{stem}.s"), listing.into_bytes())]
     };
-    let Some(memory) = launches.first().map(|it| &it.image.memory) else { return Ok(()) };
+    let Some(memory) = launches.first().map(|it| &it.image.memory) else { return Vec::new() };
     if linking.together {
         let kernels: Vec<_> = launches.iter().flat_map(|it| &it.image.kernels).collect();
         let headers: String = kernels.iter().map(|kernel| header(kernel)).collect();
         let code = disassembly(&[elf::joined_code(&kernels, memory)], memory);
-        return write(LINKED, elf::write_joined(&kernels, memory), headers + &code);
+        return pair(LINKED, elf::write_joined(&kernels, memory), headers + &code).into();
     }
     let to_elf = if linking.debug_symbols { elf::write_with_symbols } else { elf::write };
+    let mut files = Vec::new();
     for launched in launches {
         for (kernel, (_, stem)) in launched.image.kernels.iter().zip(owners(launched, linking)) {
-            write(&stem, to_elf(kernel, memory), header(kernel) + &disassembly(&kernel.segments, memory))?;
+            let listing = header(kernel) + &disassembly(&kernel.segments, memory);
+            files.extend(pair(&stem, to_elf(kernel, memory), listing));
         }
     }
-    Ok(())
+    files
 }
 
 /// Layers may share an export, so each file starts with the dispatch's position in the program.

@@ -3,21 +3,23 @@
 pub mod affinity;
 pub mod artifacts;
 pub mod executables;
+mod files;
 pub mod kernels;
+pub mod placement;
 mod source;
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
 use coralnpu_mlir::{Diagnostic, Module};
 
+use self::files::Named;
 use crate::options::Destination;
 
 /// The name of the one executable that `--coralnpu-link-executables` makes.
 const LINKED: &str = "linked";
 
-pub fn cannot_write<'m>(module: &'m Module<'_>, what: &str, path: &Path, error: io::Error) -> Diagnostic<'m> {
+fn cannot_write<'m>(module: &'m Module<'_>, what: &str, path: &Path, error: io::Error) -> Diagnostic<'m> {
     module.context().unknown_location().error(format!("cannot write {what} to '{}': {error}", path.display()))
 }
 
@@ -27,28 +29,46 @@ fn file_stem(name: &str) -> String {
 }
 
 /// A reader that has left, as `head` does, is no error of the compilation.
-fn print(mut stream: impl Write, text: &str) {
-    let _ = stream.write_all(text.as_bytes()).and_then(|()| stream.flush());
+fn print(mut stream: impl Write, contents: &[u8]) -> io::Result<()> {
+    match stream.write_all(contents).and_then(|()| stream.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome,
+    }
 }
 
-/// If the destination is a path, it is that of a file or, given a `file_name`, of a directory.
+/// If the destination is a path, it is that of a file.
 fn send<'m>(
     module: &'m Module<'_>,
     what: &str,
-    text: &str,
+    contents: &[u8],
     destination: &Destination,
-    file_name: Option<&str>,
+) -> Result<(), Diagnostic<'m>> {
+    let (name, written) = match destination {
+        Destination::StandardError => (Path::new("/dev/stderr"), print(io::stderr(), contents)),
+        Destination::StandardOutput => (Path::new("/dev/stdout"), print(io::stdout(), contents)),
+        Destination::Path(path) => (path.as_path(), files::write(path, contents)),
+    };
+    written.map_err(|error| cannot_write(module, what, name, error))
+}
+
+/// If the destination is a path, it is that of a directory.
+fn send_each<'m>(
+    module: &'m Module<'_>,
+    what: &str,
+    reports: &[Named],
+    destination: &Destination,
 ) -> Result<(), Diagnostic<'m>> {
     match destination {
-        Destination::StandardError => print(io::stderr(), text),
-        Destination::StandardOutput => print(io::stdout(), text),
-        Destination::Path(path) => {
-            let written = match file_name {
-                Some(name) => fs::create_dir_all(path).and_then(|()| fs::write(path.join(name), text)),
-                None => fs::write(path, text),
-            };
-            written.map_err(|error| cannot_write(module, what, path, error))?;
-        }
+        Destination::Path(directory) => write_into(module, what, directory, reports),
+        stream => reports.iter().try_for_each(|(_, contents)| send(module, what, contents, stream)),
     }
-    Ok(())
+}
+
+fn write_into<'m>(
+    module: &'m Module<'_>,
+    what: &str,
+    directory: &Path,
+    files: &[Named],
+) -> Result<(), Diagnostic<'m>> {
+    files::write_into(directory, files).map_err(|error| cannot_write(module, what, directory, error))
 }
