@@ -1,4 +1,7 @@
 // RUN: %opt --coralnpu-isolate-slices %s | FileCheck %s
+// RUN: %opt --coralnpu-isolate-slices --coralnpu-codegen=general %s | FileCheck %s --check-prefix=GENERAL
+
+// GENERAL-NOT: util.optimization_barrier
 
 module attributes {coralnpu.devices = {has_host = true}} {
 

@@ -34,3 +34,11 @@ func.func @computed(%m: !image, %n: i32) -> !image {
   %1 = "pic.box_blur"(%0, %n) : (!image, i32) -> !image
   return %1 : !image
 }
+
+// CHECK-LABEL: @no_filter
+// CHECK-NEXT: pic.erode
+// CHECK-NEXT: return
+func.func @no_filter(%m: !image, %radius: i32) -> !image {
+  %0 = "pic.erode"(%m, %radius) : (!image, i32) -> !image
+  return %0 : !image
+}
