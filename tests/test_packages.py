@@ -72,21 +72,3 @@ def test_a_copy_of_a_shipped_script_sets_the_memory_map(crt, tmp_path, name, dtc
     run = module.run([a, b])
     assert (run.outputs[0] == a @ b).all()
     assert run.statistics[0]["memory"]["dtcm"]["start"] == dtcm
-
-
-@pytest.mark.skipif(not shutil.which("llvm-mc"), reason="needs LLVM's assembler")
-def test_the_start_up_code_links_with_a_kernel_that_fits(crt, tmp_path):
-    linker = distribution("iree-base-compiler").locate_file("iree/compiler/_mlir_libs/iree-lld")
-
-    def link(padding):
-        (tmp_path / "kernel.s").write_text(f".globl kernel\nkernel: li a0, 0\nret\n.zero {padding}\n")
-        objects = [tmp_path / "kernel.o", tmp_path / "start.o"]
-        for source, made in zip([tmp_path / "kernel.s", crt / "coralnpu_tcm_start.s"], objects, strict=True):
-            execute("llvm-mc", "-triple=riscv32", "-filetype=obj", source, "-o", made)
-        words = ["-flavor", "gnu", "-T", crt / "coralnpu_tcm.ld", *objects, "-o", tmp_path / "kernel.elf"]
-        return execute(linker, *words, check=False)
-
-    assert link(0).returncode == 0
-    listing = execute("llvm-objdump", "--disassemble", "--file-headers", tmp_path / "kernel.elf").stdout
-    assert "start address: 0x00000008" in listing and "jal\t0x0 <kernel>" in listing
-    assert "the code does not fit ITCM" in link(8192).stderr

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from devtools.command import CORALNPU, ROOT, environment, execute
+from devtools.command import CORALNPU, ROOT, execute
 from devtools.tflite import Model, Quantization
-
-PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")])
+from tests.docs.support import PAGES, bash, blocks, lines, starts_with
+from tests.docs.test_tools import RUN_HERE
 
 #: Commands that something else runs, since they build, install or take minutes; and the file that does.
 RUN_ELSEWHERE = {
@@ -26,29 +26,9 @@ RUN_ELSEWHERE = {
     "pip install": "scripts/environment.sh",
 }
 
-#: These download a model, need a tool from elsewhere, or make a build of their own.
-NOT_RUN = (
-    "examples/chat/",
-    "coralnpu-oracle --rtl",
-    "python -m devtools.plot_rtl",
-    "python -m examples.digits.train",
-    "scripts/ktir",
-    "scripts/fuzz",
-    "llvm-mc",
-    "ld.lld",
-    "cmake",
-    "ctest",
-)
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-
 
 def commands(page):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    skipped = (*RUN_ELSEWHERE, *NOT_RUN)
-    return [line for line in lines if line and not re.sub(r"^(\w+=\w+ )+", "", line).startswith(skipped)]
+    return [line for line in lines(page) if not starts_with(line, (*RUN_ELSEWHERE, *RUN_HERE))]
 
 
 def python(page):
@@ -61,7 +41,7 @@ def name(page):
 
 
 @pytest.fixture
-def checkout(tmp_path, monkeypatch):
+def checkout(shell, tmp_path):
     """A folder that looks like the repository's root, with the files that the manual calls the user's own."""
     for link, target in {
         "examples": ROOT / "examples",
@@ -74,19 +54,12 @@ def checkout(tmp_path, monkeypatch):
     (tmp_path / "model.tflite").write_bytes(model.serialize([scores]))
     np.save(tmp_path / "x.npy", x)
     Image.linear_gradient("L").resize((40, 30)).save(tmp_path / "photo.jpg")
-    monkeypatch.chdir(tmp_path)
-    folders = [
-        CORALNPU.parent,
-        environment()["IREE_BIN"],
-        os.path.dirname(sys.executable),
-        os.environ["PATH"],
-    ]
-    return {"PATH": os.pathsep.join(map(str, folders)), "PYTHONPATH": str(ROOT / "python")}
+    return shell
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=name)
 def test_the_commands_of_a_page_run_in_order(page, checkout):
-    done = execute("bash", "-euxo", "pipefail", "-c", "\n".join(commands(page)), env=checkout, check=False)
+    done = bash(commands(page), checkout)
     assert done.returncode == 0, done.stderr
 
 
