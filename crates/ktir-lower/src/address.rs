@@ -119,7 +119,10 @@ impl Lowering<'_> {
         } else if term.labels.is_empty() && (term.as_host().is_some() || self.axes.is_empty()) {
             let scalar = self.on_host(&term);
             address.host = Some(
-                address.host.take().map_or(scalar.clone(), |sum| self.out.op("arith.addi", &[&sum, &scalar])),
+                address
+                    .host
+                    .take()
+                    .map_or(scalar.clone(), |sum| self.out.elementwise("arith.addi", &[&sum, &scalar])),
             );
         } else {
             address.tensors.push(term);

@@ -1,8 +1,9 @@
 //! Arithmetic on values: folded where they are known, and else one `linalg.generic` each, which the host fuses.
 
-use coralnpu_ktir::ir::{AffineMap, Element};
+use coralnpu_ktir::ir::Element;
 use coralnpu_ktir::ops::Scalar;
 use coralnpu_ktir::tensor::Tensor;
+use coralnpu_mlir_text::Subscript;
 
 use crate::builder::{Builder, Ssa};
 use crate::value::{Held, Label, Name, Value, dimensions, extents, union, volume};
@@ -34,11 +35,8 @@ pub fn identity(scalar: Scalar, element: Element) -> Tensor {
 }
 
 /// How an op with these loops indexes a tensor with the labels `own`.
-pub fn map_of(loops: &[Label], own: &[Label]) -> AffineMap {
-    AffineMap::of_dimensions(
-        loops.len(),
-        own.iter().filter_map(|it| loops.iter().position(|other| other == it)),
-    )
+pub fn subscripts(loops: &[Label], own: &[Label]) -> Vec<Subscript> {
+    Subscript::loops(own.iter().filter_map(|it| loops.iter().position(|other| other == it)))
 }
 
 impl Lowering<'_> {
@@ -66,23 +64,23 @@ impl Lowering<'_> {
             let stored = input.element.stored();
             let operand = match &input.held {
                 Held::Known(table) if input.labels.is_empty() => self.out.scalar(table, stored),
-                Held::Known(table) => self.out.constant(table, stored),
+                Held::Known(table) => self.out.table(table, stored),
                 Held::Computed(value) if value.is_tensor() => value.clone(),
                 Held::Computed(value) => self.out.convert(value, stored),
             };
             scalars.push(Some(operand.clone()).filter(|it| !it.is_tensor()));
             if operand.is_tensor() {
                 tensors.push(operand);
-                maps.push(map_of(&loops, &input.labels));
+                maps.push(subscripts(&loops, &input.labels));
             }
         }
-        maps.push(map_of(&loops, labels));
         let output = match start {
-            Some(start) => self.out.fill(start, &extents(labels), element.stored()),
+            Some(start) => self.out.splat(start, &extents(labels), element.stored()),
             None => self.out.empty(&extents(labels), element.stored()),
         };
-        let reduces: Vec<_> = (0..loops.len()).map(|index| index >= labels.len()).collect();
-        let mut results = self.out.generic(&tensors, &[output], &maps, &reduces, |out, arguments| {
+        let tensors: Vec<_> = tensors.iter().zip(maps).collect();
+        let outputs = [(&output, subscripts(&loops, labels))];
+        let mut results = self.out.nest(loops.len(), &tensors, &outputs, |out, arguments| {
             let mut arguments = arguments.iter().cloned();
             let elements: Vec<_> =
                 scalars.into_iter().chain([None]).filter_map(|it| it.or_else(|| arguments.next())).collect();
@@ -103,11 +101,9 @@ impl Lowering<'_> {
             Held::Computed(tensor) if tensor.is_tensor() && value.labels == labels => Ok(tensor.clone()),
             _ if volume(labels) > MAX_ELEMENTS => Err(Stop::NeedsOrder),
             Held::Known(scalar) if value.labels.is_empty() => {
-                Ok(self.out.fill(scalar, &extents(labels), value.element.stored()))
+                Ok(self.out.splat(scalar, &extents(labels), value.element.stored()))
             }
-            Held::Known(table) if value.labels == labels => {
-                Ok(self.out.constant(table, value.element.stored()))
-            }
+            Held::Known(table) if value.labels == labels => Ok(self.out.table(table, value.element.stored())),
             _ => {
                 let copy =
                     self.generic(&[value], (labels, &[]), (value.element, None), |_, it| it[0].clone())?;
@@ -231,8 +227,8 @@ impl Lowering<'_> {
         let sum =
             self.generic(&[a, b], (&labels, reduced), (total, Some(&Tensor::zero(total))), |out, it| {
                 let (a, b) = (out.convert(&it[0], total), out.convert(&it[1], total));
-                let product = out.op(multiply, &[&a, &b]);
-                out.op(add, &[&it[2], &product])
+                let product = out.elementwise(multiply, &[&a, &b]);
+                out.elementwise(add, &[&it[2], &product])
             })?;
         let sum = if element.is_float() { self.convert(sum, element)? } else { Value { element, ..sum } };
         if start.is_zero() { Ok(sum) } else { self.op(add, &[start, &sum]) }

@@ -16,14 +16,15 @@ impl<'k> Lowering<'k> {
     /// Gives `None`, and leaves no trace, if `lower` needs the order of the points.
     pub fn attempt<T>(&mut self, lower: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
         let (mark, position, accesses, axes) =
-            (self.out.mark(), self.out.position, self.accesses.len(), self.axes.len());
+            (self.out.mark(), self.out.position(), self.accesses.len(), self.axes.len());
         let (arrays, mask) = (self.arrays.clone(), self.mask.clone());
         match lower(self) {
             Err(Stop::NeedsOrder) => {
-                self.out.cut(mark);
+                self.out.rewind(mark);
+                self.out.move_to(position);
                 self.accesses.truncate(accesses);
                 self.axes.truncate(axes);
-                (self.arrays, self.mask, self.out.position) = (arrays, mask, position);
+                (self.arrays, self.mask) = (arrays, mask);
                 Ok(None)
             }
             outcome => outcome.map(Some),
@@ -66,14 +67,14 @@ impl<'k> Lowering<'k> {
         }
         let (condition, arrays, before) =
             (self.on_host(&condition), self.written(branches), self.arrays.clone());
-        let (mut regions, mut yields) = ([String::new(), String::new()], Vec::new());
-        for (region, block) in regions.iter_mut().zip(branches) {
-            let (mark, values) = (self.out.mark(), self.block(block, Vec::new())?);
-            yields = self.pack(&values, &op.results, &arrays)?;
-            *region = self.out.region(mark, &yields);
+        let mut branch = |block| {
+            let (opened, values) = (self.out.open(), self.block(block, Vec::new())?);
+            let yields = self.pack(&values, &op.results, &arrays)?;
             self.arrays = before.clone();
-        }
-        let results = self.out.conditional(&condition, &yields, &regions);
+            Ok((self.out.close(opened, &[], "scf.yield", &yields), yields))
+        };
+        let ((then, _), (otherwise, yields)) = (branch(&branches[0])?, branch(&branches[1])?);
+        let results = self.out.conditional(&condition, &yields, &[then, otherwise]);
         Ok(self.unpack(&results, &op.results, &arrays))
     }
 

@@ -1,86 +1,56 @@
-//! The ops that run on the host: loops, conditions, and copies at offsets that only a run knows.
+//! The ops that run on the host: conditions, and copies at offsets that only a run knows.
 
 use coralnpu_ktir::ir::Element;
-use coralnpu_ktir::print::joined;
 use coralnpu_ktir::tensor::Tensor;
+use coralnpu_mlir_text::syntax::{commas, types};
+use coralnpu_mlir_text::{DYNAMIC, Region, Type};
 
-use crate::builder::{Builder, DYNAMIC, Ssa, typed, types};
+use crate::builder::{Builder, Ssa};
 use crate::window::Flat;
 
+/// A type as `flow` ops write it, with its dynamic extents.
+fn sized(ty: &Type<Element>, extents: &[Ssa]) -> String {
+    if extents.is_empty() { ty.to_string() } else { format!("{ty}{{{}}}", commas(extents)) }
+}
+
 impl Flat {
-    /// Its type as `flow` ops write it.
     fn sized_type(&self) -> String {
-        self.tensor.ty() + &self.length.as_ref().map(|length| format!("{{{length}}}")).unwrap_or_default()
+        sized(self.tensor.ty(), self.length.as_slice())
     }
 }
 
 impl Builder<'_> {
-    /// Ends the region that began at `mark`.
-    pub fn region(&mut self, mark: usize, yields: &[Ssa]) -> String {
-        self.line(&[], format_args!("scf.yield {}", typed(yields)));
-        self.cut(mark)
-    }
-
-    /// `arguments` are the counter and the carried values, as `body` names them.
-    pub fn for_loop(
-        &mut self,
-        [lower, upper, step]: &[Ssa; 3],
-        firsts: &[Ssa],
-        arguments: &[Ssa],
-        body: &str,
-    ) -> Vec<Ssa> {
-        let results: Vec<_> = firsts.iter().map(|first| self.fresh_like(first)).collect();
-        let pairs =
-            joined(arguments[1..].iter().zip(firsts).map(|(name, first)| format!("{name} = {first}")));
-        let carried =
-            if firsts.is_empty() { pairs } else { format!("iter_args({pairs}) -> ({})", types(firsts)) };
-        let (counter, ty) = (&arguments[0], lower.element);
-        self.line(
-            &results,
-            format_args!("scf.for {counter} = {lower} to {upper} step {step} {carried} : {ty} {{\n{body}}}"),
-        );
-        results
-    }
-
     /// The branches yield values of the types of `like`.
     pub fn conditional(
         &mut self,
         condition: &Ssa,
         like: &[Ssa],
-        [then, otherwise]: &[String; 2],
+        [then, otherwise]: &[Region; 2],
     ) -> Vec<Ssa> {
-        let results: Vec<_> = like.iter().map(|it| self.fresh_like(it)).collect();
-        self.line(
-            &results,
-            format_args!("scf.if {condition} -> ({}) {{\n{then}}} else {{\n{otherwise}}}", types(like)),
-        );
-        results
+        let op = format_args!("scf.if {condition} -> ({}) {then} else {otherwise}", types(like));
+        self.values(like.iter().map(Ssa::ty), op)
     }
 
     fn extents(&mut self, tensor: &Ssa) -> Vec<Ssa> {
         let extent = |axis| {
             let axis = self.integer(axis as i64, Element::Index);
-            self.one(Element::Index, None, |_| format!("tensor.dim {tensor}, {axis} : {}", tensor.ty()))
+            self.value(axis.ty(), format_args!("tensor.dim {tensor}, {axis} : {}", tensor.ty()))
         };
         (0..tensor.shape().len()).map(extent).collect()
     }
 
-    /// Gives an argument with one dimension, and its length if that is dynamic, as then all its extents are.
-    pub fn flatten_argument(&mut self, tensor: &Ssa) -> (Ssa, Option<Ssa>) {
-        if !tensor.shape().contains(&DYNAMIC) {
-            return (self.reshape(tensor, &[tensor.shape().iter().product()]), None);
+    /// An argument with one dimension. If one of its extents is dynamic, all are.
+    pub fn flatten_argument(&mut self, argument: &Ssa) -> Flat {
+        if !argument.shape().contains(&DYNAMIC) {
+            return Flat::of(self.reshape(argument, &[argument.shape().iter().product()]));
         }
-        let extents = self.extents(tensor);
-        let length =
-            extents[1..].iter().fold(extents[0].clone(), |length, it| self.op("arith.muli", &[&length, it]));
-        let flat = self.one(tensor.element, Some(&[DYNAMIC]), |ty| {
-            format!(
-                "flow.tensor.reshape {tensor} : {}{{{}}} -> {ty}{{{length}}}",
-                tensor.ty(),
-                joined(extents)
-            )
-        });
-        (flat, Some(length))
+        let extents = self.extents(argument);
+        let multiply = |length: Ssa, extent| self.elementwise("arith.muli", &[&length, extent]);
+        let length = extents[1..].iter().fold(extents[0].clone(), multiply);
+        let (from, ty) = (sized(argument.ty(), &extents), argument.resized(&[DYNAMIC]));
+        let tensor =
+            self.value(&ty, format_args!("flow.tensor.reshape {argument} : {from} -> {ty}{{{length}}}"));
+        Flat { tensor, length: Some(length) }
     }
 
     /// Undoes [`Self::flatten_argument`].
@@ -88,37 +58,26 @@ impl Builder<'_> {
         if flat.length.is_none() {
             return self.reshape(&flat.tensor, argument.shape());
         }
-        let extents = joined(self.extents(argument));
-        self.one(argument.element, Some(argument.shape()), |ty| {
-            format!("flow.tensor.reshape {} : {} -> {ty}{{{extents}}}", flat.tensor, flat.sized_type())
-        })
+        let (from, to) = (flat.sized_type(), sized(argument.ty(), &self.extents(argument)));
+        self.value(argument.ty(), format_args!("flow.tensor.reshape {} : {from} -> {to}", flat.tensor))
     }
 
     pub fn zeros(&mut self, length: usize, element: Element) -> Ssa {
-        let zero = self.scalar(&Tensor::zero(element), element);
-        self.one(element, Some(&[length]), |ty| format!("flow.tensor.splat {zero} : {ty}"))
+        let (zero, ty) = (self.scalar(&Tensor::zero(element), element), Type::tensor(&[length], element));
+        self.value(&ty, format_args!("flow.tensor.splat {zero} : {ty}"))
     }
 
-    pub fn copy_out(&mut self, from: &Flat, start: &Ssa, length: &Ssa) -> Flat {
-        let tensor = self.one(from.tensor.element, Some(&[DYNAMIC]), |ty| {
-            format!(
-                "flow.tensor.slice {}[{start} for {length}] : {} -> {ty}{{{length}}}",
-                from.tensor,
-                from.sized_type()
-            )
-        });
-        Flat { tensor, length: Some(length.clone()) }
+    pub fn copy_out(&mut self, whole: &Flat, start: &Ssa, length: &Ssa) -> Flat {
+        let (source, from, ty) = (&whole.tensor, whole.sized_type(), whole.tensor.resized(&[DYNAMIC]));
+        let op =
+            format_args!("flow.tensor.slice {source}[{start} for {length}] : {from} -> {ty}{{{length}}}");
+        Flat { tensor: self.value(&ty, op), length: Some(length.clone()) }
     }
 
     pub fn copy_in(&mut self, part: &Flat, whole: &Flat, start: &Ssa) -> Flat {
         let (source, target) = (&part.tensor, &whole.tensor);
-        let tensor = self.one(target.element, Some(target.shape()), |_| {
-            format!(
-                "flow.tensor.update {source}, {target}[{start}] : {} -> {target} as {}",
-                part.sized_type(),
-                whole.sized_type()
-            )
-        });
-        Flat { tensor, length: whole.length.clone() }
+        let (from, to) = (part.sized_type(), whole.sized_type());
+        let op = format_args!("flow.tensor.update {source}, {target}[{start}] : {from} -> {target} as {to}");
+        Flat { tensor: self.value(target.ty(), op), length: whole.length.clone() }
     }
 }

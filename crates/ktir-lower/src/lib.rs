@@ -25,6 +25,7 @@ mod window;
 
 use coralnpu_ktir::ir::{Block, Function, Kind, Pointers, ValueId};
 use coralnpu_ktir::{Error, ErrorKind, Position};
+use coralnpu_mlir_text::syntax::quoted;
 pub use signature::{Parameter, signature};
 
 use self::address::{Tile, View};
@@ -104,16 +105,17 @@ pub fn lower(function: &Function, file: &str) -> coralnpu_ktir::Result<String> {
     match lowering.grid(2) {
         Ok(()) => {}
         Err(Stop::Refused(error)) => return Err(error),
-        Err(Stop::NeedsOrder) => return Err(refusal(lowering.out.position, "a tensor would be too large")),
+        Err(Stop::NeedsOrder) => return Err(refusal(lowering.out.position(), "a tensor would be too large")),
     }
-    lowering.out.position = function.position;
+    lowering.out.move_to(function.position);
     let results = lowering.leave(&parameters, &arguments);
-    Ok(lowering.out.function(&function.name, &arguments.into_iter().flatten().collect::<Vec<_>>(), &results))
+    let arguments: Vec<_> = arguments.into_iter().flatten().collect();
+    Ok(lowering.out.function(format_args!("@{}", quoted(&function.name)), &arguments, &results))
 }
 
 impl Lowering<'_> {
     fn refuse<T>(&self, cause: impl std::fmt::Display) -> Result<T> {
-        Err(Stop::Refused(refusal(self.out.position, cause)))
+        Err(Stop::Refused(refusal(self.out.position(), cause)))
     }
 
     fn data(&self, value: ValueId) -> Result<Value> {

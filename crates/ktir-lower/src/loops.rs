@@ -174,7 +174,7 @@ impl<'k> Lowering<'k> {
             results.push(match *sum {
                 Sum::Of(scalar, term) => add_up(self, scalar, self.data(term)?, first)?,
                 Sum::OfProducts(op) => {
-                    self.out.position = op.position;
+                    self.out.move_to(op.position);
                     let own_start =
                         if op.operands[2] == total { None } else { Some(self.data(op.operands[2])?) };
                     let add =
@@ -207,11 +207,12 @@ impl<'k> Lowering<'k> {
         let (bounds, arrays) =
             ([0, 1, 2].map(|index| self.on_host(&bounds[index])), self.written(std::slice::from_ref(block)));
         let firsts = self.pack(&firsts, names, &arrays)?;
-        let arguments: Vec<_> = bounds[..1].iter().chain(&firsts).map(|it| self.out.fresh_like(it)).collect();
-        let (mark, carried) = (self.out.mark(), self.unpack(&arguments[1..], names, &arrays));
+        let arguments: Vec<_> =
+            bounds[..1].iter().chain(&firsts).map(|it| self.out.argument(it.ty().clone())).collect();
+        let (opened, carried) = (self.out.open(), self.unpack(&arguments[1..], names, &arrays));
         let next = body(self, Value::host(arguments[0].clone()), carried)?;
         let yields = self.pack(&next, names, &arrays)?;
-        let region = self.out.region(mark, &yields);
+        let region = self.out.close(opened, &[], "scf.yield", &yields);
         let results = self.out.for_loop(&bounds, &firsts, &arguments, &region);
         Ok(self.unpack(&results, names, &arrays))
     }

@@ -1,7 +1,6 @@
 //! Reads and writes a flat tensor at an address: by slices where that is a box, and else element by element.
 
 use coralnpu_ktir::ir::Element;
-use coralnpu_ktir::ops::Scalar;
 use coralnpu_ktir::tensor::Tensor;
 
 use crate::address::Address;
@@ -12,13 +11,21 @@ use crate::value::{Held, Label, Value, dimension, extents, union, volume};
 use crate::window::{Flat, Nested, Window};
 use crate::{Lowering, Result, Stop};
 
+/// At each point of `labels` where `mask` holds, `value` goes to `address`.
+#[derive(Clone, Copy)]
+struct Store<'s> {
+    address: &'s Address,
+    value: &'s Value,
+    labels: &'s [Label],
+    mask: &'s Value,
+}
+
 /// The element at `index` if that is below `length`, and else `other`.
 fn element_or(out: &mut Builder, tensor: &Ssa, index: &Ssa, length: &Ssa, other: &Ssa) -> Ssa {
-    let (inside, first) =
-        (out.apply(Scalar::comparison("ult"), &[index, length], Element::I1), out.integer(0, Element::I32));
-    let index = out.op("arith.select", &[&inside, index, &first]);
+    let (inside, first) = (out.compare("ult", index, length), out.integer(0, Element::I32));
+    let index = out.elementwise("arith.select", &[&inside, index, &first]);
     let element = out.extract(tensor, &[index]);
-    out.op("arith.select", &[&inside, &element, other])
+    out.elementwise("arith.select", &[&inside, &element, other])
 }
 
 impl Lowering<'_> {
@@ -80,7 +87,7 @@ impl Lowering<'_> {
     }
 
     pub fn read(&mut self, flat: &Flat, address: &Address) -> Result<Value> {
-        let (mut labels, element) = (address.labels(), flat.tensor.element);
+        let (mut labels, element) = (address.labels(), flat.tensor.element());
         if let Some(nested) = Self::nested(address, &labels) {
             let window = self.out.read_window(flat, &nested.window(address.host.as_ref()));
             let grid = self.out.reshape(&window, &nested.grid);
@@ -99,7 +106,7 @@ impl Lowering<'_> {
         self.generic(&inputs.iter().collect::<Vec<_>>(), (&labels, &[]), (element, None), |out, it| {
             let index = it[3..inputs.len()]
                 .iter()
-                .fold(it[2].clone(), |sum, term| out.op("arith.addi", &[&sum, term]));
+                .fold(it[2].clone(), |sum, term| out.elementwise("arith.addi", &[&sum, term]));
             if is_inside {
                 out.extract(&flat.tensor, &[index])
             } else {
@@ -136,10 +143,11 @@ impl Lowering<'_> {
         }
         let mut labels = union([&address.labels()[..], &value.labels, &mask.labels, tile]);
         labels.sort_unstable();
+        let store = Store { address: &address, value: &value, labels: &labels, mask: &mask };
         if mask.is_zero() {
             Ok(flat.clone())
         } else if !address.tensors.is_empty() {
-            self.scatter(flat, &address, &value, &labels, &mask)
+            self.scatter(flat, store)
         } else if let Some(nested) =
             Self::nested(&address, &labels).filter(|_| Self::mask_is_idle(flat, &address, &mask))
         {
@@ -154,7 +162,7 @@ impl Lowering<'_> {
             let contents = self.out.reshape(&contents, &[window.length]);
             Ok(self.out.write_window(flat, &window, &contents))
         } else {
-            self.write_by_table(flat, &address, &value, &labels, &mask)
+            self.write_by_table(flat, store)
         }
     }
 
@@ -179,14 +187,8 @@ impl Lowering<'_> {
     }
 
     /// With known addresses, a table can tell each element of the array which value it gets.
-    fn write_by_table(
-        &mut self,
-        flat: &Flat,
-        address: &Address,
-        value: &Value,
-        labels: &[Label],
-        mask: &Value,
-    ) -> Result<Flat> {
+    fn write_by_table(&mut self, flat: &Flat, store: Store) -> Result<Flat> {
+        let Store { address, value, labels, mask } = store;
         if volume(labels) > MAX_ELEMENTS {
             return Err(Stop::NeedsOrder);
         }
@@ -205,11 +207,7 @@ impl Lowering<'_> {
         let window =
             Window { host: address.host.as_ref(), start: least, length: (most - least + 1) as usize };
         if window.length > 4 * MAX_TABLE {
-            return if self.axes.is_empty() {
-                self.scatter(flat, address, value, labels, mask)
-            } else {
-                Err(Stop::NeedsOrder)
-            };
+            return if self.axes.is_empty() { self.scatter(flat, store) } else { Err(Stop::NeedsOrder) };
         }
         let mut sources = vec![-1; window.length];
         address.visit(labels, mask, |point, at| {
@@ -217,7 +215,7 @@ impl Lowering<'_> {
                 sources[(at - least) as usize] = point as i64;
             }
         });
-        let (label, element) = (vec![dimension(0, window.length)], flat.tensor.element);
+        let (label, element) = (vec![dimension(0, window.length)], flat.tensor.element());
         let sources = Value {
             held: Held::Known(Tensor::of_integers(&[window.length], sources)),
             labels: label.clone(),
@@ -241,14 +239,8 @@ impl Lowering<'_> {
     }
 
     /// Points that are off, or outside the array, go to a spare element after it.
-    fn scatter(
-        &mut self,
-        flat: &Flat,
-        address: &Address,
-        value: &Value,
-        labels: &[Label],
-        mask: &Value,
-    ) -> Result<Flat> {
+    fn scatter(&mut self, flat: &Flat, store: Store) -> Result<Flat> {
+        let Store { address, value, labels, mask } = store;
         let Some(length) = flat.static_length() else {
             return self.refuse(
                 "a store at addresses that only a run knows needs the array's shape; give it with --arg",

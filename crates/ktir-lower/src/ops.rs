@@ -11,9 +11,9 @@ use crate::{FUEL, Lowering, Result, Slot, Stop};
 impl<'k> Lowering<'k> {
     /// Lowers the ops of a block, except those that give one of the values `skipped`.
     pub fn ops(&mut self, block: &'k Block, skipped: &[ValueId]) -> Result<()> {
-        let outer = self.out.position;
+        let outer = self.out.position();
         for op in block.ops.iter().filter(|op| !op.results.iter().any(|result| skipped.contains(result))) {
-            self.out.position = op.position;
+            self.out.move_to(op.position);
             let Some(fuel) = self.fuel.checked_sub(1) else {
                 return self.refuse(format!("the kernel expands to more than {FUEL} ops"));
             };
@@ -22,7 +22,7 @@ impl<'k> Lowering<'k> {
                 self.slots[result] = slot;
             }
         }
-        self.out.position = outer;
+        self.out.move_to(outer);
         Ok(())
     }
 

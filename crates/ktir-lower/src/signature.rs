@@ -3,10 +3,10 @@
 use coralnpu_ktir::ir::{Binding, Element, Function, Kind, Op, Pointers, Space, Type};
 use coralnpu_ktir::ops::Scalar;
 use coralnpu_ktir::tensor::dense_strides;
+use coralnpu_mlir_text::{self as text, DYNAMIC};
 
-use crate::builder::{DYNAMIC, Ssa};
+use crate::builder::Ssa;
 use crate::value::Value;
-use crate::window::Flat;
 use crate::{Lowering, Slot, refusal};
 
 /// What becomes of one argument of the kernel.
@@ -109,9 +109,8 @@ impl Lowering<'_> {
             let (passed, value) = match (&parameters[index], &function.bindings[index]) {
                 (Parameter::Array { extents, element: stored, .. }, _) => {
                     let shape: Vec<_> = extents.iter().map(|extent| extent.unwrap_or(DYNAMIC)).collect();
-                    let tensor = self.out.fresh(*stored, Some(shape));
-                    let (flat, length) = self.out.flatten_argument(&tensor);
-                    self.arrays[index] = Some(Flat { tensor: flat, length });
+                    let tensor = self.out.argument(text::Type::tensor(&shape, *stored));
+                    self.arrays[index] = Some(self.out.flatten_argument(&tensor));
                     (Some(tensor), Value { element, ..Value::index(0) })
                 }
                 (_, Some(Binding::Scalar(value))) => (None, Value::known(value.clone(), element)),
@@ -123,7 +122,7 @@ impl Lowering<'_> {
                         _ if element.is_float() => (Element::F32, "arith.truncf"),
                         _ => (Element::I32, "arith.trunci"),
                     };
-                    let scalar = self.out.fresh(wide, None);
+                    let scalar = self.out.argument(text::Type::scalar(wide));
                     let mut value = Value::host(scalar.clone());
                     if wide != element {
                         value = self.elementwise(Scalar::named(narrow), &[&value], element).unwrap_or(value);

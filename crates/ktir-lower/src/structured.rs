@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use coralnpu_ktir::ir::{AffineMap, Kind, Op, Structured};
 
-use crate::compute::map_of;
+use crate::compute::subscripts;
 use crate::value::{Held, Label, Name, Value, union, volume};
 use crate::wide::Reach;
 use crate::{Lowering, Result};
@@ -114,7 +114,7 @@ impl<'k> Lowering<'k> {
                     captured.extend(&op.operands)
                 }
                 _ => {
-                    self.out.position = op.position;
+                    self.out.move_to(op.position);
                     return self.refuse(format!(
                         "a reduction of more than {MAX_STEPS} steps may hold only arith and math ops, and no \
                          index arithmetic on data"
@@ -134,12 +134,12 @@ impl<'k> Lowering<'k> {
         let mut labels = union(inputs.iter().chain(starts).map(|it| &it.labels[..]));
         labels.retain(|label| !reduced.contains(label));
         let loops = [&labels[..], reduced].concat();
-        let own = inputs.iter().map(|it| &it.labels).chain(starts.iter().map(|_| &labels));
-        let maps = Vec::from_iter(own.map(|own| map_of(&loops, own)));
         let tensors = inputs.iter().map(|it| self.tensor(it, &it.labels)).collect::<Result<Vec<_>>>()?;
         let outputs = starts.iter().map(|it| self.tensor(it, &labels)).collect::<Result<Vec<_>>>()?;
-        let reduces = Vec::from_iter(loops.iter().map(|label| reduced.contains(label)));
-        let results = self.out.generic(&tensors, &outputs, &maps, &reduces, |out, arguments| {
+        let ins: Vec<_> =
+            tensors.iter().zip(inputs.iter().map(|it| subscripts(&loops, &it.labels))).collect();
+        let outs: Vec<_> = outputs.iter().map(|it| (it, subscripts(&loops, &labels))).collect();
+        let results = self.out.nest(loops.len(), &ins, &outs, |out, arguments| {
             let totals = body.arguments[this.inputs..].iter().zip(&arguments[tensors.len()..]);
             let mut scalars: HashMap<_, _> =
                 names.iter().zip(arguments).chain(totals).map(|(&name, it)| (name, it.clone())).collect();

@@ -87,7 +87,7 @@ impl Value {
     }
 
     pub fn host(scalar: Ssa) -> Self {
-        Self { element: scalar.element, labels: Vec::new(), held: Held::Computed(scalar) }
+        Self { element: scalar.element(), labels: Vec::new(), held: Held::Computed(scalar) }
     }
 
     /// Drops the labels along which the table does not change.

@@ -95,16 +95,16 @@ impl Builder<'_> {
             .clone()
             .unwrap_or_else(|| self.integer(flat.tensor.shape()[0] as i64, Element::Index));
         if let Some(host) = window.host {
-            start = self.op("arith.addi", &[host, &start]);
+            start = self.elementwise("arith.addi", &[host, &start]);
         }
-        let start = self.op("arith.minui", &[&start, &length]);
-        let rest = self.op("arith.subi", &[&length, &start]);
-        (start, self.op("arith.minui", &[&rest, &wanted]))
+        let start = self.elementwise("arith.minui", &[&start, &length]);
+        let rest = self.elementwise("arith.subi", &[&length, &start]);
+        (start, self.elementwise("arith.minui", &[&rest, &wanted]))
     }
 
     /// `window.start` is not negative, unless there is a host offset.
     pub fn read_window(&mut self, flat: &Flat, window: &Window) -> Ssa {
-        let element = flat.tensor.element;
+        let element = flat.tensor.element();
         let Some((start, present)) = Self::static_part(flat, window) else {
             let (start, present) = self.dynamic_part(flat, window);
             let (part, zeros) =
@@ -115,7 +115,7 @@ impl Builder<'_> {
         if present == window.length {
             return self.slice(&flat.tensor, &[start], &[present]);
         }
-        let zeros = self.fill(&Tensor::zero(element), &[window.length], element);
+        let zeros = self.splat(&Tensor::zero(element), &[window.length], element);
         if present == 0 {
             return zeros;
         }

@@ -96,7 +96,6 @@ pub enum Function {
 impl Dtype {
     pub const ALL: [Self; 4] = [Self::I32, Self::I64, Self::F32, Self::F64];
 
-    /// The same in MIND and in MLIR.
     pub fn name(self) -> &'static str {
         ["i32", "i64", "f32", "f64"][self as usize]
     }
@@ -107,15 +106,6 @@ impl Dtype {
 
     pub fn holds(self, value: i64) -> bool {
         self != Self::I32 || i32::try_from(value).is_ok()
-    }
-
-    /// The nearest value to a whole number.
-    pub fn number(self, value: i64) -> Number {
-        match self {
-            Self::I32 | Self::I64 => Number::Int(value),
-            Self::F32 => Number::Float((value as f32).into()),
-            Self::F64 => Number::Float(value as f64),
-        }
     }
 }
 

@@ -1,18 +1,10 @@
-//! Writes a module in the typed text form, and the lists and numbers that MLIR spells the same way.
+//! Writes a module in the typed text form, and the numbers that MLIR spells the same way.
 
 use std::fmt::{self, Display, Formatter, from_fn};
 
-use crate::ir::{Dtype, Instruction, Module, Number, Op, Type};
+use coralnpu_mlir_text::syntax::commas;
 
-/// The items, with commas between them.
-pub fn commas<T: Display>(items: impl Iterator<Item = T> + Clone) -> impl Display {
-    from_fn(move |f| {
-        items.clone().enumerate().try_for_each(|(index, item)| {
-            f.write_str(if index == 0 { "" } else { ", " })?;
-            item.fmt(f)
-        })
-    })
-}
+use crate::ir::{Dtype, Instruction, Module, Number, Op, Type};
 
 /// A number that reads back exactly, even where an `f32` is first read as an `f64`.
 pub fn literal(number: Number, dtype: Dtype) -> impl Display {

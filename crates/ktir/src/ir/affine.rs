@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use coralnpu_mlir_text::syntax::commas;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operator {
     Add,
@@ -162,15 +164,15 @@ impl IntegerSet {
 }
 
 fn variables(dimensions: usize, symbols: usize) -> String {
-    let names = |letter, count| (0..count).map(|it| format!("{letter}{it}")).collect::<Vec<_>>().join(", ");
+    let names = |letter, count| commas((0..count).map(move |it| format!("{letter}{it}")));
     let symbols = if symbols == 0 { String::new() } else { format!("[{}]", names('s', symbols)) };
     format!("({}){symbols}", names('d', dimensions))
 }
 
 impl fmt::Display for AffineMap {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let results: Vec<_> = self.results.iter().map(|it| it.text(self.dimensions)).collect();
-        write!(out, "affine_map<{} -> ({})>", variables(self.dimensions, self.symbols), results.join(", "))
+        let results = commas(self.results.iter().map(|it| it.text(self.dimensions)));
+        write!(out, "affine_map<{} -> ({results})>", variables(self.dimensions, self.symbols))
     }
 }
 
@@ -179,7 +181,7 @@ impl fmt::Display for IntegerSet {
         let text = |(expr, is_zero): &(Expr, bool)| {
             format!("{} {} 0", expr.text(self.dimensions), if *is_zero { "==" } else { ">=" })
         };
-        let constraints: Vec<_> = self.constraints.iter().map(text).collect();
-        write!(out, "affine_set<{} : ({})>", variables(self.dimensions, self.symbols), constraints.join(", "))
+        let constraints = commas(self.constraints.iter().map(text));
+        write!(out, "affine_set<{} : ({constraints})>", variables(self.dimensions, self.symbols))
     }
 }

@@ -95,6 +95,15 @@ impl Element {
     }
 }
 
+impl coralnpu_mlir_text::Element for Element {
+    const I1: Self = Self::I1;
+    const INDEX: Self = Self::Index;
+
+    fn is_float(self) -> bool {
+        Self::is_float(self)
+    }
+}
+
 impl Type {
     pub const INDEX: Self = Self::Scalar(Element::Index);
 

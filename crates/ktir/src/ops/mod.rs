@@ -176,7 +176,7 @@ impl Scalar {
     }
 
     /// The op in MLIR's syntax, after the `=`. `types` are those of the first operand, the last and the result.
-    pub fn text(self, operands: &str, [first, last, result]: [&Type; 3]) -> String {
+    pub fn text(self, operands: impl fmt::Display, [first, last, result]: [&Type; 3]) -> String {
         let name = self.name();
         match self.signature() {
             Signature::Cast(_) => format!("{name} {operands} : {first} to {result}"),

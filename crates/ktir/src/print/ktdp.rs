@@ -2,11 +2,13 @@
 
 use std::fmt::Write;
 
-use super::{DYNAMIC, Printer, SUBVIEW, joined, names};
+use coralnpu_mlir_text::syntax::commas;
+
+use super::{DYNAMIC, Printer, SUBVIEW, names};
 use crate::ir::{AffineMap, Block, Kind, Mixed, Op, Slice, Space, Subscript, Tile, ValueId};
 
-fn array(list: impl IntoIterator<Item = i64>) -> String {
-    let entries = joined(list);
+fn array(list: impl Iterator<Item = i64> + Clone) -> String {
+    let entries = commas(list).to_string();
     if entries.is_empty() { "array<i64>".into() } else { format!("array<i64: {entries}>") }
 }
 
@@ -79,8 +81,8 @@ impl Printer<'_> {
         let (operands, types): (Vec<_>, Vec<_>) = op.operands.chunks(1).enumerate().map(operand).unzip();
         format!(
             "\"{name}\"({}) {body}{{{attributes}}} : ({}) -> ({})",
-            joined(operands),
-            joined(types),
+            commas(operands),
+            commas(types),
             self.types(&op.results)
         )
     }
@@ -102,7 +104,7 @@ fn tile_attributes(tile: &Tile, captured: usize) -> String {
     format!(
         "subscripts = [{}], indirect = {}, variables_space_set = {set}, variables_space_order = {order}, \
          operandSegmentSizes = array<i32: 1, {}, {captured}>",
-        joined(subscripts.iter().map(map)),
+        commas(subscripts.iter().map(map)),
         array(subscripts.iter().map(|it| matches!(it, Subscript::Indirect(_)).into())),
         tile.index_views(),
     )

@@ -5,8 +5,10 @@ mod ktdp;
 
 use std::fmt::Write;
 
+use coralnpu_mlir_text::syntax::{commas, dense_bytes, generic_attributes, quoted, tensor_type};
+
 use crate::Position;
-use crate::ir::{AffineMap, Binding, Block, Element, Function, Kind, Op, Slice, Structured, Type, ValueId};
+use crate::ir::{Binding, Block, Element, Function, Kind, Op, Slice, Structured, Type, ValueId};
 use crate::tensor::Tensor;
 
 /// Stands for an operand in a list of integers, as it does in MLIR.
@@ -15,21 +17,8 @@ pub const DYNAMIC: i64 = i64::MIN;
 /// `memref.subview` needs layouts in its types, which a `ktdp` view does not have.
 pub const SUBVIEW: &str = "ktdp.subview";
 
-/// A string literal of MLIR.
-pub fn quoted(text: &str) -> String {
-    let escape = |byte: u8| match byte {
-        b' '..=b'~' if byte != b'"' && byte != b'\\' => char::from(byte).to_string(),
-        _ => format!("\\{byte:02X}"),
-    };
-    format!("\"{}\"", text.bytes().map(escape).collect::<String>())
-}
-
-pub fn location(file: &str, position: Position) -> String {
+fn location(file: &str, position: Position) -> String {
     format!("loc({}:{position})", quoted(file))
-}
-
-pub fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
 /// The attribute of `arith.constant`, with its type.
@@ -46,36 +35,25 @@ pub fn constant(value: &Tensor, ty: &Type) -> String {
     if bits.iter().all(|&it| it == bits[0]) {
         return format!("dense<{}> : {ty}", literal(bits[0]));
     }
-    let mut text = String::from("dense<\"0x");
-    for byte in
-        bits.iter().flat_map(|it| it.to_le_bytes().into_iter().take(element.bits().div_ceil(8) as usize))
-    {
-        _ = write!(text, "{byte:02X}");
-    }
-    format!("{text}\"> : {ty}")
-}
-
-/// The head of `linalg.generic`.
-pub fn generic_attributes(maps: &[AffineMap], reduces: &[bool]) -> String {
-    let kinds = reduces.iter().map(|&reduces| if reduces { "\"reduction\"" } else { "\"parallel\"" });
-    format!("{{indexing_maps = [{}], iterator_types = [{}]}}", joined(maps), joined(kinds))
+    let size = element.bits().div_ceil(8) as usize;
+    format!("{} : {ty}", dense_bytes(bits.iter().flat_map(|it| it.to_le_bytes().into_iter().take(size))))
 }
 
 fn type_text(ty: &Type) -> String {
     match ty {
-        Type::Tile(shape) => format!("!ktdp.access_tile<{}>", Type::Tensor(shape.clone(), Element::Index)),
+        Type::Tile(shape) => format!("!ktdp.access_tile<{}>", tensor_type(shape, Element::Index)),
         Type::Future(partial, groups) => format!("!ktdp.tile_future<{partial}, {groups}>"),
         _ => ty.to_string(),
     }
 }
 
 fn names(values: &[ValueId]) -> String {
-    joined(values.iter().map(|value| format!("%v{value}")))
+    commas(values.iter().map(|value| format!("%v{value}"))).to_string()
 }
 
 fn slice_text(slice: &Slice, dynamic: &[ValueId]) -> String {
     let lists = slice.resolve(|it| it.to_string(), dynamic.iter().map(|&value| names(&[value])));
-    lists.map(|list| format!("[{}]", joined(list))).join(" ")
+    lists.map(|list| format!("[{}]", commas(list))).join(" ")
 }
 
 struct Printer<'k> {
@@ -93,7 +71,7 @@ pub fn print(function: &Function, file: &str) -> String {
                 format!(", ktdp.bits = {} : i64", scalar.bits(ty.element())[0] as i64)
             }
             Some(Binding::Array(shape, element)) => {
-                format!(", ktdp.array = {}", Type::Tensor(shape.clone(), *element))
+                format!(", ktdp.array = {}", tensor_type(shape, element))
             }
             None => String::new(),
         };
@@ -102,8 +80,8 @@ pub fn print(function: &Function, file: &str) -> String {
     format!(
         "func.func @{}({}) attributes {{grid = [{}]}} {{\n{}}} {}\n",
         quoted(&function.name),
-        joined(function.body.arguments.iter().zip(&function.bindings).map(parameter)),
-        joined(function.grid),
+        commas(function.body.arguments.iter().zip(&function.bindings).map(parameter)),
+        commas(function.grid),
         printer.block(&function.body, "return"),
         location(file, function.position),
     )
@@ -111,7 +89,7 @@ pub fn print(function: &Function, file: &str) -> String {
 
 impl Printer<'_> {
     fn types(&self, values: &[ValueId]) -> String {
-        joined(values.iter().map(|&value| type_text(self.function.ty(value))))
+        commas(values.iter().map(|&value| type_text(self.function.ty(value)))).to_string()
     }
 
     fn typed(&self, values: &[ValueId]) -> String {
@@ -119,7 +97,7 @@ impl Printer<'_> {
     }
 
     fn parameters(&self, block: &Block) -> String {
-        joined(block.arguments.chunks(1).map(|argument| self.typed(argument)))
+        commas(block.arguments.chunks(1).map(|argument| self.typed(argument))).to_string()
     }
 
     fn block(&self, block: &Block, end: &str) -> String {
@@ -146,36 +124,11 @@ impl Printer<'_> {
             Kind::Elementwise(scalar) => {
                 let own = &operands[..scalar.signature().arity()];
                 let types = [ty(own, 0), ty(own, own.len() - 1), ty(&op.results, 0)];
-                scalar.between(types[1].element(), types[2].element()).text(&names(own), types)
+                scalar.between(types[1].element(), types[2].element()).text(names(own), types)
             }
             Kind::Empty => format!("tensor.empty() : {result}"),
             Kind::Splat => format!("tensor.splat {} : {result}", names(operands)),
-            Kind::Reshape => {
-                let shape = ty(&op.results, 0).shape();
-                let sizes = Type::Tensor(vec![shape.len()], Element::I64);
-                if shape.is_empty() {
-                    return match ty(first, 0).rank() {
-                        0 => format!("linalg.copy ins({0}) outs({0}) -> {result}", self.typed(first)),
-                        _ => format!(
-                            "tensor.collapse_shape {} [] : {} into {result}",
-                            names(first),
-                            self.types(first)
-                        ),
-                    };
-                }
-                _ = writeln!(
-                    casts,
-                    "%shape{} = arith.constant dense<[{}]> : {sizes}",
-                    op.results[0],
-                    joined(shape)
-                );
-                format!(
-                    "tensor.reshape {}(%shape{}) : ({}, {sizes}) -> {result}",
-                    names(first),
-                    op.results[0],
-                    self.types(first)
-                )
-            }
+            Kind::Reshape => self.reshape(op, casts),
             Kind::FromElements => format!("tensor.from_elements {} : {result}", names(operands)),
             Kind::Extract => {
                 format!("tensor.extract {}[{}] : {}", names(first), names(&operands[1..]), self.types(first))
@@ -204,31 +157,40 @@ impl Printer<'_> {
                 let (inputs, output) = (self.typed(&operands[..2]), self.typed(&operands[2..]));
                 format!("{} ins({inputs}) outs({output}) -> {result}", op.definition.name)
             }
-            Kind::For(body) => {
-                let pairs = joined(
-                    body.arguments[1..]
-                        .iter()
-                        .zip(&operands[3..])
-                        .map(|(name, first)| format!("%v{name} = %v{first}")),
-                );
-                let carried =
-                    if pairs.is_empty() { pairs } else { format!("iter_args({pairs}) -> ({result})") };
-                let head = format!(
-                    "%v{} = %v{} to %v{} step %v{}",
-                    body.arguments[0], operands[0], operands[1], operands[2]
-                );
-                format!(
-                    "scf.for {head} {carried} : {} {{\n{}}}",
-                    self.types(first),
-                    self.block(body, "scf.yield")
-                )
-            }
+            Kind::For(body) => self.for_loop(op, body),
             Kind::If(branches) => {
                 let [then, otherwise] = branches.each_ref().map(|block| self.block(block, "scf.yield"));
                 format!("scf.if {} -> ({result}) {{\n{then}}} else {{\n{otherwise}}}", names(first))
             }
             _ => self.ktdp(op, casts),
         }
+    }
+
+    fn reshape(&self, op: &Op, casts: &mut String) -> String {
+        let (source, result) = (&op.operands[..1], self.function.ty(op.results[0]));
+        let (name, from, shape) = (names(source), self.function.ty(source[0]), result.shape());
+        match (from.rank(), shape.len()) {
+            (0, 0) => format!("linalg.copy ins({0}) outs({0}) -> {result}", self.typed(source)),
+            (_, 0) => format!("tensor.collapse_shape {name} [] : {from} into {result}"),
+            (_, rank) => {
+                let (sizes, ty) =
+                    (format!("%shape{}", op.results[0]), Type::Tensor(vec![rank], Element::I64));
+                _ = writeln!(casts, "{sizes} = arith.constant dense<{shape:?}> : {ty}");
+                format!("tensor.reshape {name}({sizes}) : ({from}, {ty}) -> {result}")
+            }
+        }
+    }
+
+    fn for_loop(&self, op: &Op, body: &Block) -> String {
+        let ([lower, upper, step], firsts) = ([0, 1, 2].map(|index| op.operands[index]), &op.operands[3..]);
+        let pairs =
+            body.arguments[1..].iter().zip(firsts).map(|(name, first)| format!("%v{name} = %v{first}"));
+        let carried = match firsts {
+            [] => String::new(),
+            _ => format!("iter_args({}) -> ({})", commas(pairs), self.types(firsts)),
+        };
+        let head = format!("%v{} = %v{lower} to %v{upper} step %v{step}", body.arguments[0]);
+        format!("scf.for {head} {carried} : {} {{\n{}}}", self.types(&[lower]), self.block(body, "scf.yield"))
     }
 
     fn structured(&self, op: &Op, this: &Structured) -> String {
@@ -238,12 +200,13 @@ impl Printer<'_> {
             (format!("{inputs} outs({})", self.typed(outputs)), self.block(&this.body, "linalg.yield"));
         let parameters = self.parameters(&this.body);
         if this.is_combiner {
-            let dimensions = joined((0..this.reduces.len()).filter(|&axis| this.reduces[axis]));
+            let dimensions = commas((0..this.reduces.len()).filter(|&axis| this.reduces[axis]));
             return format!(
                 "linalg.reduce {operands} dimensions = [{dimensions}] ({parameters}) {{\n{body}}}"
             );
         }
-        let (attributes, results) = (generic_attributes(&this.maps, &this.reduces), self.types(outputs));
+        let (attributes, results) =
+            (generic_attributes(&this.maps, this.reduces.iter().copied()), self.types(outputs));
         format!("linalg.generic {attributes} {operands} {{\n^bb0({parameters}):\n{body}}} -> ({results})")
     }
 }

@@ -1,105 +1,96 @@
-func.func @main(%vx.0: tensor<1x5x4x2xf32>, %vrows.0: tensor<3xi32>) -> (tensor<f32>, tensor<i32>) {
-  %vw.0 = arith.constant dense<[[[[0.1], [-2.0]]], [[[1.0e-7], [7.038530691851209e-26]]]]> : tensor<2x1x2x1xf32> loc("%w")
-  %vconv.0 = arith.constant 0.0 : f32
-  %vconv.1 = tensor.pad %vx.0 low[0, 0, 0, 0] high[0, 1, 0, 0] {
-  ^bb0(%vconv.2: index, %vconv.3: index, %vconv.4: index, %vconv.5: index):
-    tensor.yield %vconv.0 : f32
+func.func @main(%0: tensor<1x5x4x2xf32>, %1: tensor<3xi32>) -> (tensor<f32>, tensor<i32>) {
+  %2 = arith.constant dense<[[[[0.1], [-2.0]]], [[[1.0e-7], [7.038530691851209e-26]]]]> : tensor<2x1x2x1xf32> loc("%w")
+  %3 = arith.constant 0.0 : f32 loc("%conv")
+  %8 = tensor.pad %0 low[0, 0, 0, 0] high[0, 1, 0, 0] {
+  ^bb0(%4: index, %5: index, %6: index, %7: index):
+    tensor.yield %3 : f32 loc("%conv")
   } : tensor<1x5x4x2xf32> to tensor<1x6x4x2xf32> loc("%conv")
-  %vconv.6 = arith.constant 0.0 : f32
-  %vconv.7 = tensor.empty() : tensor<1x3x4x1xf32>
-  %vconv.8 = linalg.fill ins(%vconv.6 : f32) outs(%vconv.7 : tensor<1x3x4x1xf32>) -> tensor<1x3x4x1xf32> loc("%conv")
-  %vconv.9 = linalg.conv_2d_nhwc_hwcf {dilations = dense<1> : tensor<2xi64>, strides = dense<[2, 1]> : tensor<2xi64>} ins(%vconv.1, %vw.0 : tensor<1x6x4x2xf32>, tensor<2x1x2x1xf32>) outs(%vconv.8 : tensor<1x3x4x1xf32>) -> tensor<1x3x4x1xf32> loc("%conv")
-  %vflat.0 = tensor.collapse_shape %vconv.9 [[0, 1, 2, 3]] : tensor<1x3x4x1xf32> into tensor<12xf32> loc("%flat")
-  %vflat.1 = tensor.expand_shape %vflat.0 [[0, 1]] output_shape [3, 4] : tensor<12xf32> into tensor<3x4xf32> loc("%flat")
-  %vmean.0 = arith.constant 0.0 : f32
-  %vmean.1 = tensor.empty() : tensor<3xf32>
-  %vmean.2 = linalg.fill ins(%vmean.0 : f32) outs(%vmean.1 : tensor<3xf32>) -> tensor<3xf32> loc("%mean")
-  %vmean.3 = linalg.generic {indexing_maps = [affine_map<(d0, d1) -> (d0, d1)>, affine_map<(d0, d1) -> (d0)>], iterator_types = ["parallel", "reduction"]}
-      ins(%vflat.1 : tensor<3x4xf32>) outs(%vmean.2 : tensor<3xf32>) {
-  ^bb0(%vmean.4: f32, %vmean.5: f32):
-    %vmean.6 = arith.addf %vmean.5, %vmean.4 : f32
-    linalg.yield %vmean.6 : f32
-  } -> tensor<3xf32> loc("%mean")
-  %vmean.7 = tensor.empty() : tensor<3xf32>
-  %vmean.8 = linalg.generic {indexing_maps = [affine_map<(d0) -> (d0)>, affine_map<(d0) -> (d0)>], iterator_types = ["parallel"]}
-      ins(%vmean.3 : tensor<3xf32>) outs(%vmean.7 : tensor<3xf32>) {
-  ^bb0(%vmean.9: f32, %vmean.10: f32):
-    %vmean.11 = arith.constant 4.0 : f32
-    %vmean.12 = arith.divf %vmean.9, %vmean.11 : f32
-    linalg.yield %vmean.12 : f32
-  } -> tensor<3xf32> loc("%mean")
-  %vmean.13 = tensor.expand_shape %vmean.8 [[0, 1]] output_shape [3, 1] : tensor<3xf32> into tensor<3x1xf32> loc("%mean")
-  %vcentred.0 = tensor.collapse_shape %vmean.13 [[0, 1]] : tensor<3x1xf32> into tensor<3xf32> loc("%centred")
-  %vcentred.1 = tensor.empty() : tensor<3x4xf32>
-  %vcentred.2 = linalg.generic {indexing_maps = [affine_map<(d0, d1) -> (d0, d1)>, affine_map<(d0, d1) -> (d0)>, affine_map<(d0, d1) -> (d0, d1)>], iterator_types = ["parallel", "parallel"]}
-      ins(%vflat.1, %vcentred.0 : tensor<3x4xf32>, tensor<3xf32>) outs(%vcentred.1 : tensor<3x4xf32>) {
-  ^bb0(%vcentred.3: f32, %vcentred.4: f32, %vcentred.5: f32):
-    %vcentred.6 = arith.subf %vcentred.3, %vcentred.4 : f32
-    linalg.yield %vcentred.6 : f32
-  } -> tensor<3x4xf32> loc("%centred")
-  %vrelu.0 = tensor.empty() : tensor<3x4xf32>
-  %vrelu.1 = linalg.generic {indexing_maps = [affine_map<(d0, d1) -> (d0, d1)>, affine_map<(d0, d1) -> (d0, d1)>], iterator_types = ["parallel", "parallel"]}
-      ins(%vcentred.2 : tensor<3x4xf32>) outs(%vrelu.0 : tensor<3x4xf32>) {
-  ^bb0(%vrelu.2: f32, %vrelu.3: f32):
-    %vrelu.4 = arith.constant 0.0 : f32
-    %vrelu.5 = arith.cmpf ogt, %vrelu.2, %vrelu.4 : f32
-    %vrelu.6 = arith.select %vrelu.5, %vrelu.2, %vrelu.4 : f32
-    linalg.yield %vrelu.6 : f32
-  } -> tensor<3x4xf32> loc("%relu")
-  %vpicked.0 = tensor.empty() : tensor<3x4xf32>
-  %vpicked.1 = linalg.generic {indexing_maps = [affine_map<(d0, d1) -> (d0)>, affine_map<(d0, d1) -> (d0, d1)>], iterator_types = ["parallel", "parallel"]}
-      ins(%vrows.0 : tensor<3xi32>) outs(%vpicked.0 : tensor<3x4xf32>) {
-  ^bb0(%vpicked.2: i32, %vpicked.3: f32):
-    %vpicked.4 = arith.constant 0 : i32
-    %vpicked.5 = arith.constant 2 : i32
-    %vpicked.6 = arith.maxsi %vpicked.2, %vpicked.4 : i32
-    %vpicked.7 = arith.minsi %vpicked.6, %vpicked.5 : i32
-    %vpicked.8 = arith.index_cast %vpicked.7 : i32 to index
-    %vpicked.9 = linalg.index 1 : index
-    %vpicked.10 = tensor.extract %vrelu.1[%vpicked.8, %vpicked.9] : tensor<3x4xf32>
-    linalg.yield %vpicked.10 : f32
-  } -> tensor<3x4xf32> loc("%picked")
-  %vturned.0 = tensor.empty() : tensor<4x3xf32>
-  %vturned.1 = linalg.transpose ins(%vpicked.1 : tensor<3x4xf32>) outs(%vturned.0 : tensor<4x3xf32>) permutation = [1, 0] loc("%turned")
-  %vbatch.0 = tensor.collapse_shape %vx.0 [[0, 1, 2, 3]] : tensor<1x5x4x2xf32> into tensor<40xf32> loc("%batch")
-  %vbatch.1 = tensor.expand_shape %vbatch.0 [[0, 1, 2]] output_shape [5, 2, 4] : tensor<40xf32> into tensor<5x2x4xf32> loc("%batch")
-  %vproduct.0 = arith.constant 0.0 : f32
-  %vproduct.1 = tensor.empty() : tensor<5x2x3xf32>
-  %vproduct.2 = linalg.fill ins(%vproduct.0 : f32) outs(%vproduct.1 : tensor<5x2x3xf32>) -> tensor<5x2x3xf32> loc("%product")
-  %vproduct.3 = linalg.generic {indexing_maps = [affine_map<(d0, d1, d2, d3) -> (d0, d1, d3)>, affine_map<(d0, d1, d2, d3) -> (d3, d2)>, affine_map<(d0, d1, d2, d3) -> (d0, d1, d2)>], iterator_types = ["parallel", "parallel", "parallel", "reduction"]}
-      ins(%vbatch.1, %vturned.1 : tensor<5x2x4xf32>, tensor<4x3xf32>) outs(%vproduct.2 : tensor<5x2x3xf32>) {
-  ^bb0(%vproduct.4: f32, %vproduct.5: f32, %vproduct.6: f32):
-    %vproduct.7 = arith.mulf %vproduct.4, %vproduct.5 : f32
-    %vproduct.8 = arith.addf %vproduct.6, %vproduct.7 : f32
-    linalg.yield %vproduct.8 : f32
-  } -> tensor<5x2x3xf32> loc("%product")
-  %vpart.0 = tensor.extract_slice %vproduct.3[1, 0, 0] [2, 1, 3] [2, 1, 1] : tensor<5x2x3xf32> to tensor<2x1x3xf32> loc("%part")
-  %vcorner.0 = tensor.extract_slice %vpart.0[1, 0, 2] [1, 1, 1] [1, 1, 1] : tensor<2x1x3xf32> to tensor<f32> loc("%corner")
-  %vzeros.0 = arith.constant 0 : i32
-  %vzeros.1 = tensor.empty() : tensor<3xi32>
-  %vzeros.2 = linalg.fill ins(%vzeros.0 : i32) outs(%vzeros.1 : tensor<3xi32>) -> tensor<3xi32> loc("%zeros")
-  %vquotient.0 = tensor.empty() : tensor<3xi32>
-  %vquotient.1 = linalg.generic {indexing_maps = [affine_map<(d0) -> (d0)>, affine_map<(d0) -> (d0)>, affine_map<(d0) -> (d0)>], iterator_types = ["parallel"]}
-      ins(%vrows.0, %vzeros.2 : tensor<3xi32>, tensor<3xi32>) outs(%vquotient.0 : tensor<3xi32>) {
-  ^bb0(%vquotient.2: i32, %vquotient.3: i32, %vquotient.4: i32):
-    %vquotient.5 = arith.constant 0 : i32
-    %vquotient.6 = arith.constant 1 : i32
-    %vquotient.7 = arith.constant -1 : i32
-    %vquotient.8 = arith.cmpi eq, %vquotient.3, %vquotient.5 : i32
-    %vquotient.9 = arith.select %vquotient.8, %vquotient.6, %vquotient.3 : i32
-    %vquotient.10 = arith.cmpi eq, %vquotient.3, %vquotient.7 : i32
-    %vquotient.11 = arith.select %vquotient.10, %vquotient.6, %vquotient.9 : i32
-    %vquotient.12 = arith.divsi %vquotient.2, %vquotient.11 : i32
-    %vquotient.13 = arith.subi %vquotient.5, %vquotient.2 : i32
-    %vquotient.14 = arith.cmpi eq, %vquotient.3, %vquotient.7 : i32
-    %vquotient.15 = arith.select %vquotient.14, %vquotient.13, %vquotient.12 : i32
-    %vquotient.16 = arith.cmpi eq, %vquotient.3, %vquotient.5 : i32
-    %vquotient.17 = arith.select %vquotient.16, %vquotient.5, %vquotient.15 : i32
-    linalg.yield %vquotient.17 : i32
-  } -> tensor<3xi32> loc("%quotient")
-  %vdot.0 = arith.constant 0 : i32
-  %vdot.1 = tensor.empty() : tensor<i32>
-  %vdot.2 = linalg.fill ins(%vdot.0 : i32) outs(%vdot.1 : tensor<i32>) -> tensor<i32> loc("%dot")
-  %vdot.3 = linalg.dot ins(%vquotient.1, %vrows.0 : tensor<3xi32>, tensor<3xi32>) outs(%vdot.2 : tensor<i32>) -> tensor<i32> loc("%dot")
-  return %vcorner.0, %vdot.3 : tensor<f32>, tensor<i32>
-}
+  %9 = arith.constant 0.0 : f32 loc("%conv")
+  %10 = tensor.empty() : tensor<1x3x4x1xf32> loc("%conv")
+  %11 = linalg.fill ins(%9 : f32) outs(%10 : tensor<1x3x4x1xf32>) -> tensor<1x3x4x1xf32> loc("%conv")
+  %12 = linalg.conv_2d_nhwc_hwcf {dilations = dense<1> : tensor<2xi64>, strides = dense<[2, 1]> : tensor<2xi64>} ins(%8, %2 : tensor<1x6x4x2xf32>, tensor<2x1x2x1xf32>) outs(%11 : tensor<1x3x4x1xf32>) -> tensor<1x3x4x1xf32> loc("%conv")
+  %13 = tensor.collapse_shape %12 [[0, 1, 2, 3]] : tensor<1x3x4x1xf32> into tensor<12xf32> loc("%flat")
+  %14 = tensor.expand_shape %13 [[0, 1]] output_shape [3, 4] : tensor<12xf32> into tensor<3x4xf32> loc("%flat")
+  %15 = arith.constant 0.0 : f32 loc("%mean")
+  %16 = tensor.empty() : tensor<3xf32> loc("%mean")
+  %17 = linalg.fill ins(%15 : f32) outs(%16 : tensor<3xf32>) -> tensor<3xf32> loc("%mean")
+  %21 = linalg.generic {indexing_maps = [affine_map<(d0, d1) -> (d0, d1)>, affine_map<(d0, d1) -> (d0)>], iterator_types = ["parallel", "reduction"]} ins(%14 : tensor<3x4xf32>) outs(%17 : tensor<3xf32>) {
+  ^bb0(%18: f32, %19: f32):
+    %20 = arith.addf %19, %18 : f32 loc("%mean")
+    linalg.yield %20 : f32 loc("%mean")
+  } -> (tensor<3xf32>) loc("%mean")
+  %22 = tensor.empty() : tensor<3xf32> loc("%mean")
+  %27 = linalg.generic {indexing_maps = [affine_map<(d0) -> (d0)>, affine_map<(d0) -> (d0)>], iterator_types = ["parallel"]} ins(%21 : tensor<3xf32>) outs(%22 : tensor<3xf32>) {
+  ^bb0(%23: f32, %24: f32):
+    %25 = arith.constant 4.0 : f32 loc("%mean")
+    %26 = arith.divf %23, %25 : f32 loc("%mean")
+    linalg.yield %26 : f32 loc("%mean")
+  } -> (tensor<3xf32>) loc("%mean")
+  %28 = tensor.expand_shape %27 [[0, 1]] output_shape [3, 1] : tensor<3xf32> into tensor<3x1xf32> loc("%mean")
+  %29 = tensor.collapse_shape %28 [[0, 1]] : tensor<3x1xf32> into tensor<3xf32> loc("%centred")
+  %30 = tensor.empty() : tensor<3x4xf32> loc("%centred")
+  %35 = linalg.generic {indexing_maps = [affine_map<(d0, d1) -> (d0, d1)>, affine_map<(d0, d1) -> (d0)>, affine_map<(d0, d1) -> (d0, d1)>], iterator_types = ["parallel", "parallel"]} ins(%14, %29 : tensor<3x4xf32>, tensor<3xf32>) outs(%30 : tensor<3x4xf32>) {
+  ^bb0(%31: f32, %32: f32, %33: f32):
+    %34 = arith.subf %31, %32 : f32 loc("%centred")
+    linalg.yield %34 : f32 loc("%centred")
+  } -> (tensor<3x4xf32>) loc("%centred")
+  %36 = tensor.empty() : tensor<3x4xf32> loc("%relu")
+  %42 = linalg.generic {indexing_maps = [affine_map<(d0, d1) -> (d0, d1)>, affine_map<(d0, d1) -> (d0, d1)>], iterator_types = ["parallel", "parallel"]} ins(%35 : tensor<3x4xf32>) outs(%36 : tensor<3x4xf32>) {
+  ^bb0(%37: f32, %38: f32):
+    %39 = arith.constant 0.0 : f32 loc("%relu")
+    %40 = arith.cmpf ogt, %37, %39 : f32 loc("%relu")
+    %41 = arith.select %40, %37, %39 : f32 loc("%relu")
+    linalg.yield %41 : f32 loc("%relu")
+  } -> (tensor<3x4xf32>) loc("%relu")
+  %43 = tensor.empty() : tensor<3x4xf32> loc("%picked")
+  %53 = linalg.generic {indexing_maps = [affine_map<(d0, d1) -> (d0)>, affine_map<(d0, d1) -> (d0, d1)>], iterator_types = ["parallel", "parallel"]} ins(%1 : tensor<3xi32>) outs(%43 : tensor<3x4xf32>) {
+  ^bb0(%44: i32, %45: f32):
+    %46 = arith.constant 0 : i32 loc("%picked")
+    %47 = arith.constant 2 : i32 loc("%picked")
+    %48 = arith.maxsi %44, %46 : i32 loc("%picked")
+    %49 = arith.minsi %48, %47 : i32 loc("%picked")
+    %50 = linalg.index 1 : index loc("%picked")
+    %51 = arith.index_cast %49 : i32 to index loc("%picked")
+    %52 = tensor.extract %42[%51, %50] : tensor<3x4xf32> loc("%picked")
+    linalg.yield %52 : f32 loc("%picked")
+  } -> (tensor<3x4xf32>) loc("%picked")
+  %54 = tensor.empty() : tensor<4x3xf32> loc("%turned")
+  %55 = linalg.transpose ins(%53 : tensor<3x4xf32>) outs(%54 : tensor<4x3xf32>) permutation = [1, 0] loc("%turned")
+  %56 = tensor.collapse_shape %0 [[0, 1, 2, 3]] : tensor<1x5x4x2xf32> into tensor<40xf32> loc("%batch")
+  %57 = tensor.expand_shape %56 [[0, 1, 2]] output_shape [5, 2, 4] : tensor<40xf32> into tensor<5x2x4xf32> loc("%batch")
+  %58 = arith.constant 0.0 : f32 loc("%product")
+  %59 = tensor.empty() : tensor<5x2x3xf32> loc("%product")
+  %60 = linalg.fill ins(%58 : f32) outs(%59 : tensor<5x2x3xf32>) -> tensor<5x2x3xf32> loc("%product")
+  %66 = linalg.generic {indexing_maps = [affine_map<(d0, d1, d2, d3) -> (d0, d1, d3)>, affine_map<(d0, d1, d2, d3) -> (d3, d2)>, affine_map<(d0, d1, d2, d3) -> (d0, d1, d2)>], iterator_types = ["parallel", "parallel", "parallel", "reduction"]} ins(%57, %55 : tensor<5x2x4xf32>, tensor<4x3xf32>) outs(%60 : tensor<5x2x3xf32>) {
+  ^bb0(%61: f32, %62: f32, %63: f32):
+    %64 = arith.mulf %61, %62 : f32 loc("%product")
+    %65 = arith.addf %63, %64 : f32 loc("%product")
+    linalg.yield %65 : f32 loc("%product")
+  } -> (tensor<5x2x3xf32>) loc("%product")
+  %67 = tensor.extract_slice %66[1, 0, 0] [2, 1, 3] [2, 1, 1] : tensor<5x2x3xf32> to tensor<2x1x3xf32> loc("%part")
+  %68 = tensor.extract_slice %67[1, 0, 2] [1, 1, 1] [1, 1, 1] : tensor<2x1x3xf32> to tensor<f32> loc("%corner")
+  %69 = arith.constant 0 : i32 loc("%zeros")
+  %70 = tensor.empty() : tensor<3xi32> loc("%zeros")
+  %71 = linalg.fill ins(%69 : i32) outs(%70 : tensor<3xi32>) -> tensor<3xi32> loc("%zeros")
+  %72 = tensor.empty() : tensor<3xi32> loc("%quotient")
+  %87 = linalg.generic {indexing_maps = [affine_map<(d0) -> (d0)>, affine_map<(d0) -> (d0)>, affine_map<(d0) -> (d0)>], iterator_types = ["parallel"]} ins(%1, %71 : tensor<3xi32>, tensor<3xi32>) outs(%72 : tensor<3xi32>) {
+  ^bb0(%73: i32, %74: i32, %75: i32):
+    %76 = arith.constant 0 : i32 loc("%quotient")
+    %77 = arith.constant 1 : i32 loc("%quotient")
+    %78 = arith.constant -1 : i32 loc("%quotient")
+    %79 = arith.cmpi eq, %74, %76 : i32 loc("%quotient")
+    %80 = arith.cmpi eq, %74, %78 : i32 loc("%quotient")
+    %81 = arith.select %79, %77, %74 : i32 loc("%quotient")
+    %82 = arith.select %80, %77, %81 : i32 loc("%quotient")
+    %83 = arith.divsi %73, %82 : i32 loc("%quotient")
+    %84 = arith.subi %76, %73 : i32 loc("%quotient")
+    %85 = arith.select %80, %84, %83 : i32 loc("%quotient")
+    %86 = arith.select %79, %76, %85 : i32 loc("%quotient")
+    linalg.yield %86 : i32 loc("%quotient")
+  } -> (tensor<3xi32>) loc("%quotient")
+  %88 = arith.constant 0 : i32 loc("%dot")
+  %89 = tensor.empty() : tensor<i32> loc("%dot")
+  %90 = linalg.fill ins(%88 : i32) outs(%89 : tensor<i32>) -> tensor<i32> loc("%dot")
+  %91 = linalg.dot ins(%87, %1 : tensor<3xi32>, tensor<3xi32>) outs(%90 : tensor<i32>) -> tensor<i32> loc("%dot")
+  func.return %68, %91 : tensor<f32>, tensor<i32> loc("main")
+} loc("main")

@@ -2,7 +2,9 @@
 
 use std::rc::Rc;
 
-use super::writer::{NUMBER, SIZE, STRING, Ssa, quoted};
+use coralnpu_mlir_text::syntax::quoted;
+
+use super::writer::{NUMBER, SIZE, STRING, Ssa};
 use super::{Emitter, mlir_type};
 use crate::error::{Position, Result};
 use crate::limits::Limit;

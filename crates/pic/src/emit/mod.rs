@@ -12,9 +12,11 @@ mod writer;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
+use coralnpu_mlir_text::syntax::{commas, quoted};
+
 use self::expression::{Number, Value};
 use self::specialize::{Instance, Instances};
-use self::writer::{IMAGE, NUMBER, STRING, Writer, list, quoted};
+use self::writer::{IMAGE, NUMBER, STRING, Writer};
 use crate::Options;
 use crate::error::Result;
 use crate::syntax::{File, Function, Name, Statement, Type};
@@ -44,7 +46,7 @@ struct Emitter<'a> {
 }
 
 pub fn module(file: &str, syntax: &File<'_>, options: Options) -> Result<String> {
-    let (file, functions) = (quoted(file), declare(syntax)?);
+    let (file, functions) = (quoted(file).to_string(), declare(syntax)?);
     let name = Name { text: MAIN, at: syntax.loose.first().map(|it| it.at).unwrap_or_default() };
     let loose = Function { name, parameters: Vec::new(), result: Some(Type::Int64), body: Vec::new() };
     let all = || syntax.functions.iter().chain((!functions.contains_key(MAIN)).then_some(&loose));
@@ -79,8 +81,8 @@ pub fn module(file: &str, syntax: &File<'_>, options: Options) -> Result<String>
 
     let mut attributes = vec![format!("pic.main = @{MAIN}"), format!("pic.level = {}", options.level)];
     attributes.extend(options.profile.then(|| "pic.profile".to_owned()));
-    attributes.extend(options.tile.map(|tile| format!("pic.tile = array<i64: {}>", list(tile))));
-    Ok(format!("module attributes {{{}}} {{\n{}}}\n", list(attributes), texts.concat()))
+    attributes.extend(options.tile.map(|tile| format!("pic.tile = array<i64: {}>", commas(tile))));
+    Ok(format!("module attributes {{{}}} {{\n{}}}\n", commas(attributes), texts.concat()))
 }
 
 fn declare<'a>(syntax: &'a File<'a>) -> Result<Functions<'a>> {
@@ -180,7 +182,7 @@ impl<'a> Emitter<'a> {
             result += " {iree.abi.encoding = tensor<?x?x4xui8>}";
         }
         let visibility = if is_exported || self.name == MAIN { "public" } else { "private" };
-        let (name, parameters, body) = (&instance.symbol, list(parameters), self.out.text);
+        let (name, parameters, body) = (&instance.symbol, commas(parameters), self.out.text);
         Ok(format!(
             "func.func {visibility} @{name}({parameters}) -> ({result}) {{\n{body}}} loc({location})\n"
         ))

@@ -1,6 +1,8 @@
-//! Writes the body of one MLIR function as text.
+//! Writes the blocks of one MLIR function as text, and leaves out those that control cannot reach.
 
 use std::fmt::{self, Write};
+
+use coralnpu_mlir_text::syntax::{commas, tensor_type};
 
 use crate::Position;
 
@@ -61,7 +63,7 @@ impl<'a> Writer<'a> {
     ) -> Option<Ssa> {
         let value = result.map(|ty| self.fresh(ty));
         let assigned = value.as_ref().map_or(String::new(), |value| format!("{value} = "));
-        let (values, types) = (list(operands), list(operands.iter().map(|it| &it.ty)));
+        let (values, types) = (commas(operands), commas(operands.iter().map(|it| &it.ty)));
         let (short_name, location) = (name.rsplit('.').next().unwrap_or(name), self.location());
         self.line(format_args!(
             "{assigned}\"{name}\"({values}) {{{attributes}}} : ({types}) -> ({}) loc(\"{short_name}\"({location}))",
@@ -85,8 +87,8 @@ impl<'a> Writer<'a> {
     }
 
     pub fn kernel(&mut self, rows: &[Vec<f64>]) -> Ssa {
-        let ty = format!("tensor<{}x{}xf64>", rows.len(), rows[0].len());
-        let rows = list(rows.iter().map(|row| format!("[{}]", list(row.iter().copied().map(float)))));
+        let ty = tensor_type(&[rows.len(), rows[0].len()], NUMBER).to_string();
+        let rows = commas(rows.iter().map(|row| format!("[{}]", commas(row.iter().copied().map(float)))));
         self.value("arith.constant", &[], &format!("value = dense<[{rows}]> : {ty}"), &ty)
     }
 
@@ -122,18 +124,6 @@ impl<'a> Writer<'a> {
             writeln!(self.text, "  {line}").expect("a string takes any text");
         }
     }
-}
-
-pub fn list(items: impl IntoIterator<Item: ToString>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
-}
-
-pub fn quoted(text: &str) -> String {
-    let escape = |byte: u8| match byte {
-        b' '..=b'~' if byte != b'"' && byte != b'\\' => char::from(byte).to_string(),
-        _ => format!("\\{byte:02X}"),
-    };
-    format!("\"{}\"", text.bytes().map(escape).collect::<String>())
 }
 
 /// Its bits, which is the one form that MLIR reads for every `f64`.

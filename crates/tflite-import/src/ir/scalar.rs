@@ -2,7 +2,9 @@
 
 use std::ops;
 
-use super::{Builder, Scalar, Type, Value};
+use coralnpu_mlir_text::Type;
+
+use super::{Builder, Scalar, Value, written};
 
 #[derive(Clone, Copy)]
 pub enum Compare {
@@ -41,21 +43,17 @@ impl Builder {
     pub fn integer(&self, ty: Scalar, number: i64) -> Value<'_> {
         match ty {
             Scalar::F32 => self.float(number as f32),
-            _ => self
-                .op("arith.constant", &[])
-                .with("value", format!("{number} : {ty}"))
-                .result(Type::Scalar(ty)),
+            _ => self.write(|out| out.constant(number, &Type::scalar(ty))),
         }
     }
 
     pub fn float(&self, number: f32) -> Value<'_> {
-        let value = format!("{:#010x} : f32", number.to_bits());
-        self.op("arith.constant", &[]).with("value", value).result(Type::Scalar(Scalar::F32))
+        self.write(|out| out.constant(format_args!("{:#010x}", number.to_bits()), &Type::scalar(Scalar::F32)))
     }
 
     /// In the body of a structured operation, the position along one of its loops.
     pub fn position(&self, axis: usize) -> Value<'_> {
-        self.op("linalg.index", &[]).with("dim", format!("{axis} : i64")).result(Type::Scalar(Scalar::Index))
+        self.write(|out| out.loop_index(axis))
     }
 }
 
@@ -98,7 +96,7 @@ impl<'b> Value<'b> {
 
     /// An operation of the `math` dialect.
     pub fn apply(self, name: &'static str) -> Self {
-        self.builder.op(name, &[self]).result(self.ty())
+        self.builder.write(|out| out.elementwise(name, &[&self.written()]))
     }
 
     pub fn min(self, other: impl Operand<'b>) -> Self {
@@ -118,32 +116,36 @@ impl<'b> Value<'b> {
     }
 
     pub fn is(self, compare: Compare, other: impl Operand<'b>) -> Self {
-        // The numbers of MLIR's predicates: signed for integers, and for floats those of C.
-        let (name, predicates) = match self.element() {
-            Scalar::F32 => ("arith.cmpf", [1, 13, 4, 5, 2, 3]),
-            _ => ("arith.cmpi", [0, 1, 2, 3, 4, 5]),
+        // Those for floats are C's: with a NaN, only `!=` holds.
+        let [integer, float] = match compare {
+            Compare::Equal => ["eq", "oeq"],
+            Compare::NotEqual => ["ne", "une"],
+            Compare::Less => ["slt", "olt"],
+            Compare::LessOrEqual => ["sle", "ole"],
+            Compare::Greater => ["sgt", "ogt"],
+            Compare::GreaterOrEqual => ["sge", "oge"],
         };
-        let op = self.builder.op(name, &[self, other.beside(self)]);
-        op.with("predicate", format!("{} : i64", predicates[compare as usize]))
-            .result(Type::Scalar(Scalar::I1))
+        let predicate = if self.element() == Scalar::F32 { float } else { integer };
+        let [a, b] = [self, other.beside(self)].map(Self::written);
+        self.builder.write(|out| out.compare(predicate, &a, &b))
     }
 
     /// `then` if this truth value is set, and else `otherwise`.
     pub fn select(self, then: Self, otherwise: impl Operand<'b>) -> Self {
-        self.builder.op("arith.select", &[self, then, otherwise.beside(then)]).result(then.ty())
+        let operands = [self, then, otherwise.beside(then)].map(Self::written);
+        self.builder.write(|out| out.elementwise("arith.select", &operands.each_ref()))
     }
 
     /// Converts as C does.
     pub fn to(self, ty: Scalar) -> Self {
         let name = match (self.element(), ty) {
-            (from, to) if from == to => return self,
             (Scalar::Index, _) | (_, Scalar::Index) => "arith.index_cast",
             (Scalar::F32, _) => "arith.fptosi",
             (_, Scalar::F32) => "arith.sitofp",
             (from, to) if from.bits() < to.bits() => "arith.extsi",
             _ => "arith.trunci",
         };
-        self.builder.op(name, &[self]).result(Type::Scalar(ty))
+        self.builder.write(|out| out.cast(name, &self.written(), ty))
     }
 
     /// `self * multiplier >> shift` of an i32, rounded. `twice` rounds as TFLite's 32-bit kernels do.
@@ -152,18 +154,17 @@ impl<'b> Value<'b> {
             .builder
             .op("tosa.apply_scale", &[self, multiplier.beside(self), shift.beside(self).to(Scalar::I8)]);
         let mode = if twice { "DOUBLE_ROUND" } else { "SINGLE_ROUND" };
-        op.with("rounding_mode", format!("#tosa.rounding_mode<{mode}>")).result(Type::Scalar(Scalar::I32))
+        op.with("rounding_mode", format!("#tosa.rounding_mode<{mode}>")).result(Type::scalar(Scalar::I32))
     }
 
     /// An element of this tensor.
     pub fn at(self, indices: &[Self]) -> Self {
-        let operands: Vec<_> =
-            [self].into_iter().chain(indices.iter().map(|it| it.to(Scalar::Index))).collect();
-        self.builder.op("tensor.extract", &operands).result(Type::Scalar(self.element()))
+        self.builder.write(|out| out.extract(&self.written(), &written(indices)))
     }
 
     fn binary(self, [integer, float]: [&'static str; 2], other: impl Operand<'b>) -> Self {
         let name = if self.element() == Scalar::F32 { float } else { integer };
-        self.builder.op(name, &[self, other.beside(self)]).result(self.ty())
+        let [a, b] = [self, other.beside(self)].map(Self::written);
+        self.builder.write(|out| out.elementwise(name, &[&a, &b]))
     }
 }

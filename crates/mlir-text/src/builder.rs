@@ -1,0 +1,164 @@
+//! The text of one function: its names, lines, locations, regions and loops.
+
+use std::fmt::{self, Arguments, Display, Formatter, Write};
+
+use crate::syntax::{commas, parameters, typed, types};
+use crate::{Element, Name, Type, Value};
+
+const INDENT: &str = "  ";
+
+/// A method that adds an `op` takes its text from after the `=`, and without its location.
+pub struct Builder {
+    text: String,
+    names: usize,
+    /// How many regions are open.
+    depth: usize,
+    /// What follows each op.
+    location: String,
+}
+
+/// A point in the text.
+#[derive(Clone, Copy)]
+pub struct Mark {
+    offset: usize,
+    depth: usize,
+}
+
+/// One block in its braces, for an op to take.
+pub struct Region(String);
+
+impl Default for Builder {
+    /// With room for a small function.
+    fn default() -> Self {
+        Self { text: String::with_capacity(4096), names: 0, depth: 0, location: String::new() }
+    }
+}
+
+impl Builder {
+    /// Gives the ops that follow `loc(LOCATION)`.
+    pub fn locate(&mut self, location: impl Display) {
+        self.location.clear();
+        _ = write!(self.location, " loc({location})");
+    }
+
+    /// A value that no op gives: an argument of a block or of the function.
+    pub fn argument<E>(&mut self, ty: Type<E>) -> Value<E> {
+        Value { name: self.name(), ty }
+    }
+
+    /// Adds an op with no result.
+    pub fn statement(&mut self, op: Arguments) {
+        self.text.extend(std::iter::repeat_n(INDENT, self.depth + 1));
+        _ = self.text.write_fmt(op);
+        self.text.extend([&self.location, "\n"]);
+    }
+
+    /// Adds an op with one result.
+    pub fn value<E: Element>(&mut self, ty: &Type<E>, op: Arguments) -> Value<E> {
+        Value { name: self.untyped(op), ty: ty.clone() }
+    }
+
+    /// Adds an op whose result is neither a number nor a tensor.
+    pub fn untyped(&mut self, op: Arguments) -> Name {
+        let name = self.name();
+        self.statement(format_args!("{name} = {op}"));
+        name
+    }
+
+    /// Adds an op with a result of each type.
+    pub fn values<'t, E: Element + 't>(
+        &mut self,
+        types: impl IntoIterator<Item = &'t Type<E>>,
+        op: Arguments,
+    ) -> Vec<Value<E>> {
+        let results: Vec<_> = types.into_iter().map(|ty| self.argument(ty.clone())).collect();
+        match results[..] {
+            [] => self.statement(op),
+            _ => self.statement(format_args!("{} = {op}", commas(&results))),
+        }
+        results
+    }
+
+    pub fn mark(&self) -> Mark {
+        Mark { offset: self.text.len(), depth: self.depth }
+    }
+
+    /// Drops the ops since `mark`, and the regions that are still open there.
+    pub fn rewind(&mut self, mark: Mark) {
+        self.text.truncate(mark.offset);
+        self.depth = mark.depth;
+    }
+
+    /// Starts a region, which has the ops from here to [`Self::close`].
+    pub fn open(&mut self) -> Mark {
+        let mark = self.mark();
+        self.depth += 1;
+        mark
+    }
+
+    /// Ends a region with `terminator`. `arguments` are those that its block declares.
+    pub fn close<E: Element>(
+        &mut self,
+        opened: Mark,
+        arguments: &[Value<E>],
+        terminator: &str,
+        yields: &[Value<E>],
+    ) -> Region {
+        self.terminate(terminator, yields);
+        let (ops, indent) = (&self.text[opened.offset..], INDENT.repeat(self.depth));
+        let label = match arguments {
+            [] => String::new(),
+            _ => format!("{indent}^bb0({}):\n", parameters(arguments)),
+        };
+        let region = ["{\n", &label, ops, &indent, "}"].concat();
+        self.rewind(opened);
+        Region(region)
+    }
+
+    /// An `scf.for`. `arguments` are the counter and the carried values, as `body` names them.
+    pub fn for_loop<E: Element>(
+        &mut self,
+        [lower, upper, step]: &[Value<E>; 3],
+        firsts: &[Value<E>],
+        arguments: &[Value<E>],
+        body: &Region,
+    ) -> Vec<Value<E>> {
+        let pairs = arguments[1..].iter().zip(firsts).map(|(name, first)| format!("{name} = {first}"));
+        let carried = match firsts {
+            [] => String::new(),
+            _ => format!("iter_args({}) -> ({})", commas(pairs), types(firsts)),
+        };
+        let (counter, ty) = (&arguments[0], lower.ty());
+        let op = format_args!("scf.for {counter} = {lower} to {upper} step {step} {carried} : {ty} {body}");
+        self.values(firsts.iter().map(Value::ty), op)
+    }
+
+    /// All that was added, as a function. `symbol` has its `@`, after any visibility.
+    pub fn function<E: Element>(
+        &mut self,
+        symbol: impl Display,
+        arguments: &[Value<E>],
+        results: &[Value<E>],
+    ) -> String {
+        self.terminate("func.return", results);
+        let head = format!("func.func {symbol}({}) -> ({}) {{\n", parameters(arguments), types(results));
+        self.text.insert_str(0, &head);
+        _ = writeln!(self.text, "}}{}", self.location);
+        std::mem::take(&mut self.text)
+    }
+
+    fn terminate<E: Element>(&mut self, terminator: &str, values: &[Value<E>]) {
+        self.statement(format_args!("{terminator} {}", typed(values)));
+    }
+
+    fn name(&mut self) -> Name {
+        self.names += 1;
+        Name(self.names - 1)
+    }
+}
+
+impl Display for Region {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

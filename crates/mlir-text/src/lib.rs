@@ -1,0 +1,15 @@
+//! Writes MLIR as text, for the front ends, which have no host to build it in.
+//!
+//! A [`Builder`] has a method for each standard op that several of them need. Its [`Value`]s carry their types, so no
+//! caller spells one.
+#![forbid(unsafe_code)]
+
+mod builder;
+mod scalar;
+pub mod syntax;
+mod tensor;
+mod types;
+
+pub use builder::{Builder, Mark, Region};
+pub use tensor::{Indexed, Subscript};
+pub use types::{DYNAMIC, Element, Name, Scalar, Type, Value};
