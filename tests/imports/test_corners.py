@@ -86,6 +86,26 @@ def test_a_relu_whose_bound_is_half_way_between_two_steps(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("kind", "names", "reference"),
+    [
+        (INT8, ["RELU"], run_tflite_micro),
+        (INT16, ["RELU"], run_tflite_micro),
+        (INT8, ["RELU6", "RELU_0_TO_1", "RELU_N1_TO_1"], run_litert),
+    ],
+    ids=["int8", "int16", "bounded"],
+)
+def test_a_relu_that_requantises_rounds_twice(kind, names, reference, tmp_path):
+    graph, zero = Graph(kind), 3 if kind == INT8 else 0
+    x = graph.feed(graph.value((256,), Quantization(0.025, zero)), np.arange(-128, 128))
+    results = {
+        (name, scale): graph.op(name, [x], graph.value(x.shape, Quantization(scale, -zero)))
+        for name in names
+        for scale in (0.1, 0.175, 0.01)
+    }
+    assert compare(graph, results, tmp_path, reference) == {"npu"}
+
+
+@pytest.mark.parametrize(
     ("name", "table"), [("CONCATENATION", "Concatenation"), ("L2_NORMALIZATION", "L2Norm")]
 )
 def test_a_fused_activation_that_tflite_refuses_is_refused(name, table, tmp_path):

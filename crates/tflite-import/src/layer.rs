@@ -102,24 +102,21 @@ impl<'b> Layer<'b> {
         if matches { Ok(()) } else { Err(mismatch()) }
     }
 
-    /// The fused activation, or the one that the operator is.
-    pub fn activation(&self) -> Activation {
-        match self.name {
-            "RELU6" => Activation::Relu6,
-            "RELU_N1_TO_1" => Activation::ReluN1To1,
-            _ => self.options.activation,
+    /// The real values between which the fused activation, or the ReLU that the operator is, keeps the result.
+    pub fn bounds(&self) -> Result<[f32; 2]> {
+        match (self.name, self.options.activation) {
+            ("RELU", _) | (_, Activation::Relu) => Ok([0.0, f32::INFINITY]),
+            ("RELU6", _) | (_, Activation::Relu6) => Ok([0.0, 6.0]),
+            ("RELU_N1_TO_1", _) | (_, Activation::ReluN1To1) => Ok([-1.0, 1.0]),
+            ("RELU_0_TO_1", _) => Ok([0.0, 1.0]),
+            (_, Activation::None) => Ok([f32::NEG_INFINITY, f32::INFINITY]),
+            _ => Err("its fused activation is not a ReLU".into()),
         }
     }
 
-    /// The stored values between which the activation keeps the result.
+    /// The same as stored values.
     pub fn limits(&self) -> Result<[i64; 2]> {
-        let reals = match self.activation() {
-            Activation::None => [f32::NEG_INFINITY, f32::INFINITY],
-            Activation::Relu => [0.0, f32::INFINITY],
-            Activation::Relu6 => [0.0, 6.0],
-            Activation::ReluN1To1 => [-1.0, 1.0],
-            _ => return Err("its fused activation is not a ReLU".into()),
-        };
+        let reals = self.bounds()?;
         let result = self.result.affine()?;
         Ok(reals.map(|real| result.clamp((real / result.scale).round())))
     }

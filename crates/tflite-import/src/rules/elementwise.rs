@@ -2,7 +2,7 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
-use coralnpu_tflite::{Activation, Element};
+use coralnpu_tflite::Element;
 
 use crate::fixed::{self, Multiplier, Sigmoid};
 use crate::ir::{Compare, Scalar, Value};
@@ -160,11 +160,7 @@ pub fn sigmoid<'b>(layer: &Layer<'b>) -> Result<Value<'b>> {
 /// Whether a bound of the activation is half way between two steps in float32, in which TFLite finds it,
 /// and short of that in the importer's float64. A scale of 2 / 255 does this to a bound of 1.
 pub fn has_halfway_bound(layer: &Layer) -> bool {
-    let bound = match layer.activation() {
-        Activation::Relu6 => 6.0,
-        Activation::ReluN1To1 => 1.0,
-        _ => return false,
-    };
+    let Ok([_, bound]) = layer.bounds() else { return false };
     let differs =
         |y: Affine| f64::from((bound / y.scale).round()) != (f64::from(bound) / f64::from(y.scale)).round();
     layer.result.affine().is_ok_and(differs)
@@ -175,7 +171,12 @@ pub fn activation<'b>(layer: &Layer<'b>) -> Result<Value<'b>> {
     layer.map(|[x]| x.clamp(limits))
 }
 
-/// A bounded ReLU that is an operator of its own, and so requantises.
+/// Whether a ReLU of its own has such a bound, or changes the scale: the importer then rounds once, and TFLite twice.
+pub fn is_inexact_relu(layer: &Layer) -> bool {
+    has_halfway_bound(layer) || affines(layer).is_ok_and(|([x], y)| x.scale != y.scale)
+}
+
+/// A ReLU that is an operator of its own, and so requantises.
 pub fn relu<'b>(layer: &Layer<'b>) -> Result<Value<'b>> {
     let (([x], y), limits) = (affines(layer)?, layer.limits()?);
     let factor = Multiplier::new(f64::from(x.scale / y.scale))?;
