@@ -1,7 +1,10 @@
 //! Small files that would take gigabytes, or hours, are refused at a limit.
 
+use coralnpu_ktir::ir::Module;
+use coralnpu_ktir::read::read;
+use coralnpu_ktir::run::{Argument, Number, Outcome, run};
 use coralnpu_onnx::{Function, Graph, Node};
-use coralnpu_tflite::{Code, Element, Model, Operator, Tensor};
+use coralnpu_tflite::{Code, Element, Model, Operator, Quantization, Tensor};
 
 const MODEL: &[u8] = include_bytes!("../seeds/tflite/mul_int8.tflite");
 
@@ -54,6 +57,48 @@ fn tflite_weights_shared_by_many_tensors() {
 }
 
 #[test]
+fn tflite_many_scales_shared_by_many_operators() {
+    let mut model = Model::read(MODEL).unwrap();
+    let main = &mut model.subgraphs[0];
+    let mut tensor = Tensor::new(String::new(), Element::I8, vec![1000]);
+    tensor.quantization = Some(Quantization { scales: vec![1.0; 1000], zero_points: vec![0; 1000], axis: 0 });
+    let input = main.add(tensor);
+    main.operators = vec![Operator::new(Code::named("MAX_POOL_2D"), &[input], &[0]); 2000];
+    assert_refused(Model::read(&model.write().unwrap()), "list of scales");
+}
+
+#[test]
+fn tflite_constant_that_one_operator_takes_often() {
+    let mut model = Model::read(MODEL).unwrap();
+    let main = &mut model.subgraphs[0];
+    let mut bytes = |length: usize, scale: f32, data: Vec<u8>| {
+        let mut tensor = Tensor::new(String::new(), Element::U8, vec![length]);
+        tensor.quantization = Some(Quantization { scales: vec![scale], zero_points: vec![0], axis: 0 });
+        tensor.data = data.into();
+        main.add(tensor)
+    };
+    let (part, whole) = (bytes(1 << 16, 1.0, vec![0; 1 << 16]), bytes(1 << 30, 2.0, Vec::new()));
+    main.operators = vec![Operator::new(Code::named("CONCATENATION"), &vec![part; 1 << 14], &[whole])];
+    assert_refused(coralnpu_tflite_import::prepare(model, None), "limit of 256 MiB");
+}
+
+#[test]
+fn tflite_large_tensor() {
+    let mut model = Model::read(MODEL).unwrap();
+    model.subgraphs[0].add(Tensor::new(String::new(), Element::I8, vec![1 << 15, (1 << 15) + 1]));
+    assert_refused(coralnpu_tflite_import::prepare(model, None), "limit of 1073741824 elements");
+}
+
+#[test]
+fn tflite_large_file() {
+    let (weights, mut model) = (vec![0; 1 << 20], Model::read(MODEL).unwrap());
+    let mut tensor = Tensor::new(String::new(), Element::I8, vec![1 << 20]);
+    tensor.data = weights[..].into();
+    model.subgraphs[0].tensors.extend(vec![tensor; 1024]);
+    assert_refused(model.write(), "limit of 1 GiB");
+}
+
+#[test]
 fn tflite_high_rank() {
     let mut model = Model::read(MODEL).unwrap();
     model.subgraphs[0].add(Tensor::new(String::new(), Element::I8, vec![1; 33]));
@@ -73,8 +118,25 @@ fn onnx_large_node_called_often() {
     assert_refused(coralnpu_check::operators::read_onnx(file), "limit of 256 MiB");
 }
 
-fn ktir(aliases: &str, grid: usize, body: &str) -> coralnpu_ktir::Result<coralnpu_ktir::ir::Module> {
-    coralnpu_ktir::read::read(&format!(
+#[test]
+fn onnx_many_empty_parts() {
+    let field = |contents: Vec<u8>, &number: &u32| {
+        let mut encoded = Vec::new();
+        prost::encoding::bytes::encode(number, &contents, &mut encoded);
+        encoded
+    };
+    // The numbers of the fields that lead from the model to a list.
+    let nodes_of_a_body = &[7, 1, 5, 6, 1][..];
+    let (attributes_in_a_function, dimensions) = (&[25, 7, 5][..], &[7, 13, 2, 1, 2, 1][..]);
+    for fields in [nodes_of_a_body, attributes_in_a_function, dimensions] {
+        let (list, outer) = fields.split_last().unwrap();
+        let file = outer.iter().rev().fold(field(Vec::new(), list).repeat(1 << 22), field);
+        assert_refused(coralnpu_onnx::Model::read(&file[..]), "limit of 4194304");
+    }
+}
+
+fn ktir(aliases: &str, grid: usize, body: &str) -> coralnpu_ktir::Result<Module> {
+    read(&format!(
         "{aliases}\nfunc.func @k(%p: index) attributes {{grid = [{grid}]}} {{
         %v = ktdp.construct_memory_view %p, sizes: [1], strides: [1]
             {{memory_space = #ktdp.memory_space<global>}} : memref<1xf32>\n{body}\nreturn }}"
@@ -116,10 +178,40 @@ fn ktir_costly_set_of_many_points() {
     assert_refused(ktir("", 1, &tile("0", &set)), "limit of 8388608 points");
 }
 
+fn interpret(module: &Module) -> coralnpu_ktir::Result<Outcome> {
+    run(&module.functions[0], vec![Some(Argument::Scalar(Number::Integer(0)))], &Default::default())
+}
+
 #[test]
 fn ktir_many_values_on_many_cores() {
     let module = ktir("", 4096, &"arith.constant 1 : index\n".repeat(4096)).unwrap();
-    let pointer = coralnpu_ktir::run::Argument::Scalar(coralnpu_ktir::run::Number::Integer(0));
-    let outcome = coralnpu_ktir::run::run(&module.functions[0], vec![Some(pointer)], &Default::default());
-    assert_refused(outcome, "limit of 16777216 values");
+    assert_refused(interpret(&module), "limit of 16777216 values");
+}
+
+#[test]
+fn ktir_many_large_constants() {
+    let module = ktir("", 1, &"arith.constant dense<0> : tensor<4096x4096xi64>\n".repeat(9)).unwrap();
+    assert_refused(interpret(&module), "limit of 134217728 elements");
+}
+
+#[test]
+fn ktir_many_arguments() {
+    let function = |count| {
+        let arguments: Vec<_> = (0..count).map(|index| format!("%a{index}: index")).collect();
+        read(&format!("func.func @k({}) {{ return }}", arguments.join(", ")))
+    };
+    function(1024).unwrap();
+    assert_refused(function(1025), "limit of 1024");
+}
+
+#[test]
+fn ktir_long_text() {
+    assert_refused(ktir("", 1, &" ".repeat(16 << 20)), "limit of 16 MiB");
+}
+
+#[test]
+fn ktir_tensor_of_many_scalars() {
+    let joined = format!("tensor.from_elements {} : tensor<1025xindex>", ["%p"; 1025].join(", "));
+    let module = ktir("", 1, &joined).unwrap();
+    assert_refused(coralnpu_ktir_lower::lower(&module.functions[0], "k.mlir"), "limit of 1024");
 }

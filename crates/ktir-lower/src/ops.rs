@@ -8,6 +8,9 @@ use crate::value::{Held, Label, Name, Value, dimension, dimensions, extents, str
 use crate::window::Flat;
 use crate::{FUEL, Lowering, Result, Slot, Stop};
 
+/// Each operand of `tensor.from_elements` takes a mask as long as the whole tensor.
+const MAX_JOINED: usize = 1024;
+
 impl<'k> Lowering<'k> {
     /// Lowers the ops of a block, except those that give one of the values `skipped`.
     pub fn ops(&mut self, block: &'k Block, skipped: &[ValueId]) -> Result<()> {
@@ -126,6 +129,9 @@ impl<'k> Lowering<'k> {
             Kind::Matmul => {
                 let (factors, depth) = self.factors(op)?;
                 self.contract(&factors, &depth, &operands[2])
+            }
+            Kind::FromElements if operands.len() > MAX_JOINED => {
+                self.refuse(format!("tensor.from_elements has more than the limit of {MAX_JOINED} elements"))
             }
             Kind::FromElements => {
                 let (place, mut flat) =

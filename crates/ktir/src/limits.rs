@@ -13,6 +13,9 @@ pub const NESTING: usize = 48;
 /// Operators in one affine expression.
 pub const AFFINE_OPERATORS: usize = 256;
 
+/// Of a function, a loop or a body. Each may be looked for among all the ops.
+pub const ARGUMENTS: usize = 1024;
+
 pub const RANK: usize = 12;
 
 /// Of a tensor, a tile or an iteration space. LX holds far fewer.
@@ -25,6 +28,9 @@ pub const CORES: usize = 4096;
 
 /// The values of a function times its cores. The interpreter keeps them all.
 pub const CORE_VALUES: usize = 1 << 24;
+
+/// The elements of all constants of a function. They take no LX, so that does not bound them.
+pub const CONSTANT_ELEMENTS: usize = 1 << 27;
 
 /// The iterations of all loops on one core.
 pub const ITERATIONS: u64 = 1 << 26;

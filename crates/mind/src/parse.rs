@@ -5,6 +5,9 @@ use crate::ir::Module;
 use crate::lex::{Kind, Lexer, Token};
 use crate::verify::{MAX_RANK, Verifier};
 
+/// Room for half a million instructions, or for some millions of constants.
+const MAX_TEXT_BYTES: usize = 32 << 20;
+
 /// An instruction as it is written.
 pub struct Call<'a> {
     pub id: Token<'a>,
@@ -31,6 +34,10 @@ pub struct Argument<'a> {
 impl<'a> Module<'a> {
     /// Reads and verifies a program.
     pub fn parse(text: &'a str) -> std::result::Result<Self, Error> {
+        if text.len() > MAX_TEXT_BYTES {
+            let message = format!("the text is longer than the limit of {} MiB", MAX_TEXT_BYTES >> 20);
+            return Err(Code::Limit.at(0, message).located_in(text));
+        }
         let mut parser = Parser { lexer: Lexer::new(text), verifier: Verifier::default() };
         parser.module().map_err(|fault| fault.located_in(text))?;
         Ok(parser.verifier.module)

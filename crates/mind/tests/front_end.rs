@@ -69,6 +69,16 @@ fn each_fault_has_its_code_and_column() {
     }
 }
 
+#[test]
+fn a_text_and_a_name_may_reach_their_limits_and_no_more() {
+    let named = |length| format!("{INPUTS}%{} = %m\noutputs: %m", "a".repeat(length));
+    let padded = |length| " ".repeat(length - named(1).len()) + &named(1);
+    for (most, past) in [(named(256), named(257)), (padded(32 << 20), padded((32 << 20) + 1))] {
+        assert!(compile(&most).is_ok());
+        assert_eq!(compile(&past).unwrap_err().code, Code::Limit);
+    }
+}
+
 /// `UPDATE_SNAPSHOTS=1` rewrites the files.
 #[test]
 fn the_output_equals_its_snapshots() {

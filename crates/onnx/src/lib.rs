@@ -1,6 +1,7 @@
 //! Reads the structure of an ONNX model: its nodes, types and shapes. Files of external weights are not opened.
 #![forbid(unsafe_code)]
 
+mod limits;
 mod proto;
 
 use std::collections::HashSet;
@@ -9,6 +10,7 @@ use prost::Message;
 use prost::bytes::Buf;
 pub use prost::bytes::Bytes;
 
+use crate::limits::MAX_PARTS;
 pub use crate::proto::*;
 
 /// ONNX's number for 64-bit integers.
@@ -23,6 +25,15 @@ pub enum Error {
     Damaged(String),
     #[error("is damaged, or is not an ONNX model: it has no {0}")]
     Lacks(&'static str),
+    #[error("has more than the limit of {MAX_PARTS} nodes, names and other parts")]
+    TooManyParts,
+}
+
+impl From<prost::DecodeError> for Error {
+    /// The decoder lists every field on the way to the fault, and ends with the cause.
+    fn from(error: prost::DecodeError) -> Self {
+        Self::Damaged(error.to_string().rsplit(": ").next().unwrap_or_default().to_owned())
+    }
 }
 
 /// Whether `bytes` start as every exporter starts a model: with a small IR version, and then another field.
@@ -43,10 +54,8 @@ impl Model {
     ///
     /// Messages may nest 100 deep, which is 32 bodies inside one another.
     pub fn read(bytes: impl Buf) -> Result<Self, Error> {
-        let model = Self::decode(bytes).map_err(|error| {
-            // The reader lists every field on the way to the fault, and ends with the cause.
-            Error::Damaged(error.to_string().rsplit(": ").next().unwrap_or_default().to_owned())
-        })?;
+        limits::check(bytes.chunk())?;
+        let model = Self::decode(bytes)?;
         match &model.graph {
             None => Err(Error::Lacks("graph")),
             // The operator sets follow the graph, so a file that is cut there has none.

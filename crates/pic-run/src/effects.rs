@@ -1,6 +1,6 @@
 //! The ops that reach the engine, the files, the terminal or the profile.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, BufRead, ErrorKind, Read};
 use std::rc::Rc;
 
 use coralnpu_pic::number::text;
@@ -9,6 +9,9 @@ use coralnpu_pic::program::{ImageFunction, Op, Program, Step};
 use crate::interpreter::DAMAGED;
 use crate::value::{Garbage, Image, Value};
 use crate::{Engine, ImageId, Operand, Outcome, Pixels, Size, World, files};
+
+/// Of a line of input, with its end.
+const MAX_LINE_BYTES: usize = 1 << 20;
 
 pub struct Effects<'w> {
     world: World<'w>,
@@ -112,8 +115,12 @@ impl<'w> Effects<'w> {
         self.print(prompt)?;
         written(self.world.output.flush())?;
         let mut line = Vec::new();
-        match self.world.input.read_until(b'\n', &mut line) {
+        match Read::take(&mut self.world.input, MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut line) {
             Ok(0) => Err("standard input has no more lines".into()),
+            Ok(length) if length > MAX_LINE_BYTES => Err(format!(
+                "a line of standard input is longer than the limit of {} MiB",
+                MAX_LINE_BYTES >> 20
+            )),
             Ok(_) => Ok(String::from_utf8_lossy(&line)
                 .trim_start_matches('\u{feff}')
                 .trim_end_matches(['\n', '\r'])

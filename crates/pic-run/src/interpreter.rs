@@ -11,6 +11,9 @@ use crate::{Outcome, World};
 
 const MAX_CALL_DEPTH: usize = 100_000;
 
+/// Of the calls that wait for another, which then take 400 MB.
+const MAX_WAITING_REGISTERS: usize = 1 << 24;
+
 pub const DAMAGED: &str = "the module is damaged: its program is not valid";
 
 struct Prepared<'p> {
@@ -33,7 +36,7 @@ pub fn run(program: &Program, world: World<'_>) -> Result<f64, Error> {
     let functions = program.functions.iter().map(prepare).collect::<Option<Vec<_>>>().ok_or_else(damaged)?;
     let mut effects = Effects::new(world, program);
     let mut frame = Frame::new(functions.first().ok_or_else(damaged)?, Vec::new());
-    let mut callers = Vec::new();
+    let (mut callers, mut waiting_registers) = (Vec::new(), 0);
     loop {
         let step = frame.step();
         let inputs = frame.take_inputs().ok_or_else(|| step.at.error(DAMAGED))?;
@@ -48,6 +51,11 @@ pub fn run(program: &Program, world: World<'_>) -> Result<f64, Error> {
                     .error(format!("calls are nested deeper than the limit of {MAX_CALL_DEPTH}")));
             }
             (&Op::Call(callee), _) => {
+                waiting_registers += frame.registers.len();
+                if waiting_registers > MAX_WAITING_REGISTERS {
+                    let what = "the calls that are nested here hold more values";
+                    return Err(step.at.error(format!("{what} than the limit of {MAX_WAITING_REGISTERS}")));
+                }
                 callers.push(std::mem::replace(&mut frame, Frame::new(&functions[callee], inputs)))
             }
             (Op::Return, result) => {
@@ -55,6 +63,7 @@ pub fn run(program: &Program, world: World<'_>) -> Result<f64, Error> {
                     return Ok(if let [Value::Number(status)] = *result { status } else { 0.0 });
                 };
                 frame = caller;
+                waiting_registers -= frame.registers.len();
                 frame.finish_step(result.first().cloned());
             }
             (op, inputs) => {

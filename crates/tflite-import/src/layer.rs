@@ -97,9 +97,10 @@ impl<'b> Layer<'b> {
             .map(&inputs, self.result.shape, |elements| body(std::array::from_fn(|it| elements[it]))))
     }
 
-    pub fn check_result(&self, result: Value) -> Result<()> {
+    /// `result`, if it has the type that the model declares.
+    pub fn checked(&self, result: Value<'b>) -> Result<Value<'b>> {
         let matches = result.shape() == self.result.shape && result.element() == self.result.scalar()?;
-        if matches { Ok(()) } else { Err(mismatch()) }
+        if matches { Ok(result) } else { Err(mismatch()) }
     }
 
     /// The real values between which the fused activation, or the ReLU that the operator is, keeps the result.

@@ -7,18 +7,19 @@
 mod fixed;
 mod ir;
 mod layer;
+mod refusal;
 mod repair;
 mod rules;
 mod shapes;
 
-use std::collections::HashMap;
-use std::fmt;
 use std::num::NonZeroU16;
 
 use coralnpu_tflite::{Activation, BatchError, Code, Element, Model, Operator, Subgraph, TooLarge};
 
 use crate::ir::Builder;
 use crate::layer::Layer;
+pub use crate::refusal::{Refusal, Refusals};
+use crate::shapes::MAX_ELEMENTS;
 
 /// Starts the name of each function, and the custom code that stands for it.
 const PREFIX: &str = "coralnpu.layer.";
@@ -36,18 +37,30 @@ pub enum Error {
     Refused(#[from] Refusals),
     #[error("has constants that unfold past the limit of {} MiB when it is imported", MAX_ADDED_BYTES >> 20)]
     Unfolds,
+    #[error(
+        "has a tensor {name:?} of the shape {shape:?}, which is past the limit of {MAX_ELEMENTS} elements"
+    )]
+    LargeTensor { name: String, shape: Vec<usize> },
 }
 
-/// An operator that cannot be imported.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Refusal {
-    name: String,
-    place: String,
-    cause: String,
+/// Counts what is added to the model, against [`MAX_ADDED_BYTES`].
+#[derive(Default)]
+struct Added(usize);
+
+impl Added {
+    fn add(&mut self, bytes: usize) -> Result<(), Error> {
+        self.0 += bytes;
+        if self.0 > MAX_ADDED_BYTES { Err(Error::Unfolds) } else { Ok(()) }
+    }
 }
 
-#[derive(Debug, thiserror::Error)]
-pub struct Refusals(pub Vec<Refusal>);
+/// What becomes of an operator.
+enum Lowered {
+    LeftToImporter,
+    /// Its text, and the tensors that it takes.
+    Function(String, Vec<usize>),
+    Refused(String),
+}
 
 /// A model that is ready for the importer.
 pub struct Prepared {
@@ -62,32 +75,37 @@ pub struct Functions(Vec<String>);
 pub fn prepare(mut model: Model, batch: Option<NonZeroU16>) -> Result<Prepared, Error> {
     model.fix_batch(batch)?;
     let (mut functions, mut refusals) = (Functions::default(), Vec::new());
-    let mut bytes_left = MAX_ADDED_BYTES;
-    let mut add = |bytes| bytes_left.checked_sub(bytes).map(|left| bytes_left = left).ok_or(Error::Unfolds);
+    let mut added = Added::default();
     for (number, graph) in model.subgraphs.iter_mut().enumerate() {
+        if let Some(tensor) = graph.tensors.iter().find(|tensor| tensor.elements() > MAX_ELEMENTS) {
+            return Err(Error::LargeTensor { name: tensor.name.clone(), shape: tensor.shape.clone() });
+        }
         let mut shapes = shapes::infer(graph);
         let mut nibbles = graph.tensors.iter().filter(|it| it.element == Element::I4 && it.is_constant());
-        nibbles.try_for_each(|tensor| add(2 * tensor.data.len()))?;
+        nibbles.try_for_each(|tensor| added.add(2 * tensor.data.len()))?;
         repair::widen_nibbles(graph);
         let operators = std::mem::take(&mut graph.operators).into_iter().enumerate();
         let parts = |(index, operator)| repair::by_result(operator).into_iter().map(move |it| (index, it));
         for (index, mut operator) in operators.flat_map(parts) {
             let name = format!("{PREFIX}{}", functions.0.len());
-            let mut lowered = lower(graph, &operator, &shapes, &name, rules::find);
-            if matches!(lowered, Ok(None)) && split_activation(graph, &mut operator, &mut shapes) {
-                lowered = lower(graph, &operator, &shapes, &name, rules::find_activation);
+            let mut lowered = lower(graph, &operator, &shapes, &name, rules::find, &mut added)?;
+            if matches!(lowered, Lowered::LeftToImporter)
+                && split_activation(graph, &mut operator, &mut shapes)
+            {
+                lowered = lower(graph, &operator, &shapes, &name, rules::find_activation, &mut added)?;
             }
             match lowered {
-                Ok(None) => repair::push(graph, operator, &shapes),
-                Ok(Some((function, inputs))) => {
-                    add(function.len())?;
+                Lowered::LeftToImporter => repair::push(graph, operator, &shapes),
+                Lowered::Function(function, inputs) => {
                     functions.0.push(function);
                     for &tensor in inputs.iter().chain(&operator.outputs) {
                         shapes::fix(graph, tensor, &shapes);
                     }
                     graph.operators.push(Operator::new(Code::Custom(name), &inputs, &operator.outputs));
                 }
-                Err(cause) => refusals.push(Refusal::new(graph, number, index, &operator, cause)),
+                Lowered::Refused(cause) => {
+                    refusals.push(Refusal::new(graph, number, index, &operator, cause))
+                }
             }
         }
     }
@@ -114,28 +132,40 @@ fn split_activation(graph: &mut Subgraph, operator: &mut Operator, shapes: &mut 
     true
 }
 
-/// The function for `operator` and the tensors that it takes, unless the operator is left to the importer.
+/// Writes the function `name` for `operator`, if `find` has a rule for it.
 fn lower(
     graph: &Subgraph,
     operator: &Operator,
     shapes: &shapes::Shapes,
     name: &str,
     find: fn(&Layer) -> Option<rules::Rule>,
-) -> Result<Option<(String, Vec<usize>)>, String> {
+    added: &mut Added,
+) -> Result<Lowered, Error> {
     if matches!(operator.code, Code::Custom(_)) {
-        return Err("it is a custom operator".into());
+        return Ok(Lowered::Refused("it is a custom operator".into()));
     }
     let takes_none = matches!(operator.builtin(), Some("CONCATENATION" | "L2_NORMALIZATION"));
     if takes_none && operator.options().activation != Activation::None {
-        return Err("it has a fused activation, with which TFLite does not run it either".into());
+        return Ok(Lowered::Refused(
+            "it has a fused activation, with which TFLite does not run it either".into(),
+        ));
     }
     let builder = Builder::new(graph.layer_name(operator));
-    let Some(layer) = Layer::new(&builder, graph, operator, shapes) else { return Ok(None) };
-    let Some(rule) = find(&layer) else { return Ok(None) };
-    let result = rule(&layer)?;
-    layer.check_result(result)?;
+    let Some(layer) = Layer::new(&builder, graph, operator, shapes) else {
+        return Ok(Lowered::LeftToImporter);
+    };
+    let Some(rule) = find(&layer) else { return Ok(Lowered::LeftToImporter) };
+    // The constants count before a rule reads them, at two digits a byte: one operator may take the same many times.
+    let constants: usize = operator.inputs.iter().flatten().map(|&it| 2 * graph.tensors[it].data.len()).sum();
+    added.add(constants)?;
+    let result = match rule(&layer).and_then(|result| layer.checked(result)) {
+        Ok(result) => result,
+        Err(cause) => return Ok(Lowered::Refused(cause)),
+    };
     let (inputs, arguments): (Vec<_>, Vec<_>) = layer.arguments().into_iter().unzip();
-    Ok(Some((builder.function(name, &arguments, result), inputs)))
+    let function = builder.function(name, &arguments, result);
+    added.add(function.len().saturating_sub(constants))?;
+    Ok(Lowered::Function(function, inputs))
 }
 
 impl Functions {
@@ -163,43 +193,6 @@ fn call(line: &str) -> Option<String> {
     let (operands, rest) = rest.strip_prefix("tosa.custom\"")?.split_once(" <{")?;
     let (number, rest) = rest.split_once(PREFIX)?.1.split_once('"')?;
     Some(format!("{results}\"func.call\"{operands} <{{callee = @{PREFIX}{number}{rest}"))
-}
-
-impl Refusal {
-    /// `operator` is number `index` of `graph`, which is subgraph `number`.
-    pub fn new(graph: &Subgraph, number: usize, index: usize, operator: &Operator, cause: String) -> Self {
-        let mut place = format!("operator {index}");
-        if number > 0 {
-            place += &format!(" of subgraph {number}");
-        }
-        if let Some(result) = graph.output(operator, 0) {
-            // TensorFlow joins the names of fused operations with semicolons.
-            let layer = result.name.split(';').find(|name| !name.is_empty());
-            place += &layer.map_or(String::new(), |layer| format!(", layer {layer:?}"));
-            place += &format!(", {}", result.element);
-        }
-        Self { name: operator.name().escape_debug().to_string(), place, cause }
-    }
-}
-
-impl fmt::Display for Refusals {
-    /// Operators that are refused alike are told once, with their number.
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut kinds: Vec<(&Refusal, usize)> = Vec::new();
-        let mut places = HashMap::new();
-        for refusal in &self.0 {
-            let place = *places.entry((&refusal.name, &refusal.cause)).or_insert(kinds.len());
-            match kinds.get_mut(place) {
-                Some((_, others)) => *others += 1,
-                None => kinds.push((refusal, 0)),
-            }
-        }
-        let told = kinds.iter().map(|(Refusal { name, place, cause }, others)| match others {
-            0 => format!("{name} ({place}): {cause}"),
-            _ => format!("{name} ({place}; and {others} more): {cause}"),
-        });
-        write!(formatter, "has operators that cannot be imported: {}", told.collect::<Vec<_>>().join("; "))
-    }
 }
 
 #[cfg(test)]

@@ -2,8 +2,8 @@
 
 use coralnpu_tflite::Subgraph;
 
-/// Larger tensors are left to the importer, so that no product of sizes overflows here.
-const MAX_ELEMENTS: usize = 1 << 30;
+/// Of a tensor. One that only its batch makes larger counts as unknown, so that no product of sizes overflows here.
+pub const MAX_ELEMENTS: usize = 1 << 30;
 
 /// For each tensor its shape, if that is known.
 pub type Shapes = Vec<Option<Vec<usize>>>;
@@ -35,7 +35,7 @@ pub fn infer(graph: &Subgraph) -> Shapes {
             shape[axis] = 1;
             let source = inputs.first().and_then(|&input| shapes[input].as_deref());
             let block = || {
-                let sides = graph.input(operator, 1)?.integers()?;
+                let sides = graph.input(operator, 1).filter(|it| it.elements() < shape.len())?.integers()?;
                 sides.into_iter().try_fold(1, |all: usize, side| all.checked_mul(side.try_into().ok()?))
             };
             let size = match operator.builtin() {

@@ -13,8 +13,8 @@ pub(crate) const CUSTOM_CODE: i32 = 32;
 /// Tables may share their parts, so a small file could otherwise unfold into gigabytes.
 const MAX_UNFOLDING: usize = 16;
 
-/// The names of operators and of their layers may always take this much.
-const LEAST_NAME_BYTES: usize = 16 << 20;
+/// The names and scales that operators share may always take this much.
+const LEAST_SHARED_BYTES: usize = 16 << 20;
 
 /// TFLite's own kernels take at most 8.
 const MAX_RANK: usize = 32;
@@ -42,8 +42,8 @@ impl<'a> Model<'a> {
         let limits = VerifierOptions { max_apparent_size, max_tables: file.len(), ..Default::default() };
         let root = flatbuffers::root_with_opts::<schema::Model>(&limits, file)
             .map_err(|fault| Error::Damaged(describe(&fault)))?;
-        let name_bytes_left = Cell::new(max_apparent_size.max(LEAST_NAME_BYTES));
-        Reader { file, root, name_bytes_left }.model().map_err(Error::Damaged)
+        let shared_bytes_left = Cell::new(max_apparent_size.max(LEAST_SHARED_BYTES));
+        Reader { file, root, shared_bytes_left }.model().map_err(Error::Damaged)
     }
 }
 
@@ -66,8 +66,8 @@ fn describe(fault: &InvalidFlatbuffer) -> String {
 struct Reader<'a> {
     file: &'a [u8],
     root: schema::Model<'a>,
-    /// Operators share names by index, which the verifier does not see, and each gets a copy.
-    name_bytes_left: Cell<usize>,
+    /// Operators share names and tensors by index, which the verifier does not see, and each may get a copy.
+    shared_bytes_left: Cell<usize>,
 }
 
 impl<'a> Reader<'a> {
@@ -157,14 +157,16 @@ impl<'a> Reader<'a> {
             code => Code::Builtin(code.try_into().map_err(|_| format!("has the code {code}"))?),
         };
         let outputs = indices(operator.outputs(), tensors.len())?;
-        let layer_bytes = outputs.first().map_or(0, |&output| tensors[output].name.len());
-        let name_bytes = layer_bytes + entry.custom().map_or(0, |name| name.len());
-        let left = self.name_bytes_left.get().checked_sub(name_bytes);
-        self.name_bytes_left.set(left.ok_or("shares a long name with too many others")?);
         let input = |index| (index != -1).then(|| tensor_index(index, tensors.len())).transpose();
+        let inputs: Vec<_> = operator.inputs().into_iter().flatten().map(input).collect::<Result<_>>()?;
+        let ends = inputs.first().into_iter().flatten().chain(outputs.first());
+        let shared = ends.map(|&it| description_bytes(&tensors[it])).sum::<usize>();
+        let left =
+            self.shared_bytes_left.get().checked_sub(shared + entry.custom().map_or(0, |name| name.len()));
+        self.shared_bytes_left.set(left.ok_or("shares a long name or list of scales with too many others")?);
         Ok(Operator {
             code,
-            inputs: operator.inputs().into_iter().flatten().map(input).collect::<Result<_>>()?,
+            inputs,
             outputs,
             version: entry.version(),
             options: Options::read(&operator),
@@ -187,6 +189,12 @@ impl<'a> Reader<'a> {
         let table = offset.map(|offset| field + offset as usize).filter(|&table| table < self.file.len());
         Ok(Some(Stored(table.ok_or("has its options past the end of the file")?)))
     }
+}
+
+/// What a copy of a tensor takes without its data.
+fn description_bytes(tensor: &Tensor) -> usize {
+    let scales = tensor.quantization.as_ref().map_or(0, |it| it.scales.len());
+    tensor.name.len() + scales * (size_of::<f32>() + size_of::<i64>())
 }
 
 fn quantization(parameters: schema::Quantization, shape: &[usize]) -> Result<Option<Quantization>> {

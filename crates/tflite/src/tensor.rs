@@ -126,7 +126,8 @@ impl Tensor<'_> {
             return self.decode(f32::from_le_bytes);
         }
         let Quantization { scales, zero_points, axis } = self.quantization.as_ref()?;
-        let stride: usize = self.shape.iter().skip(axis + 1).product();
+        let stride =
+            self.shape.iter().skip(axis + 1).fold(1, |stride: usize, &size| stride.saturating_mul(size));
         let real = |(index, stored): (usize, i64)| {
             let channel = index / stride % scales.len();
             scales[channel] * stored.saturating_sub(zero_points[channel]) as f32

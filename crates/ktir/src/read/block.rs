@@ -54,6 +54,9 @@ impl<'a> Reader<'a> {
 
     /// Adds an argument to the open block.
     pub(super) fn argument(&mut self, name: Option<Name<'a>>, ty: Type) -> Result<ValueId> {
+        self.position().require(self.scope().block.arguments.len() < limits::ARGUMENTS, || {
+            format!("there are more arguments than the limit of {}", limits::ARGUMENTS)
+        })?;
         let value = self.new_value(ty);
         self.scope().block.arguments.push(value);
         name.map_or(Ok(()), |name| self.define(name, vec![value])).map(|()| value)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Array, Options};
 use crate::ir::{Element, Space};
@@ -35,6 +35,8 @@ pub struct Memory<'a> {
     writers: BTreeMap<(AreaId, usize), Writer>,
     allow_races: bool,
     warnings: Vec<Error>,
+    /// The stores that they are of.
+    warned: FxHashSet<Position>,
     /// What was written since this was last cleared.
     pub written: Footprint,
 }
@@ -99,6 +101,7 @@ impl<'a> Memory<'a> {
             writers: BTreeMap::new(),
             allow_races: options.allow_races,
             warnings: Vec::new(),
+            warned: FxHashSet::default(),
             written: Footprint::default(),
         }
     }
@@ -230,7 +233,7 @@ impl<'a> Memory<'a> {
         second: Writer,
     ) -> Result<()> {
         let is_fatal = offset.is_ok() && !self.allow_races;
-        if !is_fatal && self.warnings.iter().any(|warning| warning.position == second.position) {
+        if !is_fatal && !self.warned.insert(second.position) {
             return Ok(());
         }
         let (Ok(at) | Err(at)) = offset;

@@ -126,6 +126,19 @@ fn check_elements(function: &Function, arrays: impl Iterator<Item = Option<Eleme
     Ok(())
 }
 
+/// Checks what the interpreter keeps beside LX.
+fn check_size(function: &Function) -> Result<()> {
+    let Function { name, position, values, body, .. } = function;
+    position.require(function.cores() * values.len() <= limits::CORE_VALUES, || {
+        format!("the cores of @{name} have more than the limit of {} values in all", limits::CORE_VALUES)
+    })?;
+    let constants = body.walk().into_iter().filter(|op| matches!(op.kind, Kind::Constant(_)));
+    let elements: usize = constants.map(|op| function.ty(op.results[0]).elements()).sum();
+    position.require(elements <= limits::CONSTANT_ELEMENTS, || {
+        format!("the constants of @{name} have more than the limit of {} elements", limits::CONSTANT_ELEMENTS)
+    })
+}
+
 /// Runs `function`. `arguments` come from [`in_order`]; only one that the kernel never uses may be missing.
 pub fn run(function: &Function, arguments: Vec<Option<Argument>>, options: &Options) -> Result<Outcome> {
     let refuse = |message| function.position.error(ErrorKind::Argument, message);
@@ -138,13 +151,7 @@ pub fn run(function: &Function, arguments: Vec<Option<Argument>>, options: &Opti
     };
     check_elements(function, arguments.iter().map(element))?;
     options.hardware.validate().map_err(refuse)?;
-    function.position.require(function.cores() * function.values.len() <= limits::CORE_VALUES, || {
-        format!(
-            "the cores of @{} have more than the limit of {} values in all",
-            function.name,
-            limits::CORE_VALUES
-        )
-    })?;
+    check_size(function)?;
     let mut memory = memory::Memory::new(function.cores(), options);
     let mut scalars = Vec::new();
     for (parameter, argument) in function.arguments().zip(arguments) {

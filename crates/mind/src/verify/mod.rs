@@ -18,6 +18,9 @@ pub const MAX_RANK: usize = 32;
 /// A count of elements then fits every dtype's divisor, and the host's 32-bit indices.
 const MAX_ELEMENTS: usize = 1 << 30;
 
+/// The canonical form repeats a name at each use of an alias of it, and the MLIR at each op.
+const MAX_NAME_BYTES: usize = 256;
+
 /// What a rule makes of an instruction.
 type Inferred<'a> = Result<(Op<'a>, Type)>;
 
@@ -71,6 +74,10 @@ impl<'a> Verifier<'a> {
     }
 
     fn check_new(&self, id: Token<'a>) -> Result<()> {
+        if id.text[1..].len() > MAX_NAME_BYTES {
+            let message = format!("the name is longer than the limit of {MAX_NAME_BYTES} characters");
+            return Err(Code::Limit.at(id.offset, message));
+        }
         match self.values.contains_key(id.text) {
             true => Err(Code::Redefined.at(id.offset, format!("{} is defined twice", id.text))),
             false => Ok(()),

@@ -11,6 +11,7 @@ use coralnpu_mlir_text::syntax::quoted;
 use coralnpu_mlir_text::{self as text, Region, Type};
 pub use coralnpu_mlir_text::{Scalar, Subscript};
 
+pub use self::linalg::Indexed;
 pub use self::scalar::Compare;
 
 #[derive(Clone, Copy)]

@@ -2,7 +2,7 @@
 
 use coralnpu_tflite::Element;
 
-use crate::ir::{Compare, Scalar, Subscript, Value};
+use crate::ir::{Compare, Indexed, Scalar, Subscript, Value};
 use crate::layer::{Layer, Result, mismatch};
 
 /// A resize has a table as long as each side of its result.
@@ -106,7 +106,7 @@ pub fn resize_bilinear<'b>(layer: &Layer<'b>) -> Result<Value<'b>> {
 }
 
 /// A value for each row of the result, or for each column.
-fn table<'b>(layer: &Layer<'b>, axis: usize, values: &[i64]) -> (Value<'b>, Vec<Subscript>) {
+fn table<'b>(layer: &Layer<'b>, axis: usize, values: &[i64]) -> Indexed<'b> {
     (layer.builder.integers(&[values.len()], Scalar::I32, values), Subscript::loops([axis + 1]))
 }
 

@@ -3,7 +3,7 @@
 use coralnpu_tflite::Element;
 
 use crate::fixed::Multiplier;
-use crate::ir::{Builder, Scalar, Subscript, Value};
+use crate::ir::{Builder, Indexed, Scalar, Subscript, Value};
 use crate::layer::{Affine, Operand, Result, mismatch};
 
 /// What turns the sum of each output channel into a stored result.
@@ -112,7 +112,7 @@ impl Channels {
 /// Sums the products of the elements of two tensors, in f32 or in i32.
 pub fn contract<'b>(
     builder: &'b Builder,
-    factors: [(Value<'b>, Vec<Subscript>); 2],
+    factors: [Indexed<'b>; 2],
     shape: &[usize],
     inner: usize,
 ) -> Value<'b> {

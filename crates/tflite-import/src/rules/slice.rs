@@ -15,9 +15,14 @@ struct Run {
 /// A run for each dimension of the input.
 fn runs(layer: &Layer) -> Result<Vec<Run>> {
     let (masks, shape) = (layer.options.masks, layer.input(0)?.shape);
-    let [begins, ends, steps] = [1, 2, 3].map(|position| layer.input(position)?.integers());
+    // A mask has a bit for each entry.
+    let entries = |position| match layer.input(position)? {
+        input if input.tensor.elements() < 32 => input.integers(),
+        _ => Err(mismatch()),
+    };
+    let [begins, ends, steps] = [1, 2, 3].map(entries);
     let (begins, ends, steps) = (begins?, ends?, steps?);
-    if begins.len() != steps.len() || ends.len() != steps.len() || steps.len() > 31 {
+    if begins.len() != steps.len() || ends.len() != steps.len() {
         return Err(mismatch());
     }
     let whole = |&count: &usize| Run { first: 0, step: 1, count, is_plain: true };

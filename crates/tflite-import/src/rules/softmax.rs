@@ -3,11 +3,31 @@
 use std::convert::identity;
 
 use crate::fixed::{self, Multiplier, exact_log2};
-use crate::ir::{Builder, Scalar, Subscript, Value};
+use crate::ir::{Builder, Indexed, Scalar, Subscript, Value};
 use crate::layer::{Layer, Result, mismatch};
 
 /// The intervals of a table over int16.
 const STEPS: usize = 512;
+
+/// The input's shape as a matrix, whose rows are its last dimension.
+fn matrix_shape(layer: &Layer) -> Result<[usize; 2]> {
+    let (&depth, others) = layer.input(0)?.shape.split_last().ok_or_else(mismatch)?;
+    Ok([others.iter().product(), depth])
+}
+
+fn elements(matrix: Value) -> Indexed {
+    (matrix, Subscript::loops([0, 1]))
+}
+
+/// A vector with an element for each row.
+fn rows(vector: Value) -> Indexed {
+    (vector, Subscript::loops([0]))
+}
+
+/// The largest element of each row.
+fn largest<'b>(builder: &'b Builder, matrix: Value<'b>, least: Value<'b>) -> Value<'b> {
+    builder.reduce(&[elements(matrix)], builder.filled(&matrix.shape()[..1], least), 1, |it| it[1].max(it[0]))
+}
 
 /// The three passes over each row: `exponential` of an element less the largest, the sum of a `term` for each, and
 /// each one's `share` of it.
@@ -18,13 +38,9 @@ fn softmax<'b>(
     term: impl FnOnce(Value<'b>) -> Value<'b>,
     share: impl FnOnce(Value<'b>, Value<'b>) -> Value<'b>,
 ) -> Result<Value<'b>> {
-    let (builder, (&depth, others)) =
-        (layer.builder, layer.input(0)?.shape.split_last().ok_or_else(mismatch)?);
-    let shape = [others.iter().product(), depth];
-    let (elements, rows) = (|it| (it, Subscript::loops([0, 1])), |it| (it, Subscript::loops([0])));
+    let (builder, shape) = (layer.builder, matrix_shape(layer)?);
     let x = layer.value(0)?.reshape(&shape);
-    let largest =
-        builder.reduce(&[elements(x)], builder.filled(&shape[..1], least), 1, |it| it[1].max(it[0]));
+    let largest = largest(builder, x, least);
     let powers = builder.generate(&[elements(x), rows(largest)], &shape, |it| exponential(it[0], it[1]));
     let sums = builder.sum(&[elements(powers)], (&shape[..1], powers.element()), 1, |it| term(it[0]));
     Ok(builder
@@ -39,18 +55,15 @@ pub fn float<'b>(layer: &Layer<'b>) -> Result<Value<'b>> {
 
 /// The importer takes the logarithm of a softmax, which has underflowed where an input is far below the largest.
 pub fn logarithm<'b>(layer: &Layer<'b>) -> Result<Value<'b>> {
-    let (builder, (&depth, others)) =
-        (layer.builder, layer.input(0)?.shape.split_last().ok_or_else(mismatch)?);
-    let shape = [others.iter().product(), depth];
-    let rows = |it| (it, Subscript::loops([0]));
-    let x = (layer.value(0)?.reshape(&shape), Subscript::loops([0, 1]));
-    let least = builder.filled(&shape[..1], builder.float(f32::MIN));
-    let largest = builder.reduce(std::slice::from_ref(&x), least, 1, |it| it[1].max(it[0]));
+    let (builder, shape) = (layer.builder, matrix_shape(layer)?);
+    let x = layer.value(0)?.reshape(&shape);
+    let largest = largest(builder, x, builder.float(f32::MIN));
     let powers =
-        builder.generate(&[x.clone(), rows(largest)], &shape, |it| (it[0] - it[1]).apply("math.exp"));
-    let sums = builder.sum(&[(powers, x.1.clone())], (&shape[..1], Scalar::F32), 1, |it| it[0]);
+        builder.generate(&[elements(x), rows(largest)], &shape, |it| (it[0] - it[1]).apply("math.exp"));
+    let sums = builder.sum(&[elements(powers)], (&shape[..1], Scalar::F32), 1, |it| it[0]);
     let logarithms = builder.map(&[sums], &shape[..1], |it| it[0].apply("math.log"));
-    let result = builder.generate(&[x, rows(largest), rows(logarithms)], &shape, |it| it[0] - it[1] - it[2]);
+    let result =
+        builder.generate(&[elements(x), rows(largest), rows(logarithms)], &shape, |it| it[0] - it[1] - it[2]);
     Ok(result.reshape(layer.result.shape))
 }
 

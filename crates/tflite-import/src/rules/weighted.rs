@@ -3,7 +3,7 @@
 //! The importer sums 16x8 products in 48 bits, which the NPU cannot, and rounds them alike whatever the bias.
 
 use super::product::{Channels, by_rows, contract};
-use crate::ir::{Scalar, Subscript, Value};
+use crate::ir::{Indexed, Scalar, Subscript, Value};
 use crate::layer::{Layer, Result, mismatch};
 
 pub fn dense<'b>(layer: &Layer<'b>) -> Result<Value<'b>> {
@@ -98,7 +98,7 @@ pub fn sliding(layer: &Layer) -> Result<Sliding> {
 fn slide<'b>(
     layer: &Layer<'b>,
     image: Value<'b>,
-    kernel: (Value<'b>, Vec<Subscript>),
+    kernel: Indexed<'b>,
     shape: [usize; 5],
     [stride, dilation]: [[usize; 2]; 2],
 ) -> Value<'b> {
