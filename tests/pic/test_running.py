@@ -158,6 +158,16 @@ def test_the_extension_chooses_the_saved_format(box):
         assert distance(read_rgb(box.folder / name), smooth) <= 4 * (kind == "JPEG")
 
 
+def test_saving_follows_a_link_and_never_writes_into_the_old_file(box):
+    image, old = box.image("a.png", noise(4, 6)), box.image("old.png", noise(4, 6, 1))
+    (box.folder / "target.png").hardlink_to(box.folder / "old.png")
+    (box.folder / "link.png").symlink_to("target.png")
+    box.run(box.write('save_image(load_image("a.png"), "link.png")'))
+    assert np.array_equal(read_rgb(box.folder / "target.png"), image)
+    assert np.array_equal(read_rgb(box.folder / "old.png"), old)
+    assert not list(box.folder.glob(".tmp*"))
+
+
 def events(box):
     trace = box.json("trace.json")["traceEvents"]
     assert [event["ph"] for event in trace] == ["B", "E"] * (len(trace) // 2)

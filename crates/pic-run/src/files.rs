@@ -1,7 +1,9 @@
 //! Image files. Loading gives what a viewer shows, but opaque, and saving writes RGB.
 
 use std::error::Error;
-use std::io::Cursor;
+use std::fs::Permissions;
+use std::io::{self, Cursor, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -38,13 +40,28 @@ pub fn load(path: &Path) -> Outcome<Pixels> {
 }
 
 pub fn save(pixels: &Pixels, path: &Path) -> Outcome<()> {
-    let saved = encode(pixels, path).and_then(|bytes| Ok(fs::write(path, bytes)?));
+    let saved = encode(pixels, path).and_then(|bytes| Ok(replace(path, &bytes)?));
     saved.map_err(|cause| format!("cannot save '{}': {}", path.display(), cause_of(cause)))
+}
+
+/// The file appears whole or not at all, so a full disk does not cost the image that was there.
+fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let old = fs::metadata(&target).ok();
+    if old.as_ref().is_some_and(|it| !it.is_file()) {
+        return fs::write(target, bytes);
+    }
+    let permissions = old.map_or(Permissions::from_mode(0o666), |it| it.permissions());
+    let folder = target.parent().unwrap_or(&target);
+    let mut new = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
+    new.write_all(bytes)?;
+    new.persist(target)?;
+    Ok(())
 }
 
 /// The contents, not the extension, decide the format.
 fn decode(path: &Path) -> Attempt<Pixels> {
-    let file = std::io::BufReader::new(fs::File::open(path)?);
+    let file = io::BufReader::new(fs::File::open(path)?);
     let mut reader = ImageReader::new(file).with_guessed_format()?;
     if !reader.format().is_some_and(|format| format.reading_enabled()) {
         return Err("it is not a PNG, JPEG, BMP or PNM image".into());
