@@ -1,3 +1,4 @@
+//! Fuzzes the `.pic` front end.
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -1,3 +1,4 @@
+//! Fuzzes the TFLite reader and import.
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -12,61 +12,20 @@ from tests.support import assert_all_tuned, assert_one_line_failure
 #: These lists name operators, or single cases.
 REFUSED = {"DYNAMIC_UPDATE_SLICE", "L2_POOL_2D"}
 NOT_IN_MICRO = {
-    "GELU",
-    "POW",
-    "REDUCE_ANY",
-    "REDUCE_PROD",
-    "RELU_0_TO_1",
-    "RELU_N1_TO_1",
-    "SELECT",
-    "SIGN",
-    "TILE",
-}
+    "GELU", "POW", "REDUCE_ANY", "REDUCE_PROD", "RELU_0_TO_1", "RELU_N1_TO_1", "SELECT", "SIGN", "TILE",
+}  # fmt: skip
 FLOAT_ONLY = {
-    "ADD_N",
-    "CEIL",
-    "COS",
-    "CUMSUM",
-    "EXP",
-    "FLOOR",
-    "FLOOR_DIV",
-    "FLOOR_MOD",
-    "LOG",
-    "LOG_SOFTMAX",
-}
-FLOAT_ONLY |= {"NEG", "ROUND", "SIN", "SQRT", "SQUARE"}
-# tflite-micro pads with 0, and not with the zero point as LiteRT and we do.
-FLOAT_ONLY |= {"SPACE_TO_BATCH_ND"}
+    "ADD_N", "CEIL", "COS", "CUMSUM", "EXP", "FLOOR", "FLOOR_DIV", "FLOOR_MOD", "LOG", "LOG_SOFTMAX", "NEG",
+    "ROUND", "SIN", "SQRT", "SQUARE",
+    # tflite-micro pads with 0, and not with the zero point as LiteRT and we do.
+    "SPACE_TO_BATCH_ND",
+}  # fmt: skip
 NOT_INT16 = {
-    "ARG_MAX",
-    "ARG_MIN",
-    "BATCH_TO_SPACE_ND",
-    "DEPTH_TO_SPACE",
-    "DIV",
-    "ELU",
-    "EMBEDDING_LOOKUP",
-    "EQUAL",
-}
-NOT_INT16 |= {
-    "FILL",
-    "GATHER",
-    "GATHER_ND",
-    "GREATER",
-    "GREATER_EQUAL",
-    "HARD_SWISH",
-    "L2_NORMALIZATION",
-    "LESS",
-}
-NOT_INT16 |= {
-    "LESS_EQUAL",
-    "MIRROR_PAD",
-    "NOT_EQUAL",
-    "PRELU",
-    "QUANTIZE:to_uint8",
-    "REDUCE_MAX",
-    "REDUCE_MIN",
-}
-NOT_INT16 |= {"RESIZE_BILINEAR", "SPACE_TO_DEPTH", "ZEROS_LIKE"}
+    "ARG_MAX", "ARG_MIN", "BATCH_TO_SPACE_ND", "DEPTH_TO_SPACE", "DIV", "ELU", "EMBEDDING_LOOKUP", "EQUAL",
+    "FILL", "GATHER", "GATHER_ND", "GREATER", "GREATER_EQUAL", "HARD_SWISH", "L2_NORMALIZATION", "LESS",
+    "LESS_EQUAL", "MIRROR_PAD", "NOT_EQUAL", "PRELU", "QUANTIZE:to_uint8", "REDUCE_MAX", "REDUCE_MIN",
+    "RESIZE_BILINEAR", "SPACE_TO_DEPTH", "ZEROS_LIKE",
+}  # fmt: skip
 LEFT_OUT = {
     FLOAT: {"DEQUANTIZE", "QUANTIZE"},
     INT8: FLOAT_ONLY,

@@ -1,3 +1,5 @@
+"""Gives each test a folder to run programs in."""
+
 import pytest
 
 pytest.register_assert_rewrite("tests.pic.support")

@@ -105,7 +105,10 @@ def test_failures_at_run_time_name_their_line_even_if_the_result_is_unused(box):
 def test_endless_recursion_in_a_long_function_and_an_endless_line_stop_at_a_limit(box):
     source = box.write('read_string("") long() def long() { long() ' + 'print("a") ' * 200 + "}")
     box.command("compile", source, "-o", "m.vmfb")
-    for stdin, cause in [("\n", "than the limit of 16777216"), ("a" * (2**20 + 1), "than the limit of 1 MiB")]:
+    for stdin, cause in [
+        ("\n", "than the limit of 16777216"),
+        ("a" * (2**20 + 1), "than the limit of 1 MiB"),
+    ]:
         done = box.run("m.vmfb", stdin=stdin, check=False)
         assert done.returncode == 1
         assert cause in done.stderr

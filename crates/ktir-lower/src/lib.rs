@@ -8,6 +8,7 @@
 #![forbid(unsafe_code)]
 
 mod address;
+mod arguments;
 mod builder;
 mod compute;
 mod control;

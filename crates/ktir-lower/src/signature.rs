@@ -1,13 +1,13 @@
 //! What the compiled function takes and gives, and what is refused before any of it is lowered.
 
-use coralnpu_ktir::ir::{Binding, Element, Function, Kind, Op, Pointers, Space, Type};
-use coralnpu_ktir::ops::Scalar;
-use coralnpu_ktir::tensor::dense_strides;
-use coralnpu_mlir_text::{self as text, DYNAMIC};
+use std::collections::HashSet;
 
-use crate::builder::Ssa;
-use crate::value::Value;
-use crate::{Lowering, Slot, refusal};
+use coralnpu_ktir::ir::{Binding, Element, Function, Kind, Op, Pointers, Space, Type};
+use coralnpu_ktir::tensor::dense_strides;
+
+use crate::refusal;
+
+const MAX_ARRAY_ELEMENTS: usize = 1 << 30;
 
 /// What becomes of one argument of the kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,7 +45,7 @@ pub fn signature(function: &Function) -> coralnpu_ktir::Result<Vec<Parameter>> {
         }
     }
     let stored = |op: &&Op| pointers.base(*op.operands.get(1).filter(|_| matches!(op.kind, Kind::Store))?);
-    let written: Vec<_> = ops.iter().filter_map(stored).collect();
+    let written: HashSet<_> = ops.iter().filter_map(stored).collect();
     let parameter = |(index, views): (usize, Vec<&Op>)| {
         let (argument, is_written) = (function.body.arguments[index], written.contains(&index));
         let (extents, element) = match (&function.bindings[index], views.first()) {
@@ -77,7 +77,7 @@ pub fn signature(function: &Function) -> coralnpu_ktir::Result<Vec<Parameter>> {
             ));
         }
         match extents.iter().flatten().try_fold(1, |size: usize, &extent| size.checked_mul(extent)) {
-            Some(1..=0x4000_0000) => Ok(Parameter::Array { extents, element, is_written }),
+            Some(1..=MAX_ARRAY_ELEMENTS) => Ok(Parameter::Array { extents, element, is_written }),
             _ => Err(refusal(function.position, format!("{name} must have between 1 and 2^30 elements"))),
         }
     };
@@ -97,54 +97,4 @@ fn whole_shape(function: &Function, op: &Op) -> Option<Vec<usize>> {
     let agrees =
         |((stride, dense), extent): ((&Option<i64>, i64), &usize)| *extent == 1 || *stride == Some(dense);
     view.strides.iter().zip(dense_strides(&shape)).zip(&shape).all(agrees).then_some(shape)
-}
-
-impl Lowering<'_> {
-    /// Makes the arguments. A pointer is 0, as each address counts from the start of its own array.
-    pub(crate) fn enter(&mut self, parameters: &[Parameter]) -> Vec<Option<Ssa>> {
-        let function = self.function;
-        let mut arguments = Vec::new();
-        for (index, &argument) in function.body.arguments.iter().enumerate() {
-            let element = function.ty(argument).element();
-            let (passed, value) = match (&parameters[index], &function.bindings[index]) {
-                (Parameter::Array { extents, element: stored, .. }, _) => {
-                    let shape: Vec<_> = extents.iter().map(|extent| extent.unwrap_or(DYNAMIC)).collect();
-                    let tensor = self.out.argument(text::Type::tensor(&shape, *stored));
-                    self.arrays[index] = Some(self.out.flatten_argument(&tensor));
-                    (Some(tensor), Value { element, ..Value::index(0) })
-                }
-                (_, Some(Binding::Scalar(value))) => (None, Value::known(value.clone(), element)),
-                _ => {
-                    // The host's calls pass no 16-bit floats, no `index` and no narrow integers.
-                    let (wide, narrow) = match element {
-                        Element::Index => (Element::I64, "arith.index_cast"),
-                        Element::I64 => (element, ""),
-                        _ if element.is_float() => (Element::F32, "arith.truncf"),
-                        _ => (Element::I32, "arith.trunci"),
-                    };
-                    let scalar = self.out.argument(text::Type::scalar(wide));
-                    let mut value = Value::host(scalar.clone());
-                    if wide != element {
-                        value = self.elementwise(Scalar::named(narrow), &[&value], element).unwrap_or(value);
-                    }
-                    (Some(scalar), value)
-                }
-            };
-            self.slots[argument] = Slot::Data(value);
-            arguments.push(passed);
-        }
-        arguments
-    }
-
-    pub(crate) fn leave(&mut self, parameters: &[Parameter], arguments: &[Option<Ssa>]) -> Vec<Ssa> {
-        let mut results = Vec::new();
-        for ((parameter, argument), array) in parameters.iter().zip(arguments).zip(&self.arrays) {
-            if let (Parameter::Array { is_written: true, .. }, Some(argument), Some(array)) =
-                (parameter, argument, array)
-            {
-                results.push(self.out.shape_like(array, argument));
-            }
-        }
-        results
-    }
 }

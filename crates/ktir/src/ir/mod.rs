@@ -275,8 +275,19 @@ impl Slice {
 }
 
 impl Tile {
+    /// The subscripts at which each view of indices is read.
+    pub fn index_reads(&self) -> impl Iterator<Item = &[Expr]> {
+        self.subscripts.iter().filter_map(Subscript::as_indirect)
+    }
+
     pub fn index_views(&self) -> usize {
-        self.subscripts.iter().filter(|it| matches!(it, Subscript::Indirect(_))).count()
+        self.index_reads().count()
+    }
+}
+
+impl Subscript {
+    pub fn as_indirect(&self) -> Option<&[Expr]> {
+        if let Self::Indirect(inner) = self { Some(inner) } else { None }
     }
 }
 

@@ -44,9 +44,7 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn open(&mut self, context: Context) -> Result<()> {
-        self.position().require(self.scopes.len() < limits::NESTING, || {
-            format!("nesting is deeper than the limit of {}", limits::NESTING)
-        })?;
+        self.check_nesting(self.scopes.len() + 1)?;
         let context = self.scopes.last().map_or(context, |outer| outer.context.max(context));
         self.scopes.push(Scope { block: Block::default(), names: FxHashMap::default(), context });
         Ok(())

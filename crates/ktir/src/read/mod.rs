@@ -7,6 +7,7 @@ pub(crate) mod arith;
 mod attribute;
 mod block;
 mod cursor;
+mod detect;
 mod function;
 mod generic;
 pub(crate) mod inter_tile;
@@ -25,6 +26,7 @@ use rustc_hash::FxHashMap;
 
 use self::attribute::Attribute;
 use self::cursor::Cursor;
+pub use self::detect::{has_custom_syntax, is_ktir};
 use crate::ir::{Block, Element, Kind, Module, Op, Type, Value, ValueId};
 use crate::ops::{self, Definition};
 use crate::{Position, Result, limits};
@@ -78,32 +80,6 @@ pub fn read_located(text: &str) -> Result<Module> {
     Reader::new(text, true)?.module()
 }
 
-/// What comes before each name of the `ktdp` dialect on its line, outside comments.
-fn mentions(text: &str) -> impl Iterator<Item = &str> {
-    let code = text
-        .contains("ktdp.")
-        .then(|| text.lines())
-        .into_iter()
-        .flatten()
-        .filter_map(|line| line.split("//").next());
-    code.flat_map(|line| line.match_indices("ktdp.").map(|(at, _)| &line[..at]))
-}
-
-fn starts_op(before: &str) -> bool {
-    let before = before.trim_end_matches([' ', '\t']);
-    before.is_empty() || before.ends_with(['=', '}', '>'])
-}
-
-/// Whether `text` has a `ktdp` op in either syntax.
-pub fn is_ktir(text: &str) -> bool {
-    mentions(text).any(|before| starts_op(before.trim_end_matches('"')))
-}
-
-/// Whether `text` has a `ktdp` op that only this reader parses.
-pub fn has_custom_syntax(text: &str) -> bool {
-    mentions(text).any(starts_op)
-}
-
 impl<'a> Deref for Reader<'a> {
     type Target = Cursor<'a>;
 
@@ -140,11 +116,14 @@ impl<'a> Reader<'a> {
         })
     }
 
+    fn check_nesting(&self, depth: usize) -> Result<()> {
+        let message = || format!("nesting is deeper than the limit of {}", limits::NESTING);
+        self.position().require(depth <= limits::NESTING, message)
+    }
+
     fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.depth += 1;
-        self.position().require(self.depth + self.scopes.len() <= limits::NESTING, || {
-            format!("nesting is deeper than the limit of {}", limits::NESTING)
-        })?;
+        self.check_nesting(self.depth + self.scopes.len())?;
         let result = read(self);
         self.depth -= 1;
         result

@@ -123,9 +123,7 @@ impl<'a> Reader<'a> {
         self.check(set.dimensions == variables, || {
             format!("has {variables} variables, and a set of rank {}", set.dimensions)
         })?;
-        let reads = subscripts
-            .iter()
-            .filter_map(|it| if let Subscript::Indirect(inner) = it { Some(inner) } else { None });
+        let reads = subscripts.iter().filter_map(Subscript::as_indirect);
         for (inner, &view) in reads.zip(&operands[1..]) {
             let ty = self.ty(view);
             self.check(ty.is_view() && !ty.element().is_float() && ty.rank() == inner.len(), || {

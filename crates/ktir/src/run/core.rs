@@ -54,6 +54,13 @@ pub struct Core<'k> {
     iterations_left: u64,
 }
 
+impl<'k> Frame<'k> {
+    /// For a block that is not a loop's.
+    fn once(block: &'k Block, owner: Option<&'k Op>) -> Self {
+        Self { block, next: 0, owner, counter: 0, step: 0, trips_left: 0 }
+    }
+}
+
 impl Value<'_> {
     /// The reader has checked the type, and [`Core::operands`] that it is there.
     pub fn tensor(&self) -> &Tensor {
@@ -85,14 +92,7 @@ impl<'k> Core<'k> {
             loops: Vec::new(),
             waiting: None,
             values,
-            frames: vec![Frame {
-                block: &function.body,
-                next: 0,
-                owner: None,
-                counter: 0,
-                step: 0,
-                trips_left: 0,
-            }],
+            frames: vec![Frame::once(&function.body, None)],
             iterations_left: limits::ITERATIONS,
         }
     }
@@ -174,7 +174,7 @@ impl<'k> Core<'k> {
         arguments: Vec<Value<'k>>,
     ) -> Result<Vec<Value<'k>>> {
         self.bind(op, &block.arguments, arguments)?;
-        self.frames.push(Frame { block, next: 0, owner: None, counter: 0, step: 0, trips_left: 0 });
+        self.frames.push(Frame::once(block, None));
         self.resume(port)?;
         self.frames.pop();
         Ok(self.leave(block))
@@ -204,14 +204,7 @@ impl<'k> Core<'k> {
                 Kind::For(body) => self.start_loop(op, body, operands)?,
                 Kind::If(branches) => {
                     let block = &branches[usize::from(operands[0].integer() == 0)];
-                    self.frames.push(Frame {
-                        block,
-                        next: 0,
-                        owner: Some(op),
-                        counter: 0,
-                        step: 0,
-                        trips_left: 0,
-                    });
+                    self.frames.push(Frame::once(block, Some(op)));
                 }
                 Kind::Reduce(..) => self.waiting = Some((op, operands)),
                 _ => self.execute(port, op, &operands)?,

@@ -64,6 +64,7 @@ impl Number {
     /// Its value as the argument `parameter`.
     pub fn as_argument(self, parameter: &Value) -> std::result::Result<Tensor, String> {
         let element = parameter.ty.element();
+        let refusal = |value| format!("{} has the type {element}, which cannot hold {value}", parameter.name);
         match self {
             Self::Integer(value) if element.is_float() => Ok(Tensor::float(element, value as f32)),
             Self::Float(value) if element.is_float() => Ok(Tensor::float(element, value as f32)),
@@ -71,12 +72,8 @@ impl Number {
             Self::Float(value) if value as i64 as f64 == value => {
                 Self::Integer(value as i64).as_argument(parameter)
             }
-            Self::Integer(value) => {
-                Err(format!("{} has the type {element}, which cannot hold {value}", parameter.name))
-            }
-            Self::Float(value) => {
-                Err(format!("{} has the type {element}, which cannot hold {value}", parameter.name))
-            }
+            Self::Integer(value) => Err(refusal(value.to_string())),
+            Self::Float(value) => Err(refusal(value.to_string())),
         }
     }
 }

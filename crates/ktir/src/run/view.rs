@@ -169,12 +169,7 @@ impl BoundTile<'_> {
 
     /// For each indirect subscript, the address of its index at each row or point.
     pub fn index_pointers(&self) -> Result<Vec<Vec<i64>>, String> {
-        let reads = self
-            .op
-            .subscripts
-            .iter()
-            .filter_map(|it| if let Subscript::Indirect(inner) = it { Some(inner) } else { None });
-        let pointers = |(inner, view): (&Vec<ir::Expr>, &View)| {
+        let pointers = |(inner, view): (&[ir::Expr], &View)| {
             let (view, mut pointers) = (view.plain()?, Vec::new());
             self.op.points.visit(&mut self.variables(), self.row_slopes().is_some(), |point| {
                 pointers.push(dot(
@@ -185,7 +180,7 @@ impl BoundTile<'_> {
             });
             Ok(pointers)
         };
-        reads.zip(&self.views[1..]).map(pointers).collect()
+        self.op.index_reads().zip(&self.views[1..]).map(pointers).collect()
     }
 
     /// The runs in each partition. `indices` holds what was read at [`Self::index_pointers`].

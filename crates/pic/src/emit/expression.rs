@@ -105,7 +105,9 @@ impl<'a> Emitter<'a> {
     }
 
     pub(super) fn number(&mut self, expression: &Expression<'a>, what: &str) -> Result<Number> {
-        let Value::Number(number) = self.typed(expression, Type::Float64, what)? else { unreachable!() };
+        let Value::Number(number) = self.typed(expression, Type::Float64, what)? else {
+            unreachable!("it has that type")
+        };
         Ok(number)
     }
 
