@@ -96,11 +96,12 @@ def test_a_relu_whose_bound_is_half_way_between_two_steps(tmp_path):
 )
 def test_a_relu_that_requantises_rounds_twice(kind, names, reference, tmp_path):
     graph, zero = Graph(kind), 3 if kind == INT8 else 0
-    x = graph.feed(graph.value((256,), Quantization(0.025, zero)), np.arange(-128, 128))
+    x = graph.feed(graph.value((256,), Quantization(0.024, zero)), np.arange(-128, 128))
     results = {
         (name, scale): graph.op(name, [x], graph.value(x.shape, Quantization(scale, -zero)))
         for name in names
-        for scale in (0.1, 0.175, 0.01)
+        # The last ratio is 1.5 in float32, and a little less in the float64 that TFLite divides in.
+        for scale in (0.096, 0.17, 0.016)
     }
     assert compare(graph, results, tmp_path, reference) == {"npu"}
 

@@ -179,7 +179,7 @@ pub fn is_inexact_relu(layer: &Layer) -> bool {
 /// A ReLU that is an operator of its own, and so requantises.
 pub fn relu<'b>(layer: &Layer<'b>) -> Result<Value<'b>> {
     let (([x], y), limits) = (affines(layer)?, layer.limits()?);
-    let factor = Multiplier::new(f64::from(x.scale / y.scale))?;
+    let factor = Multiplier::new(f64::from(x.scale) / f64::from(y.scale))?;
     layer.map(|[element]| y.store_within(factor.apply(x.load(element)), limits))
 }
 
