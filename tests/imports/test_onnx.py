@@ -18,7 +18,10 @@ def images(count):
 
 
 def expected(path, x):
-    session = onnxruntime.InferenceSession(path)
+    options = onnxruntime.SessionOptions()
+    # On an x86 without VNNI, its sums of uint8 by int8 products otherwise saturate at 16 bits.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    session = onnxruntime.InferenceSession(path, options)
     return session.run(None, {session.get_inputs()[0].name: x})[0]
 
 
