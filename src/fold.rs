@@ -12,7 +12,11 @@ pub fn evaluate(graph: &Dispatch, value: ValueId) -> Option<Vec<u8>> {
     if from.bits() % 8 != 0 || to.bits() % 8 != 0 {
         return None;
     }
-    let elements: Vec<_> = bytes.chunks(from.bytes()).collect();
+    // A broadcast can ask for any size, and is no weight.
+    if start.ty.elements() > source.ty.elements() {
+        return None;
+    }
+    let element = |index: usize| bytes.chunks(from.bytes()).nth(index).map(sign_extend);
     let points = points(op, [address(graph, input)?, address(graph, output)?]);
 
     let mut results = vec![0; start.ty.elements()];
@@ -20,7 +24,7 @@ pub fn evaluate(graph: &Dispatch, value: ValueId) -> Option<Vec<u8>> {
         // Only a copy that writes each element once does not depend on its order, nor on what was there.
         let mut written = vec![false; results.len()];
         for [read, write] in points {
-            *results.get_mut(write)? = sign_extend(elements.get(read)?);
+            *results.get_mut(write)? = element(read)?;
             (!std::mem::replace(&mut written[write], true)).then_some(())?;
         }
         written.iter().all(|&it| it).then_some(())?;
@@ -28,7 +32,7 @@ pub fn evaluate(graph: &Dispatch, value: ValueId) -> Option<Vec<u8>> {
         results.fill(bits as i64);
         for [read, write] in points {
             let sum = results.get_mut(write)?;
-            *sum = sum.wrapping_add(sign_extend(elements.get(read)?));
+            *sum = sum.wrapping_add(element(read)?);
         }
     } else {
         return None;

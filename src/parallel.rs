@@ -7,16 +7,12 @@ use std::thread;
 /// The host's compiler recurses deeply.
 const STACK_BYTES: usize = 64 << 20;
 
-/// Maps each job, in order. Each thread has a state of its own, which must not affect the results.
-pub fn map<Job: Sync, State: Default, Output: Send>(
-    jobs: &[Job],
-    run: impl Fn(&mut State, &Job) -> Output + Sync,
-) -> Vec<Output> {
+/// Maps each job, in order.
+pub fn map<Job: Sync, Output: Send>(jobs: &[Job], run: impl Fn(&Job) -> Output + Sync) -> Vec<Output> {
     let next = AtomicUsize::new(0);
     let work = || {
-        let mut state = State::default();
         let claims = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        claims.map_while(|index| Some((index, run(&mut state, jobs.get(index)?)))).collect::<Vec<_>>()
+        claims.map_while(|index| Some((index, run(jobs.get(index)?)))).collect::<Vec<_>>()
     };
     let threads = thread::available_parallelism().map_or(1, usize::from).min(jobs.len());
     let mut outputs: Vec<_> = thread::scope(|scope| {

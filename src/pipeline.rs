@@ -39,7 +39,7 @@ static ON_LINALG: [&Pass; 7] = [
 static ON_CONSTANTS: &Pass = &fold_weights::PASS;
 
 /// Run in this order once dispatches are formed.
-static ON_DISPATCHES: [&Pass; 10] = [
+static ON_DISPATCHES: [&Pass; 11] = [
     &place::PASS,
     &shorten_erfc::PASS,
     &compile_tuned::PASS,
@@ -47,6 +47,7 @@ static ON_DISPATCHES: [&Pass; 10] = [
     &compile_general::PASS,
     &link_kernels::PASS,
     &report::PASS,
+    &forget_folder::PASS,
     &lower_launches::PASS,
     &erase_unused::PASS,
     &retire_device::PASS,

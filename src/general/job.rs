@@ -3,6 +3,7 @@
 use coralnpu_image::Binding;
 use coralnpu_link::ENTRY_SYMBOL;
 use coralnpu_mlir::{Module, Operation, OperationBuilder, Scalar, Session, Type};
+use coralnpu_target::DDR;
 
 use super::Failure;
 use crate::dialect::MAX_BINDINGS;
@@ -60,8 +61,13 @@ impl Job {
                 kind: ParameterKind::new(ty, argument.ty()),
             })
         });
+        let parameters: Vec<_> = parameters.collect::<Result<_, Failure>>()?;
+        let known = parameters.iter().map(|it| it.bytes).filter(|&bytes| bytes != Binding::ANY_SIZE);
+        if known.map(u64::from).sum::<u64>() >= DDR.size.into() {
+            return Err(Failure::Form("its buffers do not fit external memory"));
+        }
         Ok(Self {
-            parameters: parameters.collect::<Result<_, Failure>>()?,
+            parameters,
             executable: site.op.context().string(&site.executable).to_string(),
             function: site.function.symbol_name().unwrap_or_default(),
             source: site.function.parent().expect("a function is in a module").to_bytecode(),

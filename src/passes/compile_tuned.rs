@@ -120,7 +120,7 @@ fn compile<'m>(
             }
         }
         let chains: Vec<&Chain> = ready.iter().map(|(_, bound)| &bound.chain).collect();
-        let images = parallel::map(&chains, |(), chain| coralnpu_codegen::compile(chain, &options.target));
+        let images = parallel::map(&chains, |chain| coralnpu_codegen::compile(chain, &options.target));
         for ((mut links, bound), image) in ready.into_iter().zip(images) {
             let outcome = image.as_ref().map(|image| image.kernels.len());
             options.trace(format_args!(

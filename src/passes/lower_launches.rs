@@ -118,8 +118,7 @@ fn lower<'m>(
         .insert_before(launch);
     for (view, mut result) in views.into_iter().zip(dispatch.results()) {
         if may_be_placed_over(view.result(), &operands) {
-            let barrier = OperationBuilder::new("util.optimization_barrier", location).operands(&[result]);
-            result = barrier.results(&[result.ty()]).insert_before(launch).result();
+            result = Before(launch).barrier(result);
         }
         view.result().replace_uses_with(result);
         module.erase(view);

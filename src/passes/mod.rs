@@ -10,6 +10,7 @@ pub mod extend_i48;
 pub mod find_devices;
 pub mod fix_batch;
 pub mod fold_weights;
+pub mod forget_folder;
 pub mod isolate_slices;
 pub mod keep_filled_loops;
 pub mod keep_unsigned_results;

@@ -1,7 +1,6 @@
 //! Gives operations the name of the user's file, where the command had the host read an edited copy of it.
 
-use std::env;
-
+use coralnpu_flags::private;
 use coralnpu_mlir::Module;
 use coralnpu_mlir::pass::PassName;
 
@@ -17,14 +16,8 @@ pub static PASS: Pass = Pass {
 };
 
 fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
-    if let (Ok(copy), Ok(original)) =
-        (env::var("CORALNPU_PRIVATE_COPY"), env::var("CORALNPU_PRIVATE_ORIGINAL"))
-    {
-        for op in module.operation().walk() {
-            op.set_location(op.location().moved_to_file(&copy, &original));
-            let arguments = op.blocks().into_iter().flat_map(|block| block.arguments());
-            arguments.for_each(|argument| argument.move_to_file(&copy, &original));
-        }
+    if let Some((copy, original)) = private::read(private::COPY).zip(private::read(private::ORIGINAL)) {
+        module.operation().rename_file(&copy, &original);
     }
     Ok(())
 }

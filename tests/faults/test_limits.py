@@ -17,7 +17,7 @@ CAPS = "-t 2 -v 524288"
         ("run", "m.vmfb", 3 << 30, "2 GiB"),
         ("run", "m.pic", 1 << 30, "16 MiB"),
         ("report", "m.PIC", 1 << 30, "16 MiB"),
-        ("run", "m.ir", 1 << 30, "16 MiB"),
+        ("run", "m.ir", 1 << 30, "32 MiB"),
         ("ktir", "m.mlir", 1 << 30, "16 MiB"),
     ],
 )
@@ -29,7 +29,7 @@ def test_a_file_that_is_too_large(command, name, size, limit, tmp_path):
 
 def test_files_that_never_end(tmp_path):
     (tmp_path / "m.ir").symlink_to("/dev/zero")
-    assert_one_line_failure(limited(CAPS, "run", tmp_path / "m.ir"), "limit of 16 MiB")
+    assert_one_line_failure(limited(CAPS, "run", tmp_path / "m.ir"), "limit of 32 MiB")
     assert_one_line_failure(
         limited(CAPS, "run", DIGITS, "--flagfile=/dev/zero"), "/dev/zero", "limit of 128 MiB"
     )

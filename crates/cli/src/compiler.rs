@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use coralnpu_flags::private;
 use coralnpu_stats::Simulator;
 use coralnpu_stats::simulator::FEATURES_WITHOUT_ZVT;
 
@@ -40,13 +41,15 @@ pub struct Compiler {
     /// Whether the placement is wanted.
     pub layers: bool,
     pub verbose: bool,
+    /// Whether the module is for the user to keep. It then holds the name of its source, but not the folder.
+    pub is_stored: bool,
 }
 
 impl Compiler {
     /// Takes out `--plugin`, `--verbose` and the compiler's own flags.
     pub fn take(arguments: &mut Arguments, layers: bool) -> Result<Self> {
         let (plugin, verbose) = (arguments.value("--plugin")?, arguments.switch("--verbose"));
-        Ok(Self { plugin, flags: arguments.split_off(&PREFIXES), layers, verbose })
+        Ok(Self { plugin, flags: arguments.split_off(&PREFIXES), layers, verbose, is_stored: false })
     }
 
     /// Puts every supported layer on the NPU, unless the user has chosen a threshold.
@@ -79,6 +82,9 @@ impl Compiler {
             mlir::name_original(&mut command, &input, &source.path);
         }
         let mut flags = self.flags_for(source);
+        if self.is_stored && !flags.mentions("--compile-to") {
+            command.env(private::STORED, &source.path);
+        }
         let wanted_placement = flags.value(PLACEMENT_FLAG)?.map(PathBuf::from);
         let placement = wanted_placement.or_else(|| self.layers.then(|| scratch.join("placement.json")));
         command.arg(plugin).args(flags.words());
@@ -89,7 +95,7 @@ impl Compiler {
         command.arg(&input).arg("-o").arg(output);
 
         let finished = capture(&mut command, "Compiling", self.verbose)?;
-        let stderr = respelling.restore(&finished.stderr, &input, &source.path);
+        let stderr = respelling.restore(&with_folder(&finished.stderr, &source.path), &input, &source.path);
         print_out(&finished.stdout)?;
         if finished.status.success() || self.verbose || flags.mentions("--mlir-print-ir") {
             print_err(&stderr);
@@ -119,4 +125,14 @@ impl Compiler {
         source.flags().iter().chain(&cpu_settings).for_each(|flag| flags.default_to(flag));
         flags
     }
+}
+
+/// The host's late messages start with the name that the module holds. This gives them the whole path again.
+fn with_folder(stderr: &str, path: &Path) -> String {
+    let name = format!("{}:", path.file_name().unwrap_or_default().display());
+    let restore = |line: &str| match line.strip_prefix(&name) {
+        Some(rest) if rest.starts_with(|c: char| c.is_ascii_digit()) => format!("{}:{rest}", path.display()),
+        _ => line.to_owned(),
+    };
+    stderr.split_inclusive('\n').map(restore).collect()
 }

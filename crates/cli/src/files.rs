@@ -10,7 +10,7 @@ use crate::formats::text;
 /// Flatbuffers, which hold models and modules, cannot be larger.
 pub const MAX_FILE_BYTES: u64 = 2 << 30;
 
-/// Of what people write by hand: programs of the small languages, tables and manifests.
+/// Of what people write by hand: `.pic` and KTIR programs, tables and manifests.
 pub const MAX_TEXT_BYTES: u64 = 16 << 20;
 
 /// The contents of a file that is neither empty nor past the limit.

@@ -2,6 +2,8 @@
 
 #![forbid(unsafe_code)]
 
+pub mod private;
+
 use coralnpu_target::Features;
 
 use self::Kind::*;

@@ -16,6 +16,7 @@ mod verify;
 
 pub use error::{Code, Error};
 pub use ir::Module;
+pub use parse::MAX_TEXT_BYTES;
 
 /// The MLIR text of a program's canonical form.
 pub fn compile(text: &str) -> Result<String, Error> {

@@ -6,7 +6,7 @@ use crate::lex::{Kind, Lexer, Token};
 use crate::verify::{MAX_RANK, Verifier};
 
 /// Room for half a million instructions, or for some millions of constants.
-const MAX_TEXT_BYTES: usize = 32 << 20;
+pub const MAX_TEXT_BYTES: usize = 32 << 20;
 
 /// An instruction as it is written.
 pub struct Call<'a> {

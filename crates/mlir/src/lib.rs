@@ -17,6 +17,7 @@ mod module;
 mod operation;
 pub mod pass;
 mod registry;
+mod relocate;
 mod remark;
 mod session;
 mod support;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::support::{c_string, handle, string_of, string_ref};
+use crate::support::{c_string, handle, string_of};
 use crate::sys;
 
 handle!(
@@ -75,23 +75,7 @@ impl<'m> Location<'m> {
         self.first_position().map(|position| position.to_string())
     }
 
-    /// The same line and column of the file `to`, if this is a plain place in `from`.
-    pub fn moved_to_file(self, from: &str, to: &str) -> Self {
-        let Some(Position { line, column, .. }) = self.own_position().filter(|it| it.file == from) else {
-            return self;
-        };
-        // SAFETY: the location is live, and its context copies the name.
-        Self::wrap(unsafe {
-            sys::mlirLocationFileLineColGet(
-                sys::mlirLocationGetContext(self.raw),
-                string_ref(to),
-                line,
-                column,
-            )
-        })
-    }
-
-    fn own_position(self) -> Option<Position> {
+    pub(crate) fn own_position(self) -> Option<Position> {
         // SAFETY: the getters follow the test for their kind.
         unsafe {
             sys::mlirLocationIsAFileLineColRange(self.raw).then(|| Position {
@@ -108,7 +92,8 @@ impl<'m> Location<'m> {
         read(self).or_else(|| self.parts().into_iter().find_map(|part| part.find(read)))
     }
 
-    fn parts(self) -> Vec<Self> {
+    /// All but a call site's caller.
+    pub(crate) fn parts(self) -> Vec<Self> {
         // SAFETY: each getter follows the test for its kind, and the buffer holds every fused location.
         unsafe {
             if sys::mlirLocationIsAName(self.raw) {

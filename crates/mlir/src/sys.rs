@@ -223,11 +223,25 @@ unsafe extern "C" {
     pub fn mlirLocationFileLineColRangeGetStartLine(location: MlirLocation) -> ::core::ffi::c_int;
     pub fn mlirLocationFileLineColRangeGetStartColumn(location: MlirLocation) -> ::core::ffi::c_int;
     pub fn mlirLocationIsAFileLineColRange(location: MlirLocation) -> bool;
+    pub fn mlirLocationCallSiteGet(callee: MlirLocation, caller: MlirLocation) -> MlirLocation;
     pub fn mlirLocationCallSiteGetCallee(location: MlirLocation) -> MlirLocation;
+    pub fn mlirLocationCallSiteGetCaller(location: MlirLocation) -> MlirLocation;
     pub fn mlirLocationIsACallSite(location: MlirLocation) -> bool;
+    pub fn mlirLocationFusedGet(
+        ctx: MlirContext,
+        nLocations: isize,
+        locations: *const MlirLocation,
+        metadata: MlirAttribute,
+    ) -> MlirLocation;
     pub fn mlirLocationFusedGetNumLocations(location: MlirLocation) -> ::core::ffi::c_uint;
     pub fn mlirLocationFusedGetLocations(location: MlirLocation, locationsCPtr: *mut MlirLocation);
+    pub fn mlirLocationFusedGetMetadata(location: MlirLocation) -> MlirAttribute;
     pub fn mlirLocationIsAFused(location: MlirLocation) -> bool;
+    pub fn mlirLocationNameGet(
+        context: MlirContext,
+        name: MlirStringRef,
+        childLoc: MlirLocation,
+    ) -> MlirLocation;
     pub fn mlirLocationNameGetName(location: MlirLocation) -> MlirIdentifier;
     pub fn mlirLocationNameGetChildLoc(location: MlirLocation) -> MlirLocation;
     pub fn mlirLocationIsAName(location: MlirLocation) -> bool;
@@ -305,7 +319,6 @@ unsafe extern "C" {
     pub fn mlirBlockGetNumArguments(block: MlirBlock) -> isize;
     pub fn mlirBlockAddArgument(block: MlirBlock, type_: MlirType, loc: MlirLocation) -> MlirValue;
     pub fn mlirBlockGetArgument(block: MlirBlock, pos: isize) -> MlirValue;
-    pub fn mlirValueIsABlockArgument(value: MlirValue) -> bool;
     pub fn mlirValueIsAOpResult(value: MlirValue) -> bool;
     pub fn mlirBlockArgumentSetLocation(value: MlirValue, loc: MlirLocation);
     pub fn mlirOpResultGetOwner(value: MlirValue) -> MlirOperation;

@@ -1,7 +1,7 @@
 //! SSA values and their uses.
 
 use crate::support::handle;
-use crate::{Location, Operation, Type, sys};
+use crate::{Operation, Type, sys};
 
 handle!(
     /// The result of an operation, or the argument of a block.
@@ -18,17 +18,6 @@ impl<'m> Value<'m> {
     pub fn set_type(self, ty: Type<'m>) {
         // SAFETY: the value and the type are live.
         unsafe { sys::mlirValueSetType(self.raw, ty.raw) }
-    }
-
-    /// Moves the location of a block's argument to the file `to`, if it is in `from`.
-    pub fn move_to_file(self, from: &str, to: &str) {
-        // SAFETY: the setter follows the test for its kind.
-        unsafe {
-            if sys::mlirValueIsABlockArgument(self.raw) {
-                let location = Location::wrap(sys::mlirValueGetLocation(self.raw));
-                sys::mlirBlockArgumentSetLocation(self.raw, location.moved_to_file(from, to).raw);
-            }
-        }
     }
 
     /// The operation that makes the value, unless it is a block argument.

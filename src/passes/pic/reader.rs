@@ -12,6 +12,7 @@ use coralnpu_pic::weights::Filter;
 use super::{CALL, builtin_of};
 use crate::dialect::pic::ops::*;
 use crate::dialect::pic::{PADDED, TILE, image_op_name, is_image, is_pointwise, margin_of};
+use crate::passes::forget_folder::stored_name;
 
 pub struct Reader<'m> {
     symbols: HashMap<String, Operation<'m>>,
@@ -28,7 +29,7 @@ impl<'m> Reader<'m> {
 
     /// `main`, and every function that it comes to call.
     pub fn program(&mut self, main: Operation<'m>) -> Result<Program, Diagnostic<'m>> {
-        let file = main.location().first_position().unwrap_or_default().file;
+        let file = stored_name(main.location().first_position().unwrap_or_default().file);
         let mut program = Program { version: program::VERSION, file, functions: Vec::new() };
         self.called = vec![main];
         while let Some(&function) = self.called.get(program.functions.len()) {

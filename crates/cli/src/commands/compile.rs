@@ -49,7 +49,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
     let scratch = Scratch::new()?;
     let mut outputs = Outputs::new(scratch.path());
     let staged = if output == Path::new("-") { output } else { outputs.stage_result(&output, &file)? };
-    let compiler = Compiler { plugin, flags: arguments, layers, verbose };
+    let compiler = Compiler { plugin, flags: arguments, layers, verbose, is_stored: true };
     let placement = compiler.compile(&source, &Tools::host()?, scratch.path(), &staged)?;
     outputs.commit()?;
     placement.map_or(Ok(()), |placement| print_out(placement_table(&placement)))

@@ -7,9 +7,10 @@ pub mod old_linalg;
 use std::path::Path;
 use std::process::Command;
 
+use coralnpu_flags::private;
 pub use coralnpu_tokens as tokens;
 
 /// Has the plugin in `compiler` put the name of `original` into the locations that it reads from `copy`.
 pub fn name_original(compiler: &mut Command, copy: &Path, original: &Path) {
-    compiler.env("CORALNPU_PRIVATE_COPY", copy).env("CORALNPU_PRIVATE_ORIGINAL", original);
+    compiler.env(private::COPY, copy).env(private::ORIGINAL, original);
 }

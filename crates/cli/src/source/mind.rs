@@ -11,6 +11,7 @@ pub(super) static HANDLER: Handler = Handler {
     format: Format::Mind,
     extension: "ir",
     kind: Kind::Text {
+        max_bytes: coralnpu_mind::MAX_TEXT_BYTES as u64,
         to_mlir: |path, text| Ok(parse(path, &text)?.canonicalize().to_mlir()),
         stages: &[
             ("ir", |path, text| Ok(parse(path, &text)?.canonicalize().to_string())),

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::{Format, Handler, Kind};
 use crate::error::{Error, Result};
+use crate::files::MAX_FILE_BYTES;
 use crate::mlir::nesting;
 
 pub const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
@@ -11,7 +12,7 @@ pub const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
 pub(super) static TEXT: Handler = Handler {
     format: Format::MlirText,
     extension: "mlir",
-    kind: Kind::Text { to_mlir, stages: &[], flags: &[] },
+    kind: Kind::Text { max_bytes: MAX_FILE_BYTES, to_mlir, stages: &[], flags: &[] },
 };
 
 pub(super) static BYTECODE: Handler = Handler {

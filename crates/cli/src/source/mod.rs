@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use crate::arguments::unknown_value;
 use crate::error::{Error, Result};
-use crate::files::{MAX_FILE_BYTES, MAX_TEXT_BYTES, read_some};
+use crate::files::{MAX_FILE_BYTES, read_some};
 use crate::formats::text;
 use crate::scratch::write_copy;
 use crate::toolchain::Tools;
@@ -66,6 +66,7 @@ enum Kind {
     /// Known by its extension. It is decoded, whatever its encoding and line ends, and becomes MLIR text in
     /// this process.
     Text {
+        max_bytes: u64,
         to_mlir: Translate,
         /// What `--emit` can print besides `mlir`.
         stages: &'static [(&'static str, Translate)],
@@ -107,9 +108,10 @@ pub struct Source {
 
 /// A program of a small language has a lower limit than a model.
 pub fn read_source(path: &Path) -> Result<Vec<u8>> {
-    let is_small =
-        by_extension(path).is_some_and(|it| matches!(it.kind, Kind::Text { .. }) && !it.format.is_mlir());
-    read_some(path, if is_small { MAX_TEXT_BYTES } else { MAX_FILE_BYTES })
+    match by_extension(path) {
+        Some(&Handler { kind: Kind::Text { max_bytes, .. }, .. }) => read_some(path, max_bytes),
+        _ => read_some(path, MAX_FILE_BYTES),
+    }
 }
 
 impl Source {

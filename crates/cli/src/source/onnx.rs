@@ -1,5 +1,6 @@
 //! ONNX models, for which the host has an importer in Python.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use coralnpu_check::{Table, operators};
@@ -29,11 +30,10 @@ const IMPORT: Script = Script { package: &ONNX_IMPORTER, text: include_str!("imp
 fn check(source: &Source) -> Result<()> {
     let model = Model::read(source.bytes()).map_err(|cause| source.error(cause))?;
     let tables = Table::built_in();
+    let own: HashSet<_> = model.functions.iter().map(|it| (&it.domain, &it.name)).collect();
     let is_known = |node: &Node| {
         let lists = |table: &Table| table.format == operators::Format::Onnx && table.lists(&node.operator());
-        node.is_standard()
-            || tables.iter().any(lists)
-            || model.functions.iter().any(|it| (&it.domain, &it.name) == (&node.domain, &node.op_type))
+        node.is_standard() || tables.iter().any(lists) || own.contains(&(&node.domain, &node.op_type))
     };
     let nodes = model.main_graph().all_nodes();
     let nodes = nodes.into_iter().chain(model.functions.iter().flat_map(|function| &function.node));

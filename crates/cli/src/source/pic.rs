@@ -13,6 +13,7 @@ pub(super) static HANDLER: Handler = Handler {
     format: Format::Pic,
     extension: "pic",
     kind: Kind::Text {
+        max_bytes: MAX_TEXT_BYTES,
         to_mlir: |path, text| {
             Program { path: path.to_owned(), text }.to_mlir(Options {
                 level: 2,

@@ -1,5 +1,6 @@
 //! TFLite models. Arm's importer turns them into TOSA, but for the operators that we lower ourselves.
 
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -140,11 +141,13 @@ impl Failure {
 fn leftovers(model: &Model, failure: &Failure) -> Vec<Refusal> {
     let graph = model.main();
     let squeezed = |name: &str| name.replace('_', "").to_lowercase();
+    let mut named: HashMap<_, Vec<usize>> = HashMap::new();
+    for (index, operator) in graph.operators.iter().enumerate() {
+        named.entry((squeezed(&operator.name()), graph.layer_name(operator))).or_default().push(index);
+    }
     let refusal = |(name, layer): &(String, String)| {
-        let mut candidates = graph.operators.iter().enumerate().filter(|(_, operator)| {
-            squeezed(&operator.name()) == squeezed(name) && graph.layer_name(operator) == layer
-        });
-        let (index, operator) = candidates.next().filter(|_| candidates.next().is_none())?;
+        let [index] = named.get(&(squeezed(name), layer.as_str()))?[..] else { return None };
+        let operator = &graph.operators[index];
         Some(Refusal::new(graph, 0, index, operator, UNKNOWN.into()))
     };
     failure.leftovers.iter().filter_map(refusal).collect()
@@ -165,9 +168,9 @@ fn first_refusal(
         let mut start = model.clone();
         start.subgraphs[0].operators.truncate(count);
         let operators = &graph.operators[..count];
-        let is_used = |&tensor: &usize| operators.iter().any(|it| it.inputs.contains(&Some(tensor)));
+        let used: HashSet<_> = operators.iter().flat_map(|it| it.inputs.iter().flatten()).collect();
         start.set_outputs(
-            operators.iter().flat_map(|it| it.outputs.clone()).filter(|it| !is_used(it)).collect(),
+            operators.iter().flat_map(|it| it.outputs.clone()).filter(|it| !used.contains(it)).collect(),
         );
         let imported = match attempt(source, start, &workspace)? {
             Ok(imported) => imported,

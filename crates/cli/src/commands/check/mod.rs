@@ -132,7 +132,13 @@ fn compile(path: &Path, target: &Target, request: &Request) -> Result<Compilatio
     }
     let mut flags = request.compiler_flags.clone();
     target.flags().iter().for_each(|flag| flags.default_to(flag));
-    let compiler = Compiler { plugin: request.plugin.clone(), flags, layers: true, verbose: request.verbose };
+    let compiler = Compiler {
+        plugin: request.plugin.clone(),
+        flags,
+        layers: true,
+        verbose: request.verbose,
+        is_stored: true,
+    };
     let scratch = Scratch::new()?;
     let module = scratch.path().join("module.vmfb");
     let placement = compiler.compile(&source, &Tools::host()?, scratch.path(), &module)?.unwrap_or_default();

@@ -46,6 +46,7 @@ pub fn compile(mut arguments: Arguments) -> Result<()> {
     let output = output.or(prints.then(|| "-".into()));
     let output = output.ok_or_else(|| Error::Usage("compile needs -o OUT.vmfb".into()))?;
     build.compiler.flags.extend(arguments.words());
+    build.compiler.is_stored = true;
     let program = Program::read(&file)?;
 
     let scratch = Scratch::new()?;

@@ -35,6 +35,8 @@ def main(weights: str, path: str, folder: str, cases: str, *values: str) -> None
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
+    # On a CPU without VNNI, its faster int8 kernels saturate their sums.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
     types = {
