@@ -76,3 +76,19 @@ def test_each_command_places_an_error_in_the_text(words, tmp_path):
     file = tmp_path / "bad.mlir"
     file.write_text(EXAMPLE.read_text().replace("%row, %wide", "%row, %max"))
     assert_one_line_failure(coralnpu(*words, file, check=False), f"{file}:20:", "%max has the type")
+
+
+def test_a_trace_has_a_limit(tmp_path):
+    (tmp_path / "k.mlir").write_text("""
+func.func @k() attributes {grid = [4096]} {
+  %start = arith.constant 0 : index
+  %end = arith.constant 1000000 : index
+  %step = arith.constant 1 : index
+  scf.for %i = %start to %end step %step {
+    %next = arith.addi %i, %step : index
+  }
+  return
+}
+""")
+    done = coralnpu("ktir", tmp_path / "k.mlir", "--trace", "--threads=1", check=False)
+    assert_one_line_failure(done, "k.mlir:6:3", "limit of 8192 ops")

@@ -34,3 +34,6 @@ pub const CONSTANT_ELEMENTS: usize = 1 << 27;
 
 /// The iterations of all loops on one core.
 pub const ITERATIONS: u64 = 1 << 26;
+
+/// The ops in a trace. Each core has an equal share.
+pub const TRACED_OPS: usize = 1 << 25;

@@ -10,10 +10,12 @@ use std::{env, fs};
 use coralnpu_pic::limits::MAX_PIXELS;
 use image::codecs::jpeg::JpegEncoder;
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, RgbImage};
+use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Limits, RgbImage};
 
 use crate::value::size_text;
 use crate::{Outcome, Pixels};
+
+const MAX_METADATA_BYTES: u64 = 256 << 20;
 
 const JPEG_QUALITY: u8 = 95;
 
@@ -67,7 +69,10 @@ fn decode(path: &Path) -> Attempt<Pixels> {
         return Err("it is not a PNG, JPEG, BMP or PNM image".into());
     }
     let damaged = |cause: ImageError| format!("it is damaged or cut short: {cause}");
-    reader.no_limits();
+    // The pixels have their own limit below. This one is for metadata, which a PNG can hold compressed.
+    let mut limits = Limits::no_limits();
+    limits.max_alloc = (reader.format() == Some(ImageFormat::Png)).then_some(MAX_METADATA_BYTES);
+    reader.limits(limits);
     let mut decoder = reader.into_decoder().map_err(damaged)?;
     let (width, height) = decoder.dimensions();
     let size = [height as usize, width as usize];

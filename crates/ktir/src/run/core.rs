@@ -235,6 +235,10 @@ impl<'k> Core<'k> {
             self.meter.charge(op.definition, Work::Elements(0));
             return self.bind(op, &op.results, carried);
         }
+        let most = limits::TRACED_OPS / self.function.cores();
+        if self.meter.counters.trace.as_ref().is_some_and(|trace| trace.len() > most) {
+            return Err(self.fault(op, format!("takes the core's trace past the limit of {most} ops")));
+        }
         let counter = Value::Data(Tensor::integer(frame.counter), None);
         self.bind(op, &frame.block.arguments, [counter].into_iter().chain(carried))?;
         self.frames.push(Frame { next: 0, trips_left: frame.trips_left - 1, ..frame });
