@@ -3,6 +3,7 @@
 import os
 import pty
 import shutil
+import socket
 import subprocess
 from pathlib import Path
 
@@ -195,3 +196,13 @@ def test_long_work_shows_progress_on_a_terminal(tmp_path):
     os.close(screen)
     assert b"Compiling... " in shown
     assert shown.endswith(b"\r\x1b[K")
+
+
+def test_flags_may_come_over_a_socket(matmul):
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        ours.sendall(b"--input=20x48xf32=1\n--input=48x24xf32=2\n")
+        ours.shutdown(socket.SHUT_WR)
+        assert b"20x24xf32=[96 96" in subprocess.check_output(
+            [CORALNPU, "run", matmul.path, "--flagfile=-"], stdin=theirs
+        )

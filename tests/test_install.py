@@ -77,7 +77,10 @@ def test_the_host_is_installed_once_by_two_at_once_and_again_if_it_is_damaged(fr
 
     for wheel in tmp_path.glob("*.whl"):
         wheel.unlink()
-    assert coralnpu("env", env=fresh).stdout == first.stdout
+    assert coralnpu("env", env=fresh).stderr == ""
+    library.unlink()
+    damaged = coralnpu("env", env=fresh)
+    assert (damaged.stdout, "is damaged, and cannot be repaired" in damaged.stderr) == (first.stdout, True)
 
 
 def test_without_a_network_the_error_says_how_to_install_from_files(fresh, tmp_path):

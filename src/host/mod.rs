@@ -44,6 +44,10 @@ pub extern "C" fn iree_get_compiler_plugin_info() -> *const PluginInfo {
     coralnpu_mlir::silence_panics();
     match host_revision() {
         Some(revision) if revision.ends_with(HOST_REVISION) && hidden::all_found() => &INFO,
+        None if let Some((library, error)) = hidden::read_error() => {
+            eprintln!("error: the Coral NPU plugin cannot read {}: {error}", library.display());
+            std::ptr::null()
+        }
         revision => {
             let found = revision.as_deref().unwrap_or("of unknown version, or stripped of its symbols");
             eprintln!(

@@ -1,9 +1,12 @@
 """On a full disk a command fails with one line that says so, or gives what it would have given anyway."""
 
+import os
+
 import numpy as np
 import pytest
+from PIL import Image
 
-from devtools.command import ALL_ON_NPU, GENERAL, compile_module, coralnpu, input_flags
+from devtools.command import ALL_ON_NPU, CORALNPU, GENERAL, compile_module, coralnpu, execute, input_flags
 from tests.faults.support import ON_HOST, limited, on_small_disk
 from tests.support import DIGITS, MATMUL, assert_one_line_failure
 
@@ -73,3 +76,28 @@ def test_a_limit_on_the_size_of_files(source, temporary, precious):
 def test_a_temporary_folder_that_is_absent(precious, tmp_path):
     done = coralnpu("compile", MATMUL, "-o", precious, env={"TMPDIR": str(tmp_path / "absent")}, check=False)
     assert_one_line_failure(done, tmp_path / "absent", "No such file", "TMPDIR")
+
+
+def test_a_check_that_could_not_compile_tells_of_the_disk(tmp_path):
+    disk = tmp_path / "disk"
+    done, left = on_small_disk(disk, "size=8k", "check", MATMUL, "--exact", env={"TMPDIR": str(disk)})
+    assert ("TMPDIR" in done.stdout + done.stderr, left) == (True, [])
+
+
+def test_artifacts_that_were_asked_for_stay(tmp_path):
+    flags = [ALL_ON_NPU, "--coralnpu-keep-linker-artifacts", "-o", tmp_path / "m.vmfb"]
+    done = coralnpu("compile", MATMUL, *flags, env={"TMPDIR": str(tmp_path)})
+    (kept,) = tmp_path.glob("coralnpu-*")
+    assert f"kept in {kept}" in done.stderr
+    assert list(kept.glob("*.elf"))
+
+
+def test_a_program_does_not_save_over_a_protected_image(tmp_path):
+    image = tmp_path / "a.png"
+    Image.new("RGB", (4, 4)).save(image)
+    image.chmod(0o444)
+    before = image.read_bytes()
+    (tmp_path / "p.pic").write_text(f'save_image(invert(load_image("{image}")), "{image}")')
+    as_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    done = execute(*as_user, CORALNPU, "run", tmp_path / "p.pic", check=False)
+    assert (done.returncode, "Permission denied" in done.stderr, image.read_bytes()) == (1, True, before)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.faults.support import limited
-from tests.support import DIGITS, assert_one_line_failure
+from tests.support import DIGITS, MATMUL, assert_one_line_failure
 
 CAPS = "-t 2 -v 524288"
 
@@ -65,3 +65,22 @@ def test_an_array_whose_header_promises_too_much(tmp_path):
     assert_one_line_failure(
         limited(CAPS, "run", DIGITS, f"--input=@{tmp_path / 'x.npy'}"), "x.npy", "cut short"
     )
+
+
+def test_every_reader_of_mlir_has_the_limit_on_nesting(tmp_path):
+    path = tmp_path / "m.mlir"
+    path.write_text("func.func @main(%c: i1) {\n" + "scf.if %c {\n" * 100_000)
+    for words in (["opt"], ["check-gen", "-o", tmp_path, "--instance=(4)"]):
+        assert_one_line_failure(limited(CAPS, *words, path), f"{path}:1001:11", "limit of 1000")
+
+
+@pytest.mark.parametrize(("samples", "cause"), [(1, "out of memory"), (255, "limit of 4 GiB")])
+def test_inputs_that_are_too_large_to_make_up(samples, cause, temporary, tmp_path):
+    ty = "tensor<16000x16000xf32>"
+    (tmp_path / "m.mlir").write_text(f"func.func @f(%a: {ty}) -> {ty} {{ return %a : {ty} }}")
+    done = limited("-t 2 -v 900000", "verify", tmp_path / "m.mlir", f"--samples={samples}")
+    assert_one_line_failure(done, "m.mlir", cause)
+
+
+def test_too_little_memory_for_the_host_is_not_blamed_on_its_version(temporary, precious):
+    assert_one_line_failure(limited(CAPS, "compile", MATMUL, "-o", precious), "Cannot allocate memory")

@@ -169,6 +169,9 @@ def test_saving_follows_a_link_and_never_writes_into_the_old_file(box):
     assert np.array_equal(read_rgb(box.folder / "target.png"), image)
     assert np.array_equal(read_rgb(box.folder / "old.png"), old)
     assert not list(box.folder.glob(".tmp*"))
+    (box.folder / "target.png").unlink()
+    box.run(box.write('save_image(load_image("a.png"), "link.png")'))
+    assert np.array_equal(read_rgb(box.folder / "target.png"), image)
 
 
 def events(box):

@@ -14,7 +14,7 @@ use crate::layers::{self, Placement};
 use crate::mlir;
 use crate::mlir::old_linalg::{self, Respelling};
 use crate::process::{capture, print_err, print_out};
-use crate::scratch::write_copy;
+use crate::scratch::{note_lack_of_room, write_copy};
 use crate::source::Source;
 use crate::toolchain::{Tools, load_plugin_flag};
 
@@ -104,7 +104,8 @@ impl Compiler {
             let crashed = finished.status.code().is_none() && !stderr.contains("error: ");
             let cause = compiler_cause(&stderr).filter(|_| !crashed).unwrap_or_else(|| finished.ending());
             let cause = source.text().and_then(|text| dynamic_shape_cause(&cause, text)).unwrap_or(cause);
-            let cause = source.explain(cause, host, scratch);
+            let mut cause = source.explain(cause, host, scratch);
+            note_lack_of_room(&mut cause);
             let names_file = cause.contains(&*source.path.to_string_lossy());
             return Err(if names_file { Error::Tool(cause) } else { Error::file(&source.path, cause) });
         }

@@ -75,7 +75,11 @@ pub fn capture(command: &mut Command, activity: &str, verbose: bool) -> Result<F
 /// Runs `command` with a temporary folder of its own, and collects what it prints.
 pub fn output(command: &mut Command) -> Result<Output> {
     let folder = ToolFolder::new()?;
-    command.env("TMPDIR", &folder.name).stdout(Stdio::piped()).stderr(Stdio::piped());
+    // The host's flag and ours both leave files in TMPDIR for the user.
+    if !command.get_args().any(|word| word.to_string_lossy().contains("-keep-linker-artifacts")) {
+        command.env("TMPDIR", &folder.name);
+    }
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
     let (child, _running) = interrupt::spawn(command).at(command.get_program())?;
     let output = child.wait_with_output().at(command.get_program())?;
     folder.check_room().map(|()| output)

@@ -1,10 +1,11 @@
 //! Folders that are removed when they are dropped, or when the command is interrupted.
 
 use std::fs::{self, File};
+use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::{env, io, process};
+use std::{env, process};
 
 use crate::error::{AtPath, Error, Result, cause_of};
 use crate::interrupt;
@@ -78,8 +79,13 @@ impl ToolFolder {
 
     /// Fails if the disk is full. Some tools then cut a file short and still succeed, and others crash.
     pub fn check_room(&self) -> Result<()> {
-        fs::write(self.scratch.path().join("room"), [0; 4096]).map_err(|error| unusable(&error))
+        check_room(self.scratch.path()).map_err(|error| unusable(&error))
     }
+}
+
+/// Tries to write a block into `folder`, and leaves nothing there.
+pub fn check_room(folder: &Path) -> io::Result<()> {
+    tempfile::tempfile_in(folder)?.write_all(&[0; 4096])
 }
 
 fn unusable(error: &io::Error) -> Error {

@@ -8,6 +8,8 @@ use crate::tensor::{Element, Tensor, TensorType};
 /// The most that the buffers of a launch can hold.
 pub const MAX_BYTES: usize = 1 << 30;
 
+const MAX_TOTAL_BYTES: usize = 4 << 30;
+
 pub struct Input {
     pub name: String,
     pub spec: TensorType,
@@ -39,9 +41,19 @@ pub fn cases(inputs: &[Input], seed: u64, count: u8, model: &Path) -> Result<Vec
         let strength = if weakens { 0.25f64.powi((case % 3).into()) } else { 1.0 };
         let values =
             (0..bytes / element.bytes()).map(|_| zero + (low + rng.f64() * (high - low) - zero) * strength);
-        let tensor = input.spec.tensor(values.flat_map(|value| element.encode(value)).collect());
-        tensor.ok_or_else(|| Error::file(model, cause()))
+        let mut data = Vec::new();
+        data.try_reserve_exact(bytes)
+            .map_err(|_| Error::file(model, format!("out of memory for input {name:?}")))?;
+        data.extend(values.flat_map(|value| element.encode(value)));
+        input.spec.tensor(data).ok_or_else(|| Error::file(model, cause()))
     };
     let count = if inputs.is_empty() { 1 } else { count };
+    let known = inputs.iter().filter_map(|input| input.spec.bytes()).filter(|&bytes| bytes <= MAX_BYTES);
+    if known.sum::<usize>() * usize::from(count) > MAX_TOTAL_BYTES {
+        return Err(Error::file(
+            model,
+            format!("{count} cases of its inputs are above the limit of 4 GiB; lower --samples"),
+        ));
+    }
     (0..count).map(|case| inputs.iter().map(|input| tensor(input, case)).collect()).collect()
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::fs::File;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -101,10 +102,20 @@ pub fn library_path() -> Option<&'static Path> {
     Some(&LIBRARY.as_ref()?.path)
 }
 
+/// Why the host library cannot be read, if the system says so. That is no fault of its version.
+pub fn read_error() -> Option<(PathBuf, io::Error)> {
+    let (path, _) = locate_library()?;
+    map(&path).err().map(|error| (path, error))
+}
+
+fn map(library: &Path) -> io::Result<memmap2::Mmap> {
+    // SAFETY: the loader has this file mapped already, so the process relies on it not changing.
+    unsafe { memmap2::Mmap::map(&File::open(library)?) }
+}
+
 fn read_library() -> Option<Library> {
     let (path, base) = locate_library()?;
-    // SAFETY: the loader has this file mapped already, so the process relies on it not changing.
-    let file = unsafe { memmap2::Mmap::map(&File::open(&path).ok()?) }.ok()?;
+    let file = map(&path).ok()?;
     let sections = FileHeader64::<LittleEndian>::parse(&*file).ok()?.sections(LittleEndian, &*file).ok()?;
     let table = sections.symbols(LittleEndian, &*file, SHT_SYMTAB).ok()?;
     let names = sections.section(table.string_section()).ok()?.data(LittleEndian, &*file).ok()?;

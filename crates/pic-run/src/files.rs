@@ -48,11 +48,16 @@ pub fn save(pixels: &Pixels, path: &Path) -> Outcome<()> {
 
 /// The file appears whole or not at all, so a full disk does not cost the image that was there.
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let old = fs::metadata(&target).ok();
-    if old.as_ref().is_some_and(|it| !it.is_file()) {
-        return fs::write(target, bytes);
+    let old = fs::metadata(path).ok();
+    // A device, or a link to a file that is still to be made.
+    if old.as_ref().map_or(path.is_symlink(), |it| !it.is_file()) {
+        return fs::write(path, bytes);
     }
+    if old.is_some() {
+        // A rename would replace a write-protected file too.
+        fs::File::options().write(true).open(path)?;
+    }
+    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let permissions = old.map_or(Permissions::from_mode(0o666), |it| it.permissions());
     let folder = target.parent().unwrap_or(&target);
     let mut new = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;

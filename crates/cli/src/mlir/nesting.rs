@@ -2,8 +2,8 @@
 
 use super::tokens::Tokens;
 
-/// Programs stay below 20. The host crashes at a few thousand.
-const MAX_DEPTH: usize = 256;
+/// Regions stay below 20, and inlined call stacks in the hundreds. The host crashes at a few thousand.
+const MAX_DEPTH: usize = 1000;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{line}:{column}: brackets are nested deeper than the limit of {MAX_DEPTH}")]
@@ -41,6 +41,6 @@ mod tests {
     fn only_open_brackets_count() {
         let flat = "affine_set<(d0) : (d0 <= 1, d0 >= 0)> \"(((\" // [[[\n".repeat(1000);
         assert_eq!(check(&(flat + &"{".repeat(MAX_DEPTH))), Ok(()));
-        assert_eq!(check(&format!("\n{}", "a<[".repeat(MAX_DEPTH))), Err(TooDeep { line: 2, column: 386 }));
+        assert_eq!(check(&format!("\n{}", "a<[".repeat(MAX_DEPTH))), Err(TooDeep { line: 2, column: 1502 }));
     }
 }

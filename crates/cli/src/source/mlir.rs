@@ -28,7 +28,8 @@ pub(super) static BYTECODE: Handler = Handler {
     },
 };
 
-fn to_mlir(path: &Path, text: String) -> Result<String> {
+/// Text that the host can parse.
+pub fn to_mlir(path: &Path, text: String) -> Result<String> {
     let text = crate::ktir::to_mlir(path, text)?;
     nesting::check(&text).map_err(|error| Error::located(path, error))?;
     Ok(text)

@@ -9,8 +9,8 @@ use super::signature::{Signature, Slot};
 use super::write;
 use crate::error::{Error, Result};
 use crate::files::{MAX_FILE_BYTES, read_text};
-use crate::mlir::old_linalg;
 use crate::mlir::tokens::{Token, Tokens};
+use crate::mlir::{nesting, old_linalg};
 use crate::tensor::{Tensor, TensorType};
 
 /// Each round carries static shapes across one more border between linalg and StableHLO.
@@ -45,6 +45,7 @@ pub struct Main<'a> {
 impl Template {
     pub fn read(path: &Path) -> Result<Self> {
         let text = read_text(path, MAX_FILE_BYTES)?;
+        nesting::check(&text).map_err(|error| Error::located(path, error))?;
         Ok(Self { path: path.to_owned(), text })
     }
 
