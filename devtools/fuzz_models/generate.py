@@ -9,7 +9,7 @@ from devtools.draw import Draw
 from devtools.fuzz_models import reals
 from devtools.fuzz_models.network import KINDS, POOLS, SOURCES, WEIGHTED, Layer, Network
 from devtools.fuzz_models.quantize import RANGES
-from devtools.tflite_graph import UINT8
+from devtools.tflite_graph import INT8, UINT8
 
 #: The share of networks whose tensors or weights do not fit DTCM.
 LARGE = 0.06
@@ -148,6 +148,9 @@ class Grower:
         return self.add(Layer("transpose", (x,), order=order))
 
     def softmax(self, x: int) -> int:
+        # The reference aborts if a row's exponentials add up to 512.
+        if self.kind in {INT8, UINT8} and self.values[x].shape[-1] >= 512:
+            raise reals.MisfitError
         return self.add(Layer("softmax", (x,), beta=self.draw.choice(1.0, 1.0, 0.3, 4.0)))
 
     def step(self, x: int) -> int:

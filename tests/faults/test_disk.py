@@ -25,7 +25,7 @@ func.func @square(%a: tensor<40000xf32>) -> tensor<40000xf32> {
 )
 def test_a_compile_with_ever_more_temporary_room(words, tmp_path):
     disk, output = tmp_path / "disk", tmp_path / "m.vmfb"
-    for kib in (4 << step for step in range(10)):
+    for kib in (4 << step for step in range(12)):
         done, left = on_small_disk(
             disk, f"size={kib}k", "compile", *words, "-o", output, env={"TMPDIR": str(disk)}
         )

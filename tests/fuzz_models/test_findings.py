@@ -39,6 +39,11 @@ def test_a_sum_whose_weights_are_all_zero_has_tuned_code():
     assert_right("int8", image(1, 2, 17, 4), conv)
 
 
+def test_a_sum_whose_weights_are_all_minus_one_has_tuned_code():
+    conv = Layer("conv", (0,), seed=1393267661, uneven=True, range="symmetric")
+    assert_right("uint8", image(1, 1, 1, 2, span=(-1.0, 1.0), seed=1091034633), conv)
+
+
 def test_the_general_path_rounds_bf16_between_fused_operations():
     dense = Layer("dense", (0,), units=9, biased=True)
     assert_right("bfloat16", image(5, 12), dense, Layer("softmax", (1,), beta=0.3), path="general")

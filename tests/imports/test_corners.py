@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from devtools.command import compile_module, coralnpu
+from devtools.command import ALL_ON_NPU, compile_module, coralnpu
 from devtools.tflite import Quantization, activation_option, run_litert, run_tflite_micro
 from devtools.tflite_graph import FLOAT, INT8, INT16, SAME, UINT8, VALID, Graph
 from tests.support import assert_one_line_failure
@@ -182,3 +182,28 @@ def test_a_failure_of_the_host_names_the_operator(tmp_path):
     done = coralnpu("run", path, check=False)
     assert_one_line_failure(done, 'SLICE (operator 1, layer "cut"')
     assert ":0:0" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("kind", "depth", "device"),
+    [
+        (INT8, 600, "npu"),
+        (UINT8, 1100, "npu"),
+        (INT8, 9000, "npu"),
+        (INT8, 5000, "host"),
+        (INT16, 140_000, "npu"),
+    ],
+)
+def test_a_softmax_of_many_classes_that_are_nearly_equal(kind, depth, device, tmp_path):
+    """The reference kernels abort on these rows, or their sums wrap around."""
+    graph, steps = Graph(kind), np.zeros((3, depth), kind)
+    steps[1, 0], steps[2] = 100, np.random.default_rng(0).integers(0, 5, depth)
+    x = graph.feed(graph.value(steps.shape, Quantization(0.05, 0)), steps)
+    y = graph.op("SOFTMAX", [x], graph.value(x.shape, graph.unit(signed=False)), "Softmax", beta=1.0)
+    (tmp_path / "m.tflite").write_bytes(graph.file([y]))
+    flag = ALL_ON_NPU if device == "npu" else "--coralnpu-roofline-speedup-threshold=1e9"
+    module = compile_module(tmp_path / "m.tflite", tmp_path, [flag])
+    powers = np.exp(0.05 * steps)
+    wanted = powers / powers.sum(axis=1, keepdims=True) / y.affine.scale + y.affine.zero_point
+    np.testing.assert_allclose(module.run([steps]).outputs[0], wanted, rtol=0, atol=1)
+    assert {placed["device"] for placed in module.placement} == {device}

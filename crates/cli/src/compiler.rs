@@ -82,10 +82,11 @@ impl Compiler {
             mlir::name_original(&mut command, &input, &source.path);
         }
         let mut flags = self.flags_for(source);
-        if self.is_stored && !flags.mentions("--compile-to") {
+        let wanted_placement = flags.value(PLACEMENT_FLAG)?.map(PathBuf::from);
+        // Statistics are joined with a dump of the placement by their layers, which must then be spelled alike.
+        if self.is_stored && wanted_placement.is_none() && !flags.mentions("--compile-to") {
             command.env(private::STORED, &source.path);
         }
-        let wanted_placement = flags.value(PLACEMENT_FLAG)?.map(PathBuf::from);
         let placement = wanted_placement.or_else(|| self.layers.then(|| scratch.join("placement.json")));
         command.arg(plugin).args(flags.words());
         // An importer has fixed any other model's batch.

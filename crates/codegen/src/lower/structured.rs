@@ -65,7 +65,12 @@ impl DispatchLowering<'_> {
             }
             _ => self.scalar(draft, &mut instance, term)?,
         };
-        let term = widened(&mut draft.exprs, term);
+        let (combine, term) = if combine == Binary::SubI {
+            let zero = draft.exprs.constant(element, 0);
+            (Binary::AddI, draft.exprs.binary(Binary::SubI, zero, term))
+        } else {
+            (combine, widened(&mut draft.exprs, term))
+        };
         init = widened(&mut draft.exprs, init);
         draft.reduction = Some(Reduction { combine, init, term });
         let wide = draft.exprs.element(init);
@@ -181,7 +186,7 @@ fn is_accumulator(op: &Structured, result: usize, id: ScalarId) -> bool {
     matches!(op.body.scalars[id].op, ScalarOp::Argument(it) if it == op.inputs.len() + result)
 }
 
-/// Splits a result into an associative operation and a term that no accumulator flows into.
+/// Splits a result into an associative operation, or a subtraction of integers, and a term that no accumulator flows into.
 fn split_reduction(op: &Structured, result: usize) -> Result<(Binary, ScalarId), Unsupported> {
     use Binary::*;
     let scalars = &op.body.scalars;
@@ -197,6 +202,13 @@ fn split_reduction(op: &Structured, result: usize) -> Result<(Binary, ScalarId),
             }
             ScalarOp::Select(a, b, c) | ScalarOp::Fma(a, b, c) => carries[a] || carries[b] || carries[c],
         });
+    }
+    // What the host makes of a sum whose weights are all -1.
+    if let ScalarOp::Binary(SubI, own, term) = scalars[op.body.yields[result]].op
+        && is_accumulator(op, result, own)
+        && !carries[term]
+    {
+        return Ok((SubI, term));
     }
     if let ScalarOp::Binary(
         combine @ (AddI | MulI | AndI | OrI | XorI | MinSI | MaxSI | MinUI | MaxUI | AddF | MulF | MinimumF

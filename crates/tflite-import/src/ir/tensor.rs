@@ -32,6 +32,11 @@ impl<'b> Value<'b> {
         self.builder.op("tosa.reshape", &[self]).sizes(shape).result(self.resized(shape))
     }
 
+    /// The same tensor, in memory: the host fuses nothing across it.
+    pub fn stored(self) -> Self {
+        self.builder.op("util.optimization_barrier", &[self]).result(self.resized(&self.shape()))
+    }
+
     pub fn transpose(self, axes: &[usize]) -> Self {
         let shape: Vec<_> = axes.iter().map(|&axis| self.shape()[axis]).collect();
         let op = self.builder.op("tosa.transpose", &[self]);

@@ -40,6 +40,7 @@ pub const RULES: &[(&str, Test, Rule)] = &[
     ("RESIZE_NEAREST_NEIGHBOR", always, lookup::resize_nearest),
     ("ROUND", is_float, elementwise::round),
     ("SOFTMAX", is_int16, softmax::int16),
+    ("SOFTMAX", |layer| is_int8(layer) && softmax::has_long_rows(layer), softmax::int8),
     ("SUM", is_quantized, reduce::sum),
     ("TANH", is_int16, elementwise::sigmoid),
     // It refuses these, or crashes on them.

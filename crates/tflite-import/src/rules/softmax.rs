@@ -3,11 +3,14 @@
 use std::convert::identity;
 
 use crate::fixed::{self, Multiplier, exact_log2};
-use crate::ir::{Builder, Indexed, Scalar, Subscript, Value};
+use crate::ir::{Builder, Compare, Indexed, Scalar, Subscript, Value};
 use crate::layer::{Layer, Result, mismatch};
 
 /// The intervals of a table over int16.
 const STEPS: usize = 512;
+
+/// The host keeps a fused row's exponentials on its stack of 32 KiB, twice.
+const MAX_FUSED_DEPTH: usize = 4000;
 
 /// The input's shape as a matrix, whose rows are its last dimension.
 fn matrix_shape(layer: &Layer) -> Result<[usize; 2]> {
@@ -29,20 +32,57 @@ fn largest<'b>(builder: &'b Builder, matrix: Value<'b>, least: Value<'b>) -> Val
     builder.reduce(&[elements(matrix)], builder.filled(&matrix.shape()[..1], least), 1, |it| it[1].max(it[0]))
 }
 
-/// The three passes over each row: `exponential` of an element less the largest, the sum of a `term` for each, and
-/// each one's `share` of it.
+/// Whether a row's exponentials can add up to 512. The importer's int8 softmax then shifts by 32 bits or more, and
+/// can give 1 for every class. TFLite's reference kernel aborts.
+pub fn has_long_rows(layer: &Layer) -> bool {
+    matrix_shape(layer).is_ok_and(|[_, depth]| depth >= 512)
+}
+
+/// The sum of a `term` for each element of each row.
+fn total<'b>(
+    builder: &'b Builder,
+    matrix: Value<'b>,
+    ty: Scalar,
+    term: impl FnOnce(Value<'b>) -> Value<'b>,
+) -> Value<'b> {
+    builder.sum(&[elements(matrix)], (&matrix.shape()[..1], ty), 1, |it| term(it[0]))
+}
+
+/// The same for terms from 0 to `most`, saturating at 32 bits.
+fn saturated_total<'b>(
+    builder: &'b Builder,
+    matrix: Value<'b>,
+    most: usize,
+    term: impl Fn(Value<'b>) -> Value<'b>,
+) -> Value<'b> {
+    let (shape, exact) = (matrix.shape(), total(builder, matrix, Scalar::I32, &term));
+    if shape[1] * most <= i32::MAX as usize {
+        return exact;
+    }
+    // A sum that has wrapped around is negative until it reaches 2^32, which a sum of floats shows well before.
+    let rough = total(builder, matrix, Scalar::F32, |power| term(power).to(Scalar::F32));
+    builder.map(&[exact, rough], &shape[..1], |it| {
+        let limit = i64::from(i32::MAX);
+        let below_zero = it[0].is(Compare::Less, 0).select(it[0].constant(limit), it[0]);
+        it[1].is(Compare::Less, builder.float(3e9)).select(below_zero, limit)
+    })
+}
+
+/// The three passes over each row: `exponential` of an element less the largest, the `sums` of those, and each one's
+/// `share` of its sum.
 fn softmax<'b>(
     layer: &Layer<'b>,
     least: Value<'b>,
     exponential: impl FnOnce(Value<'b>, Value<'b>) -> Value<'b>,
-    term: impl FnOnce(Value<'b>) -> Value<'b>,
+    sums: impl FnOnce(Value<'b>) -> Value<'b>,
     share: impl FnOnce(Value<'b>, Value<'b>) -> Value<'b>,
 ) -> Result<Value<'b>> {
     let (builder, shape) = (layer.builder, matrix_shape(layer)?);
     let x = layer.value(0)?.reshape(&shape);
     let largest = largest(builder, x, least);
     let powers = builder.generate(&[elements(x), rows(largest)], &shape, |it| exponential(it[0], it[1]));
-    let sums = builder.sum(&[elements(powers)], (&shape[..1], powers.element()), 1, |it| term(it[0]));
+    let powers = if shape[1] < MAX_FUSED_DEPTH { powers } else { powers.stored() };
+    let sums = sums(powers);
     Ok(builder
         .generate(&[elements(powers), rows(sums)], &shape, |it| share(it[0], it[1]))
         .reshape(layer.result.shape))
@@ -50,7 +90,8 @@ fn softmax<'b>(
 
 pub fn float<'b>(layer: &Layer<'b>) -> Result<Value<'b>> {
     let exponential = |x: Value<'b>, largest| ((x - largest) * layer.options.factor).apply("math.exp");
-    softmax(layer, layer.builder.float(f32::MIN), exponential, identity, |power, sum| power / sum)
+    let sums = |powers| total(layer.builder, powers, Scalar::F32, identity);
+    softmax(layer, layer.builder.float(f32::MIN), exponential, sums, |power, sum| power / sum)
 }
 
 /// The importer takes the logarithm of a softmax, which has underflowed where an input is far below the largest.
@@ -60,7 +101,7 @@ pub fn logarithm<'b>(layer: &Layer<'b>) -> Result<Value<'b>> {
     let largest = largest(builder, x, builder.float(f32::MIN));
     let powers =
         builder.generate(&[elements(x), rows(largest)], &shape, |it| (it[0] - it[1]).apply("math.exp"));
-    let sums = builder.sum(&[elements(powers)], (&shape[..1], Scalar::F32), 1, |it| it[0]);
+    let sums = total(builder, powers, Scalar::F32, identity);
     let logarithms = builder.map(&[sums], &shape[..1], |it| it[0].apply("math.log"));
     let result =
         builder.generate(&[elements(x), rows(largest), rows(logarithms)], &shape, |it| it[0] - it[1] - it[2]);
@@ -80,7 +121,8 @@ pub fn int8<'b>(layer: &Layer<'b>) -> Result<Value<'b>> {
     let exponential =
         |x: Value<'b>, largest: Value<'b>| powers.at(&[largest.to(Scalar::I32) - x.to(Scalar::I32)]);
     let term = |power: Value<'b>| ((power >> (SUM_BITS - 1)) + 1) >> 1;
-    softmax(layer, builder.integer(Scalar::I8, -128), exponential, term, |power, sum| {
+    let sums = |powers| saturated_total(builder, powers, 1 << (31 - SUM_BITS), term);
+    softmax(layer, builder.integer(Scalar::I8, -128), exponential, sums, |power, sum| {
         let [inverse, shift] = fixed::inverse(sum);
         let halves = fixed::product(power, inverse) >> (shift + (SUM_BITS - 9)).min(31);
         y.store((halves + 1) >> 1)
@@ -99,7 +141,8 @@ pub fn int16<'b>(layer: &Layer<'b>) -> Result<Value<'b>> {
     let exponential = |x: Value<'b>, largest: Value<'b>| {
         look_up(exp, factor.apply(x.to(Scalar::I32) - largest.to(Scalar::I32)) + 65535)
     };
-    softmax(layer, builder.integer(Scalar::I16, i16::MIN.into()), exponential, identity, |power, sum| {
+    let sums = |powers| saturated_total(builder, powers, i16::MAX as usize, identity);
+    softmax(layer, builder.integer(Scalar::I16, i16::MIN.into()), exponential, sums, |power, sum| {
         let zeros = sum.apply("math.ctlz");
         let normal = (((sum << (zeros - 1)) >> 13) + 1) >> 1;
         let product = power * look_up(inverse, normal - (1 << 16));
