@@ -207,3 +207,24 @@ def test_a_softmax_of_many_classes_that_are_nearly_equal(kind, depth, device, tm
     wanted = powers / powers.sum(axis=1, keepdims=True) / y.affine.scale + y.affine.zero_point
     np.testing.assert_allclose(module.run([steps]).outputs[0], wanted, rtol=0, atol=1)
     assert {placed["device"] for placed in module.placement} == {device}
+
+
+def test_uint8_operators_that_change_nothing(tmp_path):
+    graph, results = Graph(UINT8), {}
+    for name, operands in [
+        ("PAD", [[[0, 0], [0, 0]]]),
+        ("RESHAPE", [[4, 4]]),
+        ("SLICE", [[0, 0], [4, 4]]),
+        ("TILE", [[1, 1]]),
+        ("TRANSPOSE", [[0, 1]]),
+        ("TRANSPOSE", [[1, 0]]),
+    ]:
+        x = graph.x((4, 4))
+        results[name, str(operands)] = graph.op(name, [x, *operands], graph.like(x))
+    results["squeeze"] = graph.op("SQUEEZE", [x], graph.like(x), "Squeeze")
+    for step, begin in ((1, 0), (-1, 3)):
+        bounds = [[begin, 0], [0, 4], [step, 1]]
+        results["strided", step] = graph.op(
+            "STRIDED_SLICE", [x, *bounds], graph.like(x), "StridedSlice", endMask=1
+        )
+    assert compare(graph, results, tmp_path) == {"npu"}

@@ -20,6 +20,19 @@ pub fn zeros<'b>(layer: &Layer<'b>) -> Result<Value<'b>> {
     Ok(layer.builder.filled(layer.result.shape, layer.builder.integer(layer.result.scalar()?, 0)))
 }
 
+/// Whether an operator that only moves elements leaves uint8 ones where they are. The importer then drops it, and
+/// has the wrong type for a result that has become the model's input.
+pub fn keeps_uint8(layer: &Layer) -> bool {
+    let keeps_order = || layer.input(1).and_then(|axes| axes.integers()).is_ok_and(|axes| axes.is_sorted());
+    layer.optional(0).is_some_and(|x| x.is_quantized() && x.is(Element::U8) && x.shape == layer.result.shape)
+        && layer.result.is(Element::U8)
+        && (layer.name != "TRANSPOSE" || keeps_order())
+}
+
+pub fn keep<'b>(layer: &Layer<'b>) -> Result<Value<'b>> {
+    layer.value(0)
+}
+
 /// An index outside the table gives the nearest row.
 pub fn embedding<'b>(layer: &Layer<'b>) -> Result<Value<'b>> {
     let (builder, source) = (layer.builder, layer.input(1)?);

@@ -68,6 +68,14 @@ pub const RULES: &[(&str, Test, Rule)] = &[
     ("TRANSPOSE_CONV", is_16x8, weighted::transposed_convolution),
     ("UNIDIRECTIONAL_SEQUENCE_LSTM", always, lstm::lstm),
     ("ZEROS_LIKE", is_quantized, lookup::zeros),
+    // It drops these, and then has the wrong type.
+    ("PAD", lookup::keeps_uint8, lookup::keep),
+    ("RESHAPE", lookup::keeps_uint8, lookup::keep),
+    ("SLICE", lookup::keeps_uint8, lookup::keep),
+    ("SQUEEZE", lookup::keeps_uint8, lookup::keep),
+    ("STRIDED_SLICE", lookup::keeps_uint8, lookup::keep),
+    ("TILE", lookup::keeps_uint8, lookup::keep),
+    ("TRANSPOSE", lookup::keeps_uint8, lookup::keep),
 ];
 
 pub fn find(layer: &Layer) -> Option<Rule> {
