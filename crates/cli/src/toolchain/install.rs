@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 
 use coralnpu_stats::settings::cache_folder;
 
@@ -24,6 +25,9 @@ const REMEDY: &str = "XDG_CACHE_HOME chooses another folder";
 
 /// What pip prints when it cannot reach its index.
 const OFFLINE: [&str; 2] = ["Retrying (Retry(", "Max retries exceeded"];
+
+/// The installations that this run has accepted. A check visits thousands of files, and a command asks many times.
+static ACCEPTED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 #[derive(PartialEq)]
 enum State {
@@ -49,6 +53,10 @@ pub fn find_or_make(package: &Package) -> Result<PathBuf> {
     let failed = |cause: String| Error::Install { package: title.clone(), cause };
     let cache = cache_folder().ok_or_else(|| failed("neither XDG_CACHE_HOME nor HOME is set".into()))?;
     let folder = cache.join(format!("{name}-{version}"));
+    let (bin, mut accepted) = (folder.join("bin"), ACCEPTED.lock().unwrap_or_else(PoisonError::into_inner));
+    if accepted.contains(&bin) {
+        return Ok(bin);
+    }
     let installation = Installation { package, title: title.clone(), cache, folder };
     if installation.state() != State::Whole
         && let Err(cause) = installation.make_whole()
@@ -60,7 +68,8 @@ pub fn find_or_make(package: &Package) -> Result<PathBuf> {
         let folder = installation.folder.display();
         print_err(format!("coralnpu: warning: {folder} is damaged, and cannot be repaired: {cause}\n"));
     }
-    Ok(installation.folder.join("bin"))
+    accepted.push(bin.clone());
+    Ok(bin)
 }
 
 impl Installation<'_> {
