@@ -16,7 +16,7 @@ set(CARGO_TARGET_DIR "${default_target}" CACHE PATH "Where cargo builds")
 # Build and install: the tarball's bin/, lib/ and crt/.
 set(staged "${PROJECT_BINARY_DIR}/prefix")
 set(with_cargo "${CMAKE_COMMAND}" -E env "CARGO_TARGET_DIR=${CARGO_TARGET_DIR}" "PATH=${cargo_bin}:$ENV{PATH}")
-set(package ${with_cargo} "${Python3_EXECUTABLE}" -m devtools.package)
+set(package ${with_cargo} "${Python3_EXECUTABLE}" -m dev.package)
 add_custom_target(coralnpu ALL
   COMMAND ${package} --unpacked "${staged}"
   WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" USES_TERMINAL VERBATIM)

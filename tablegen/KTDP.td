@@ -1,7 +1,7 @@
 // The ktdp dialect of KTIR, as the plugin takes it. After a change, run tablegen/generate.py.
 //
 // IRDL has only the generic syntax, so the command reads KTIR as written and hands over these ops, with the syntax
-// that crates/ktir/src/print gives them. The rules on shapes and sets are the reader's, in crates/ktir/src/read;
+// that crates/languages/ktir/src/print gives them. The rules on shapes and sets are the reader's, in crates/languages/ktir/src/read;
 // the lowering runs it again on the whole function.
 
 include "Enforced.td"

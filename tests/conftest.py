@@ -2,7 +2,7 @@
 
 import pytest
 
-from devtools.command import CORALNPU, ROOT, compile_module
+from dev.command import CORALNPU, ROOT, compile_module
 
 pytest.register_assert_rewrite("tests.support", "tests.faults.support", "tests.kernels.sweep")
 

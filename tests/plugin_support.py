@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from devtools.command import environment, execute, input_flags, read_statistics, stock_tool
+from dev.command import environment, execute, input_flags, read_statistics, stock_tool
 
 NPU = "--iree-hal-target-device=coralnpu"
 

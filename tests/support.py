@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from devtools.command import ROOT
+from dev.command import ROOT
 
 DATA = Path(__file__).parent / "data"
 MATMUL = DATA / "matmul.mlir"

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from devtools.command import (
+from dev.command import (
     ALL_ON_NPU,
     GENERAL,
     RVV_ONLY,
@@ -15,7 +15,7 @@ from devtools.command import (
     input_flags,
     read_statistics,
 )
-from devtools.tflite import run_tflite_micro
+from dev.tflite import run_tflite_micro
 from tests.support import DIGITS, MATMUL, SEVEN, matmul_operands
 
 SITE = os.environ.get("CORALNPU_TEST_AARCH64_SITE")

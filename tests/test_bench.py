@@ -4,10 +4,10 @@ import dataclasses
 
 import pytest
 
-from benches.measure import MeasurementError, measure, model_workload
-from benches.regression import regressions
-from benches.workloads import KERNELS, floor_cycles
-from devtools.tflite import footprint
+from dev.benches.measure import MeasurementError, measure, model_workload
+from dev.benches.regression import regressions
+from dev.benches.workloads import KERNELS, floor_cycles
+from dev.tflite import footprint
 from tests.support import DIGITS
 
 

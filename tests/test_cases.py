@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from devtools.command import ALL_ON_NPU, GENERAL, RVV_ONLY, compile_module, environment, execute
+from dev.command import ALL_ON_NPU, GENERAL, RVV_ONLY, compile_module, environment, execute
 
 
 def arrays(folder, name, kind):

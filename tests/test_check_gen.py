@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from devtools.command import ALL_ON_NPU, ROOT, STOCK_HOST, coralnpu, execute, stock_tool
+from dev.command import ALL_ON_NPU, ROOT, STOCK_HOST, coralnpu, execute, stock_tool
 from tests.support import assert_one_line_failure
 
 TEMPLATES = ROOT / "tests/suite/templates"

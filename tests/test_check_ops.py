@@ -2,7 +2,7 @@
 
 import pytest
 
-from devtools.command import ALL_ON_NPU, coralnpu
+from dev.command import ALL_ON_NPU, coralnpu
 from tests.support import assert_one_line_failure
 
 PASSING = """\

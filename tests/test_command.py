@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from devtools.command import (
+from dev.command import (
     ALL_ON_NPU,
     CORALNPU,
     compile_module,
@@ -20,7 +20,7 @@ from devtools.command import (
     input_flags,
     stock_tool,
 )
-from devtools.tflite import Model, Quantization, Weights, run_tflite_micro
+from dev.tflite import Model, Quantization, Weights, run_tflite_micro
 from tests.support import DATA, DIGITS, MATMUL, SEVEN, assert_all_tuned, matmul_operands
 
 A, B = matmul_operands()

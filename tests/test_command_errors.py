@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from devtools.command import ALL_ON_NPU, coralnpu, input_flags
-from devtools.tflite import Model, Quantization
+from dev.command import ALL_ON_NPU, coralnpu, input_flags
+from dev.tflite import Model, Quantization
 from tests.support import DIGITS, MATMUL, SEVEN, assert_one_line_failure, matmul_operands
 
 A, B = matmul_operands()

@@ -10,7 +10,7 @@ import json
 import os
 import re
 
-from devtools.command import ALL_ON_NPU, ROOT, compile_module, coralnpu, environment
+from dev.command import ALL_ON_NPU, ROOT, compile_module, coralnpu, environment
 from tests.support import DATA, MATMUL, matmul_operands
 
 SURFACE = DATA / "surface.txt"
@@ -27,7 +27,7 @@ def command_line():
 def variables():
     """Those that the manual names and the product reads or prints."""
     manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
-    sources = [*ROOT.glob("crates/*/src/**/*.rs"), *ROOT.glob("src/**/*.rs"), *ROOT.glob("python/**/*.py")]
+    sources = [*ROOT.glob("crates/*/*/src/**/*.rs"), *ROOT.glob("src/**/*.rs"), *ROOT.glob("python/**/*.py")]
     product = "".join(path.read_text() for path in sources)
     names = set(re.findall(r"\b(?:CORALNPU|IREE_PJRT)_[A-Z_]*[A-Z]\b", manual))
     return [f"variable {name}" for name in {name for name in names if name in product} | set(environment())]

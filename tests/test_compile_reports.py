@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pytest
 
-from devtools.command import ALL_ON_NPU, CORALNPU, GENERAL, HIGHMEM, STOCK_HOST, coralnpu, execute
+from dev.command import ALL_ON_NPU, CORALNPU, GENERAL, HIGHMEM, STOCK_HOST, coralnpu, execute
 from tests.plugin_support import NPU, Compiled, iree_compile
 from tests.support import DATA, DIGITS, MATMUL
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from devtools.command import ALL_ON_NPU, STOCK_HOST, Module
+from dev.command import ALL_ON_NPU, STOCK_HOST, Module
 from tests.plugin_support import NPU, Compiled, elementwise
 from tests.support import DATA
 

@@ -10,7 +10,7 @@ import iree.compiler
 import numpy as np
 import pytest
 
-from devtools.command import (
+from dev.command import (
     ALL_ON_NPU,
     CORALNPU,
     GENERAL,

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from devtools.command import coralnpu, environment
+from dev.command import coralnpu, environment
 from tests.faults.support import interrupt, on_small_disk, start
 from tests.support import assert_one_line_failure
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from devtools.command import ALL_ON_NPU, CORALNPU, STOCK_HOST, environment, execute, input_flags, stock_tool
+from dev.command import ALL_ON_NPU, CORALNPU, STOCK_HOST, environment, execute, input_flags, stock_tool
 from tests.support import MATMUL, matmul_operands
 from tests.test_old_linalg import COLUMN, FAULTY, FAULTY_LINE
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from devtools.command import ALL_ON_NPU, DMA, RVV_ONLY, compile_module, coralnpu
-from devtools.tflite import footprint, run_tflite_micro
+from dev.command import ALL_ON_NPU, DMA, RVV_ONLY, compile_module, coralnpu
+from dev.tflite import footprint, run_tflite_micro
 from tests.support import TUNED, assert_all_tuned
 
 MLPERF_TINY = ["kws_int8", "vww_int8", "resnet8_int8", "ad_int8"]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from devtools.command import compile_module, coralnpu
+from dev.command import compile_module, coralnpu
 from tests.support import assert_one_line_failure
 
 T = "tensor<4x4xf32>"

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from devtools.command import ALL_ON_NPU, STOCK_HOST
+from dev.command import ALL_ON_NPU, STOCK_HOST
 from tests.plugin_support import NPU, Compiled, tensor_type
 
 BOTH = (*STOCK_HOST, NPU)

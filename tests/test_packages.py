@@ -11,8 +11,8 @@ from importlib.metadata import distribution
 
 import pytest
 
-from devtools.command import CORALNPU, GENERAL, ROOT, compile_module, execute
-from devtools.package import archives, backend, contents, wheels
+from dev.command import CORALNPU, GENERAL, ROOT, compile_module, execute
+from dev.package import archives, backend, contents, wheels
 from tests.support import MATMUL, matmul_operands
 
 
@@ -61,7 +61,7 @@ def test_a_source_archive_holds_the_backend(tmp_path):
         pytest.skip("not a git checkout")
     with tarfile.open(tmp_path / backend.build_sdist(str(tmp_path))) as archive:
         names = {name.partition("/")[2] for name in archive.getnames()}
-    assert {"PKG-INFO", "pyproject.toml", "Cargo.lock", "devtools/package/backend.py"} <= names
+    assert {"PKG-INFO", "pyproject.toml", "Cargo.lock", "dev/package/backend.py"} <= names
 
 
 @pytest.mark.parametrize(("name", "dtcm"), [("coralnpu_tcm", 0x10000), ("coralnpu_tcm_highmem", 0x100000)])

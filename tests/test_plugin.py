@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from devtools.command import (
+from dev.command import (
     ALL_ON_NPU,
     GENERAL,
     HIGHMEM,

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from devtools.command import ALL_ON_NPU, GENERAL, STOCK_HOST, environment, execute, stock_tool
+from dev.command import ALL_ON_NPU, GENERAL, STOCK_HOST, environment, execute, stock_tool
 from tests.plugin_support import NPU
 from tests.support import DATA, MATMUL
 

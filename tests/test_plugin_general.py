@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from devtools.command import ALL_ON_NPU, GENERAL, HIGHMEM, STOCK_HOST
+from dev.command import ALL_ON_NPU, GENERAL, HIGHMEM, STOCK_HOST
 from tests.plugin_support import NPU, Compiled, as_signed, elementwise, iree_compile
 
 RNG = np.random.default_rng(7)

@@ -11,7 +11,7 @@ import iree._runtime_libs
 import numpy as np
 import pytest
 
-from devtools.command import (
+from dev.command import (
     ALL_ON_NPU,
     GENERAL,
     STOCK_HOST,
@@ -23,8 +23,8 @@ from devtools.command import (
     read_statistics,
     stock_tool,
 )
-from devtools.linalg import Function
-from devtools.tflite import run_tflite_micro
+from dev.linalg import Function
+from dev.tflite import run_tflite_micro
 from tests.support import (
     DATA,
     DIGITS,

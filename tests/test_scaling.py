@@ -6,10 +6,10 @@ import os
 import numpy as np
 import pytest
 
-from benches.measure import measure, measure_compile, model_workload
-from benches.networks import as_onnx, as_tflite, deep, wide
-from benches.scaling import measure_tuned
-from devtools.command import ALL_ON_NPU, compile_module, coralnpu
+from dev.benches.measure import measure, measure_compile, model_workload
+from dev.benches.networks import as_onnx, as_tflite, deep, wide
+from dev.benches.scaling import measure_tuned
+from dev.command import ALL_ON_NPU, compile_module, coralnpu
 from tests.support import assert_all_tuned
 
 #: An ordinary compile takes about 150 MiB and half a second.

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from devtools.command import (
+from dev.command import (
     ALL_ON_NPU,
     DMA,
     GENERAL,
@@ -19,8 +19,8 @@ from devtools.command import (
     input_flags,
     read_statistics,
 )
-from devtools.linalg import Function
-from devtools.tflite import run_tflite_micro
+from dev.linalg import Function
+from dev.tflite import run_tflite_micro
 from tests.support import DATA, DIGITS, MATMUL, SEVEN, assert_one_line_failure, matmul_operands
 
 A, B = matmul_operands()

@@ -5,9 +5,9 @@ import csv
 import numpy as np
 import pytest
 
-from devtools.command import ALL_ON_NPU, CORALNPU, GENERAL, ROOT, compile_module, execute
-from devtools.draw import Draw
-from devtools.linalg import Function
+from dev.command import ALL_ON_NPU, CORALNPU, GENERAL, ROOT, compile_module, execute
+from dev.draw import Draw
+from dev.linalg import Function
 from tests.kernels.test_linalg import FAMILIES
 
 ORACLE = CORALNPU.with_name("coralnpu-oracle")

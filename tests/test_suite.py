@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from devtools.command import CORALNPU, ROOT, coralnpu, read_statistics
+from dev.command import CORALNPU, ROOT, coralnpu, read_statistics
 
 SUITE = f"--suite={ROOT}/tests/suite/suite.toml"
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.datasets import load_digits
 
-from devtools.command import Array
-from devtools.tflite import Model, Quantization, Weights, Window, run_tflite_micro
+from dev.command import Array
+from dev.tflite import Model, Quantization, Weights, Window, run_tflite_micro
 
 HERE = Path(__file__).parent
 TRAINING_IMAGES = 1400

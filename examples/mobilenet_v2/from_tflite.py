@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from devtools.tflite import input_specs, read_model, run_tflite_micro
+from dev.tflite import input_specs, read_model, run_tflite_micro
 from examples.mobilenet_v2.common import Array, main, run_on_npu
 
 

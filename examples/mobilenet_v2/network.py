@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from devtools.tflite import read_model
+from dev.tflite import read_model
 from examples.mobilenet_v2.common import Array
 
 #: A convolution's filter, as [height, width, input channels of a group, output channels], and its bias.

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from devtools.command import ROOT, coralnpu
+from dev.command import ROOT, coralnpu
 
 SCHEMA = jsonschema.Draft202012Validator(json.loads((ROOT / "docs/check.schema.json").read_text()))
 

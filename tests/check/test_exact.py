@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from devtools.command import ALL_ON_NPU, compile_module, coralnpu
+from dev.command import ALL_ON_NPU, compile_module, coralnpu
 from tests.check.support import PRODUCT_AND_SORT, backend, backends, check, codes, notes, write
 from tests.support import DIGITS, MATMUL, SEVEN
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from devtools.command import coralnpu
+from dev.command import coralnpu
 from tests.check.support import backend, backends, check, priced, write
 from tests.support import DATA
 

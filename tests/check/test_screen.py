@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from onnx.helper import make_node
 
-from devtools.command import coralnpu
-from devtools.tflite import footprint, read_model, schema
+from dev.command import coralnpu
+from dev.tflite import footprint, read_model, schema
 from tests.check.support import (
     PRODUCT_AND_SORT,
     SCHEMA,

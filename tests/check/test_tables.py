@@ -10,8 +10,8 @@ from iree.compiler.ir import MLIRError
 from iree.compiler.passmanager import PassManager
 from onnx.helper import make_node
 
-from devtools.command import ALL_ON_NPU, ROOT
-from devtools.tflite import schema
+from dev.command import ALL_ON_NPU, ROOT
+from dev.tflite import schema
 from tests.check.support import backends, check, floats, onnx_model, table, write
 from tests.imports.graph import FLOAT, Graph
 from tests.imports.operators import CASES
@@ -19,7 +19,9 @@ from tests.support import MATMUL
 
 
 def listed(source_format):
-    return set(json.loads((ROOT / f"crates/check/tables/{source_format}.json").read_text())["operators"])
+    return set(
+        json.loads((ROOT / f"crates/tools/check/tables/{source_format}.json").read_text())["operators"]
+    )
 
 
 def wrongly_kept_on_the_host(paths, *flags):

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from devtools.command import CORALNPU, ROOT, environment
+from dev.command import CORALNPU, ROOT, environment
 
 
 @pytest.fixture

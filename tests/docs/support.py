@@ -2,7 +2,7 @@
 
 import re
 
-from devtools.command import ROOT, execute
+from dev.command import ROOT, execute
 
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")])
 

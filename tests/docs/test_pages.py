@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from devtools.command import CORALNPU, ROOT, execute
-from devtools.tflite import Model, Quantization
+from dev.command import CORALNPU, ROOT, execute
+from dev.tflite import Model, Quantization
 from tests.docs.support import PAGES, bash, blocks, lines, starts_with
 from tests.docs.test_tools import RUN_HERE
 
@@ -104,9 +104,9 @@ def crates_used(manifest):
 
 def test_the_architecture_page_lists_each_crate_below_those_that_use_it():
     page = (ROOT / "docs/architecture.md").read_text()
-    rows = re.findall(r"^\| `(?:src/|crates/([\w-]+))` \|.*\|(.*)\|$", page, re.MULTILINE)
+    rows = re.findall(r"^\| `(?:src/|crates/\w+/([\w-]+))` \|.*\|(.*)\|$", page, re.MULTILINE)
     listed = {crate: set(re.findall(r"`([\w-]+)`", uses)) for crate, uses in rows}
-    manifests = {path.parent.name: path for path in ROOT.glob("crates/*/Cargo.toml")} | {
+    manifests = {path.parent.name: path for path in ROOT.glob("crates/*/*/Cargo.toml")} | {
         "": ROOT / "Cargo.toml"
     }
     assert listed == {crate: crates_used(manifest) for crate, manifest in manifests.items()}

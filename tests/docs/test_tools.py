@@ -8,14 +8,14 @@ from importlib.metadata import distribution
 
 import pytest
 
-from devtools.command import ALL_ON_NPU, CORALNPU, ROOT, RVV_ONLY, compile_module, execute
-from devtools.package import archives, contents
+from dev.command import ALL_ON_NPU, CORALNPU, ROOT, RVV_ONLY, compile_module, execute
+from dev.package import archives, contents
 from tests.docs.support import PAGES, bash, lines, starts_with
 from tests.support import MATMUL
 
 #: How the commands of each test here start. test_pages.py leaves them out.
 LINK, CMAKE = ("llvm-mc", "ld.lld"), ("cmake", "ctest")
-RTL, PLOT, TRAIN = "coralnpu-oracle --rtl", "python -m devtools.plot_rtl", "python -m examples.digits.train"
+RTL, PLOT, TRAIN = "coralnpu-oracle --rtl", "python -m dev.plot_rtl", "python -m examples.digits.train"
 KTIR_NPU, KTIR_SPEED = "scripts/ktir npu", "scripts/ktir speed"
 MODELS, PARSERS = "scripts/fuzz-models", "scripts/fuzz "
 CHAT, CHAT_BENCHMARK = "examples/chat/run.sh", "examples/chat/check.sh"
@@ -96,7 +96,7 @@ def test_kernels_are_compared_with_a_test_bench(shell, tmp_path):
 
 
 def test_the_plot_is_that_of_the_recorded_figures(shell, tmp_path):
-    for file in ("devtools/plot_rtl.py", "docs/rtl_kernels.csv"):
+    for file in ("dev/plot_rtl.py", "docs/rtl_kernels.csv"):
         (tmp_path / file).parent.mkdir()
         shutil.copy(ROOT / file, tmp_path / file)
     run(PLOT, shell)

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from devtools.command import CORALNPU, execute, variables
+from dev.command import CORALNPU, execute, variables
 
 ON_HOST = "--coralnpu-roofline-speedup-threshold=1e9"
 

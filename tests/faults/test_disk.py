@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from devtools.command import ALL_ON_NPU, CORALNPU, GENERAL, compile_module, coralnpu, execute, input_flags
+from dev.command import ALL_ON_NPU, CORALNPU, GENERAL, compile_module, coralnpu, execute, input_flags
 from tests.faults.support import ON_HOST, limited, on_small_disk
 from tests.support import DIGITS, MATMUL, assert_one_line_failure
 

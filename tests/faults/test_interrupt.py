@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from devtools.command import ALL_ON_NPU, GENERAL
+from dev.command import ALL_ON_NPU, GENERAL
 from tests.faults.support import ON_HOST, interrupt, start, tools_of, wait_until
 from tests.support import DIGITS, MATMUL
 

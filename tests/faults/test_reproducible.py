@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import onnx
 import pytest
 
-from devtools.command import ALL_ON_NPU, CORALNPU, GENERAL, ROOT, coralnpu, execute
+from dev.command import ALL_ON_NPU, CORALNPU, GENERAL, ROOT, coralnpu, execute
 from tests.faults.support import ON_HOST
 from tests.imports.onnx_models import network
 from tests.support import DATA, DIGITS, MATMUL

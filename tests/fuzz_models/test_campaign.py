@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from devtools.fuzz_models import check, reals
-from devtools.fuzz_models.__main__ import main
-from devtools.fuzz_models.check import PATHS, Checker, Fault
-from devtools.fuzz_models.generate import generate
-from devtools.fuzz_models.network import ARITHMETIC, KINDS, POOLS, SOURCES, WEIGHTED, Layer, Network
-from devtools.fuzz_models.shrink import shrink
+from dev.fuzz_models import check, reals
+from dev.fuzz_models.__main__ import main
+from dev.fuzz_models.check import PATHS, Checker, Fault
+from dev.fuzz_models.generate import generate
+from dev.fuzz_models.network import ARITHMETIC, KINDS, POOLS, SOURCES, WEIGHTED, Layer, Network
+from dev.fuzz_models.shrink import shrink
 
 DTCM_BYTES = 32 << 10
 

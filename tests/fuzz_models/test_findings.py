@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from devtools.fuzz_models.check import PATHS, Checker
-from devtools.fuzz_models.network import Layer, Network
+from dev.fuzz_models.check import PATHS, Checker
+from dev.fuzz_models.network import Layer, Network
 
 
 def image(*shape, span=(-3.0, 3.0), **choices):

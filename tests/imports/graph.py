@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from devtools import tflite_graph
-from devtools.tflite import schema
-from devtools.tflite_graph import FLOAT, INT8, INT16, RELU, RELU6, SAME, TANH, UINT8, VALID
+from dev import tflite_graph
+from dev.tflite import schema
+from dev.tflite_graph import FLOAT, INT8, INT16, RELU, RELU6, SAME, TANH, UINT8, VALID
 
 __all__ = ["FLOAT", "INT8", "INT16", "RELU", "RELU6", "SAME", "TANH", "UINT8", "VALID", "Graph"]
 

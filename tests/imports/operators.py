@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from devtools.tflite import Quantization, schema
+from dev.tflite import Quantization, schema
 from tests.imports.graph import FLOAT, INT8, INT16, RELU, RELU6, SAME, TANH, UINT8, VALID
 
 CASES = {}

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from devtools.command import ALL_ON_NPU, compile_module, coralnpu
-from devtools.tflite import Quantization, activation_option, run_litert, run_tflite_micro
-from devtools.tflite_graph import FLOAT, INT8, INT16, SAME, UINT8, VALID, Graph
+from dev.command import ALL_ON_NPU, compile_module, coralnpu
+from dev.tflite import Quantization, activation_option, run_litert, run_tflite_micro
+from dev.tflite_graph import FLOAT, INT8, INT16, SAME, UINT8, VALID, Graph
 from tests.support import assert_one_line_failure
 
 RELUS = ["RELU", "RELU6", "RELU_N1_TO_1"]

@@ -8,7 +8,7 @@ from onnx import TensorProto
 from onnx.helper import make_node, make_opsetid
 from onnxruntime.quantization import QuantFormat, QuantType
 
-from devtools.command import ALL_ON_NPU, compile_module, coralnpu
+from dev.command import ALL_ON_NPU, compile_module, coralnpu
 from tests.imports.onnx_models import model, network, quantize, value
 from tests.support import assert_all_tuned, assert_one_line_failure
 

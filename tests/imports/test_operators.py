@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from devtools.command import ALL_ON_NPU, compile_module, coralnpu
-from devtools.tflite import Quantization, run_tflite_micro
+from dev.command import ALL_ON_NPU, compile_module, coralnpu
+from dev.tflite import Quantization, run_tflite_micro
 from tests.imports.graph import FLOAT, INT8, INT16, UINT8, Graph
 from tests.imports.operators import CASES, conv, dense, depthwise, lstm
 from tests.support import assert_all_tuned, assert_one_line_failure

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from devtools.command import compile_module
+from dev.command import compile_module
 from tests.support import assert_all_tuned
 
 

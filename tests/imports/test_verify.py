@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from devtools.command import coralnpu, environment, stock_tool
+from dev.command import coralnpu, environment, stock_tool
 from tests.imports.graph import INT8, Graph
 from tests.imports.onnx_models import network
 from tests.imports.operators import conv

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from devtools.linalg import accumulator, is_integer, window_attributes, windows
+from dev.linalg import accumulator, is_integer, window_attributes, windows
 
 LETTERS = "pqrs"
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from devtools.command import ALL_ON_NPU, DMA, RVV_ONLY, CommandError, compile_module
-from devtools.draw import Draw
+from dev.command import ALL_ON_NPU, DMA, RVV_ONLY, CommandError, compile_module
+from dev.draw import Draw
 from tests.support import TUNED, assert_all_tuned
 
 CASES_IN_A_MODULE = 8

@@ -6,9 +6,9 @@ Each case adds its operations to a function and returns their results. A group o
 import numpy as np
 import pytest
 
-from devtools.command import ALL_ON_NPU, compile_module
-from devtools.draw import Draw
-from devtools.linalg import Function, typed
+from dev.command import ALL_ON_NPU, compile_module
+from dev.draw import Draw
+from dev.linalg import Function, typed
 from tests.support import assert_all_tuned
 
 SUM = ["%r = arith.addi %out, %a : i32"]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
-from devtools.linalg import ELEMENTS, Function, affine_maps, is_integer, typed
+from dev.linalg import ELEMENTS, Function, affine_maps, is_integer, typed
 from tests.kernels import layers
 from tests.kernels.layers import LETTERS, epilogue, operand, start
 from tests.kernels.sweep import each_round, each_target, sweep

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from devtools.tflite import Model, Quantization, Weights, Window, run_tflite_micro
+from dev.tflite import Model, Quantization, Weights, Window, run_tflite_micro
 from tests.kernels.sweep import each_round, each_target, sweep
 
 #: The standard deviation of the stored values that each layer is scaled for.

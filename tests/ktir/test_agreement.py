@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from coralnpu.ktir import HardwareConfig, KTIRError
-from devtools.command import ALL_ON_NPU, compile_module, coralnpu
+from dev.command import ALL_ON_NPU, compile_module, coralnpu
 from tests.ktir.test_npu import run_on_npu, saved
 from tests.ktir.text import Kernel, interpret, loaded
 from tests.support import assert_one_line_failure

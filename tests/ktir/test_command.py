@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from devtools.command import ROOT, coralnpu
-from devtools.ktir_cases import argument_flags
+from dev.command import ROOT, coralnpu
+from dev.ktir_cases import argument_flags
 from tests.ktir.kernels import KERNELS
 from tests.ktir.text import run_command
 from tests.support import assert_one_line_failure

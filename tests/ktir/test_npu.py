@@ -6,8 +6,8 @@ import os
 import numpy as np
 import pytest
 
-from devtools.command import ALL_ON_NPU, compile_module, coralnpu, input_flags, read_statistics
-from devtools.ktir_cases import argument_flags
+from dev.command import ALL_ON_NPU, compile_module, coralnpu, input_flags, read_statistics
+from dev.ktir_cases import argument_flags
 from tests.ktir.kernels import KERNELS
 from tests.ktir.text import Kernel, interpret, run_command
 from tests.support import assert_one_line_failure

@@ -3,8 +3,8 @@
 import pytest
 
 from coralnpu.ktir import HardwareConfig, KTIRError, KTIRInterpreter
-from devtools.command import ROOT, coralnpu
-from devtools.ktir_cases import find_cases, run_on_npu
+from dev.command import ROOT, coralnpu
+from dev.ktir_cases import find_cases, run_on_npu
 
 FOLDER = ROOT.parent / "shared/inputs/ktir"
 CASES = find_cases(FOLDER)

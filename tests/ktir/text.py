@@ -6,8 +6,8 @@ import ml_dtypes
 import numpy as np
 
 from coralnpu.ktir import HardwareConfig, KTIRInterpreter
-from devtools.command import coralnpu
-from devtools.ktir_cases import argument_flags
+from dev.command import coralnpu
+from dev.ktir_cases import argument_flags
 
 DTYPES = {
     "f16": np.float16,

@@ -6,7 +6,7 @@ import os
 import numpy as np
 import pytest
 
-from devtools.command import ALL_ON_NPU, ROOT, STOCK_HOST, compile_module, coralnpu, input_flags
+from dev.command import ALL_ON_NPU, ROOT, STOCK_HOST, compile_module, coralnpu, input_flags
 from tests.mind.generator import NAMES, Program
 from tests.support import assert_all_tuned, assert_one_line_failure
 

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from devtools.command import GENERAL, RVV_ONLY, STOCK_HOST, execute, input_flags, stock_tool
+from dev.command import GENERAL, RVV_ONLY, STOCK_HOST, execute, input_flags, stock_tool
 from tests.plugin_support import NPU, Compiled, iree_compile
 
 BF16 = ml_dtypes.bfloat16

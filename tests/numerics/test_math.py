@@ -1,6 +1,6 @@
 """tanh, exp, erf and erfc as kernels compute them, against Python's own in f64.
 
-The bounds are those of Google's compiler. crates/math proves tighter ones, for every f32.
+The bounds are those of Google's compiler. crates/compiler/math proves tighter ones, for every f32.
 """
 
 import math
@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from devtools.command import GENERAL
+from dev.command import GENERAL
 from tests.plugin_support import NPU, Compiled, elementwise
 
 PATHS = {"rvv": [NPU], "general": [NPU, GENERAL]}

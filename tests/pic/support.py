@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from devtools.command import ALL_ON_NPU, CORALNPU, read_statistics
+from dev.command import ALL_ON_NPU, CORALNPU, read_statistics
 
 DEVICES = [pytest.param((), id="host"), pytest.param((ALL_ON_NPU,), id="npu")]
 

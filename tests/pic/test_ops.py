@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from devtools.command import ALL_ON_NPU, STOCK_HOST, environment, execute, stock_tool
+from dev.command import ALL_ON_NPU, STOCK_HOST, environment, execute, stock_tool
 from tests.pic import reference
 from tests.pic.support import DEVICES, distance, noise
 from tests.support import TUNED

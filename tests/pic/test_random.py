@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 
-from devtools.command import ALL_ON_NPU
+from dev.command import ALL_ON_NPU
 from tests.pic import reference
 from tests.pic.generator import Program
 from tests.pic.support import distance, noise

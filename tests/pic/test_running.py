@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from devtools.command import ALL_ON_NPU, CORALNPU, ROOT
+from dev.command import ALL_ON_NPU, CORALNPU, ROOT
 from tests.pic import reference
 from tests.pic.support import distance, noise, read_rgb
 from tests.support import DATA

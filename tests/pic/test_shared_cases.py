@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from devtools.command import ROOT
+from dev.command import ROOT
 from tests.pic.support import DEVICES, distance, read_rgb
 
 CASES = ROOT.parent / "shared/inputs/pic"

@@ -7,7 +7,7 @@ import sys
 import jax
 import numpy as np
 
-from devtools.command import ROOT
+from dev.command import ROOT
 
 
 def assert_as_jax(function, arguments, device, **tolerances):

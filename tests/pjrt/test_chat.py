@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from devtools import tiny_language_model as tiny
+from dev import tiny_language_model as tiny
 from examples.chat.checkpoint import ChatError, Config
 from examples.chat.conversation import Conversation
 from examples.chat.model import Model

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from devtools.command import CORALNPU
+from dev.command import CORALNPU
 from tests.pjrt.support import finish, start_python
 
 LIBRARY = CORALNPU.with_name("libiree_pjrt_coralnpu_dylib.so")

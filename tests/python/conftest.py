@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from devtools.command import read_statistics
+from dev.command import read_statistics
 
 
 @pytest.fixture(autouse=True)

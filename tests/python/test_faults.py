@@ -10,7 +10,7 @@ import pytest
 
 import coralnpu
 from coralnpu.compiler import compile_file
-from devtools.command import ROOT, execute, stock_tool
+from dev.command import ROOT, execute, stock_tool
 from tests.support import DIGITS, MATMUL
 
 

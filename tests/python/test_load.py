@@ -8,9 +8,9 @@ import onnx
 import pytest
 
 import coralnpu
-from devtools.command import GENERAL, ROOT, execute
-from devtools.tflite import run_tflite_micro
-from devtools.tflite_graph import Graph
+from dev.command import GENERAL, ROOT, execute
+from dev.tflite import run_tflite_micro
+from dev.tflite_graph import Graph
 from tests.imports import onnx_models
 from tests.support import DIGITS, MATMUL, SEVEN, TUNED, matmul_operands
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from coralnpu import runtime
-from devtools.command import ROOT, STOCK_HOST, coralnpu, execute
+from dev.command import ROOT, STOCK_HOST, coralnpu, execute
 from tests.support import MATMUL, matmul_operands
 
 A, B = matmul_operands()

@@ -8,8 +8,8 @@ import shutil
 import numpy as np
 import pytest
 
-from devtools.command import ALL_ON_NPU, coralnpu, execute
-from devtools.tflite import Model, Quantization, Weights
+from dev.command import ALL_ON_NPU, coralnpu, execute
+from dev.tflite import Model, Quantization, Weights
 from tests.check.support import write
 
 NAMES = [

@@ -6,8 +6,8 @@ import json
 import numpy as np
 import pytest
 
-from devtools.command import DMA, coralnpu, read_statistics
-from devtools.tflite import Model, Quantization, Weights, Window
+from dev.command import DMA, coralnpu, read_statistics
+from dev.tflite import Model, Quantization, Weights, Window
 from tests.check.support import write
 from tests.support import assert_one_line_failure
 

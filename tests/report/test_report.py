@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from devtools.command import ALL_ON_NPU, GENERAL, compile_module, coralnpu
-from devtools.tflite import footprint, read_model
+from dev.command import ALL_ON_NPU, GENERAL, compile_module, coralnpu
+from dev.tflite import footprint, read_model
 from tests.check.support import PRODUCT_AND_SORT, write
 from tests.support import DIGITS, MATMUL, SEVEN, assert_one_line_failure
 
