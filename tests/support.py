@@ -8,6 +8,7 @@ from dev.command import ROOT
 
 DATA = Path(__file__).parent / "data"
 MATMUL = DATA / "matmul.mlir"
+RUNNING_SUM = DATA / "running_sum.mlir"
 DIGITS = ROOT / "examples/digits/digits.tflite"
 SEVEN = ROOT / "examples/digits/seven.npy"
 
@@ -39,3 +40,11 @@ def matmul_operands():
     """Small whole numbers for data/matmul.mlir, whose product is exact in any order."""
     rng = np.random.default_rng(0)
     return [rng.integers(-9, 10, shape).astype(np.float32) for shape in ((20, 48), (48, 24))]
+
+
+def running_sums(frames, gain):
+    """The two results of data/running_sum.mlir over successive calls."""
+    totals = [np.full(7, 8, np.float32)]
+    for frame in frames:
+        totals.append(totals[-1] / 2 + frame * gain)
+    return np.array([totals[1:], totals[:-1]])

@@ -1,8 +1,12 @@
-"""`coralnpu run` judges `check.*` operations, which the stock runtime skips."""
+"""`coralnpu run`, the launcher and Python judge `check.*` operations, which the stock runtime skips."""
+
+import subprocess
+from pathlib import Path
 
 import pytest
 
-from dev.command import ALL_ON_NPU, coralnpu
+from coralnpu import load
+from dev.command import coralnpu, environment, execute
 from tests.support import assert_one_line_failure
 
 PASSING = """\
@@ -31,10 +35,11 @@ def program(folder, last=""):
 
 
 def test_checks_that_hold_are_counted(tmp_path):
-    done = coralnpu("run", program(tmp_path), ALL_ON_NPU, "--layers")
+    done = coralnpu("run", program(tmp_path), "--layers")
     assert "5 checks passed" in done.stdout
     assert " npu " in done.stdout
     assert done.stderr == ""
+    assert load(program(tmp_path))() is None
 
 
 @pytest.mark.parametrize(
@@ -60,16 +65,38 @@ def test_checks_that_hold_are_counted(tmp_path):
 )
 def test_a_failure_gives_its_place_and_first_element(check, cause, tmp_path):
     source = program(tmp_path, f"check.{check}")
-    done = coralnpu("run", source, ALL_ON_NPU, check=False)
+    done = coralnpu("run", source, check=False)
     assert_one_line_failure(done, f"{source}:{LINE}:3: check.expect_", cause, "1 of 6 checks failed")
     assert "passed" not in done.stdout
+    with pytest.raises(RuntimeError) as raised:
+        load(source)()
+    assert str(raised.value).startswith(
+        f"{source}: check.{check.split('(')[0].removesuffix('_const')} failed: "
+    )
+    assert cause.lower() in str(raised.value)
 
 
 def test_a_compiled_module_is_judged_too(tmp_path):
     source, module = program(tmp_path, "check.expect_eq(%x, %sum) : tensor<2x3xi16>"), tmp_path / "m.vmfb"
-    coralnpu("compile", source, "-o", module, ALL_ON_NPU)
+    coralnpu("compile", source, "-o", module)
     done = coralnpu("run", module, check=False)
     assert_one_line_failure(done, module, "1 of 6 checks failed", "got 1, expected 2")
+
+
+@pytest.mark.parametrize("last", ["", "check.expect_true(%false) : i32"], ids=["holds", "fails"])
+def test_the_launcher_judges_a_file_and_a_pipe(last, tmp_path):
+    module, launcher = tmp_path / "m.vmfb", Path(environment()["CORALNPU_LAUNCHERS"], "iree-run-module")
+    coralnpu("compile", program(tmp_path, last), "-o", module)
+    from_file = execute(launcher, "--device=coralnpu", f"--module={module}", check=False)
+    with module.open("rb") as file:
+        piped = subprocess.run(
+            [launcher, "--module=-"], stdin=file, capture_output=True, text=True, check=False
+        )
+    for done, name in (from_file, module), (piped, "standard input"):
+        if last:
+            assert_one_line_failure(done, f"error: {name}: check.expect_true failed", "1 of 6 checks failed")
+        else:
+            assert (done.returncode, done.stdout, done.stderr) == (0, "EXEC @test\n", "")
 
 
 def test_the_place_is_found_through_calls_and_loops(tmp_path):

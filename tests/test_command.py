@@ -1,5 +1,6 @@
 """What the command does with good input."""
 
+import json
 import os
 import pty
 import shutil
@@ -131,7 +132,7 @@ def test_the_example_equals_tflite_micro(tmp_path):
     expected = [
         flag.replace("--input", "--expected_output") for flag in input_flags(tmp_path, [digit, scores])
     ]
-    done = coralnpu("run", DIGITS, f"--input=@{SEVEN}", ALL_ON_NPU, "--layers", *expected)
+    done = coralnpu("run", DIGITS, f"--input=@{SEVEN}", "--layers", *expected)
     assert "[SUCCESS]" in done.stdout
     rows = [line.split() for line in done.stdout.splitlines()]
     for layer in ("conv", "depthwise", "pointwise", "pool", "dense"):
@@ -155,6 +156,21 @@ def test_compile_shows_the_reason_for_each_placement(matmul, tmp_path):
     [placed] = matmul.placement
     table = coralnpu("compile", MATMUL, "-o", tmp_path / "m.vmfb", ALL_ON_NPU, "--layers").stdout
     assert table.splitlines()[1].endswith(placed["reason"])
+
+
+def test_every_command_puts_all_layers_on_the_npu_and_compiles_alike(tmp_path):
+    placements = []
+    for command, *flags in [
+        ("compile", "-o", tmp_path / "m.vmfb"),
+        ("run", f"--input=@{SEVEN}"),
+        ("verify",),
+        ("report",),
+    ]:
+        coralnpu(command, DIGITS, *flags, f"--coralnpu-dump-placement-to={tmp_path / command}")
+        placements.append(json.loads((tmp_path / command).read_text()))
+    assert all(placement == placements[0] for placement in placements)
+    assert {it["device"] for it in placements[0]["dispatches"]} == {"npu"}
+    assert "fits" in coralnpu("check", DIGITS, "--exact").stdout.splitlines()[0]
 
 
 def test_the_users_own_flags_reach_the_host():

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from dev.command import ALL_ON_NPU, coralnpu, input_flags
+from dev.command import ALL_ON_NPU, compile_module, coralnpu, input_flags
 from dev.tflite import Model, Quantization
-from tests.support import DIGITS, MATMUL, SEVEN, assert_one_line_failure, matmul_operands
+from tests.support import DATA, DIGITS, MATMUL, SEVEN, assert_one_line_failure, matmul_operands
 
 A, B = matmul_operands()
 
@@ -79,6 +79,43 @@ def test_a_damaged_module(matmul, fails, tmp_path):
 )
 def test_wrong_inputs(inputs, cause, matmul, fails, tmp_path):
     fails("run", matmul.path, *input_flags(tmp_path, inputs), says=[cause])
+
+
+@pytest.mark.parametrize(
+    ("command", "is_stored"), [("run", False), ("run", True), ("verify", False), ("report", False)]
+)
+def test_inputs_that_would_be_misread(command, is_stored, tmp_path):
+    file = compile_module(DIGITS, tmp_path).path if is_stored else DIGITS
+    image, ty = np.load(SEVEN), "1x8x8x1xi8"
+    np.save(tmp_path / "unsigned.npy", image.view(np.uint8))
+    np.save(tmp_path / "calls.npy", [image.view(np.uint8)] * 2)
+    np.savez(tmp_path / "x.npz", image)
+    for name, size in ("long", 65), ("short", 63):
+        (tmp_path / name).write_bytes(bytes(size))
+    (tmp_path / "numpy").write_bytes(SEVEN.read_bytes()[:64])
+    for value, *says in [
+        (f"@{tmp_path}/unsigned.npy", "unsigned.npy", "ui"),
+        (f"@{tmp_path}/calls.npy", "calls.npy", "ui"),
+        (f"@{tmp_path}/x.npz", "x.npz", "numpy.save"),
+        (f"{ty}=@{tmp_path}/long", "long: has 65 bytes", "needs 64"),
+        (f"{ty}=@{tmp_path}/short", "short: has 63 bytes", "needs 64"),
+        (f"{ty}=@/dev/zero", "has more bytes"),
+        (f"{ty}=@{tmp_path}/numpy", "is a NumPy file", "--input=@"),
+        (f"{ty}=200", f"--input={ty}=200", "-128 to 127"),
+        (f"{ty}=0.5", "not a whole number"),
+        (f"{ty}={'1 ' * 65}", "has 65 values", "needs 64"),
+    ]:
+        assert_one_line_failure(coralnpu(command, file, f"--input={value}", check=False), *says)
+
+
+def test_an_unsigned_argument_refuses_signed_integers(fails):
+    fails("run", DATA / "unsigned.mlir", "--input=256xi8=1", says=["is int8", "input0 takes unsigned"])
+
+
+@pytest.mark.parametrize("name", ["y.npz", "y.CSV"])
+def test_an_output_format_that_is_not_written(name, matmul, fails, tmp_path):
+    fails("run", matmul.path, f"--output=@{tmp_path / name}", says=[name, "use .npy"])
+    assert not (tmp_path / name).exists()
 
 
 def test_missing_empty_and_damaged_inputs(matmul, fails, tmp_path):

@@ -11,7 +11,7 @@ from examples.mobilenet_v2.common import Array, main, run_on_npu
 
 
 def classify(model: Path, picture: Array, module: Path) -> Array:
-    command = ["compile", str(model), "-o", str(module), "--coralnpu-roofline-speedup-threshold=0"]
+    command = ["compile", str(model), "-o", str(module)]
     if status := subprocess.call([sys.executable, "-m", "coralnpu", *command]):
         sys.exit(status)
 

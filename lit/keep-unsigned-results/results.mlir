@@ -2,6 +2,7 @@
 
 // CHECK-LABEL: @mixed(
 // CHECK-SAME: -> (tensor<4xi8>, tensor<4xui8> {iree.abi.encoding = tensor<4xui8>, iree.abi.name = "scores"})
+// CHECK-SAME: coralnpu.argument_signs = "-u"
 func.func @mixed(%a: tensor<4xi8>, %b: tensor<4xui8>) -> (tensor<4xi8>, tensor<4xui8> {iree.abi.name = "scores"}) {
   return %a, %b : tensor<4xi8>, tensor<4xui8>
 }

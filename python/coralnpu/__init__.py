@@ -6,6 +6,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from coralnpu._interface import TensorInfo
     from coralnpu._model import Model, ModelError, load
 else:
     # The command and JAX import this package too, and should not wait for NumPy and IREE.
@@ -19,4 +20,4 @@ else:
         raise AttributeError(f"module 'coralnpu' has no attribute {name!r}")
 
 
-__all__ = ["Model", "ModelError", "load"]
+__all__ = ["Model", "ModelError", "TensorInfo", "load"]

@@ -12,9 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from coralnpu import _command, runtime
+from coralnpu import _command, _interface, runtime
+from coralnpu._interface import TensorInfo
+from coralnpu.runtime import _library
+from coralnpu.runtime.system_api import BoundModule, Invoker
 
-_THRESHOLD = "--coralnpu-roofline-speedup-threshold"
 #: A module is a ZIP archive whose first entry has this name, or else a bare flatbuffer.
 _ARCHIVE = re.compile(rb"PK\x03\x04.{26}module\.fb", re.DOTALL)
 _BARE = re.compile(rb".{8}IREE", re.DOTALL)
@@ -22,8 +24,6 @@ _BARE = re.compile(rb".{8}IREE", re.DOTALL)
 _CAUSE = re.compile(r": [A-Z_]+; (.*?)(?:; while |\n|$)")
 #: All that IREE says of a number in the place of an array, and of the reverse.
 _WRONG_KIND = re.compile("FAILED_PRECONDITION$|is not a value type")
-#: For each argument of a TFLite or ONNX model, NumPy's kind of integer, or `-`.
-_SIGNS = "coralnpu.argument_signs"
 
 
 class ModelError(Exception):
@@ -31,15 +31,39 @@ class ModelError(Exception):
 
 
 class Model:
-    """One function of a loaded module. `load` makes it."""
+    """One function of a loaded module, whose state lasts from call to call. `load` makes it."""
 
-    def __init__(self, name: str, function: runtime.FunctionInvoker, device: runtime.HalDevice) -> None:
+    def __init__(self, name: str, function: Invoker, device: runtime.HalDevice) -> None:
         self._name, self._function, self._device = name, function, device
+        self._interface = _interface.read(function.vm_function)
+        self._cycles: int | None = None
+
+    def reset(self) -> None:
+        """Gives the model's state its initial values again. Resident arrays stay valid."""
+        self._function = self._function.in_new_context()
+
+    @property
+    def inputs(self) -> tuple[TensorInfo, ...]:
+        """The name, shape, dtype, scale and zero point of each argument."""
+        return self._interface.inputs
+
+    @property
+    def outputs(self) -> tuple[TensorInfo, ...]:
+        """The same of each result."""
+        return self._interface.outputs
+
+    @property
+    def cycles(self) -> int | None:
+        """The NPU's cycles in the last call that returned, or `None` before it.
+
+        It is the sum of the statistics' `cycles.total`, and so an estimate on the built-in simulator.
+        """
+        return self._cycles
 
     @property
     def signature(self) -> str:
         """The types of the arguments and results, as MLIR writes them."""
-        declaration: str = self._function.vm_function.reflection.get("iree.abi.declaration", "")
+        declaration: str = self._function.vm_function.reflection.get(_interface.DECLARATION, "")
         return declaration.removeprefix("sync func @") or self._function.vm_function.name
 
     def resident(self, array: Any) -> runtime.DeviceArray:
@@ -50,11 +74,12 @@ class Model:
     def __call__(self, *arguments: Any) -> Any:
         """Gives an array for one result, and a tuple for several.
 
-        Raises `ValueError` for arguments that do not fit, and `RuntimeError` if a kernel faults.
+        Raises `ValueError` for arguments that do not fit, and `RuntimeError` for a fault or a failed check.
         """
+        start = _library.cycles()
         try:
             values = list(map(_to_argument, arguments))
-            _check_signs(values, self._function.vm_function.reflection.get(_SIGNS, ""))
+            _check_integers(values, self._interface)
             results = self._function(*values)
         except (ValueError, RuntimeError) as error:
             cause = _cause(error)
@@ -63,6 +88,7 @@ class Model:
             elif isinstance(error, RuntimeError):
                 raise RuntimeError(f"{self._name}: {cause}") from None
             raise ValueError(f"{self._name}: {cause}; the function is {self.signature}") from None
+        self._cycles = _library.cycles() - start
         return tuple(map(_to_result, results)) if isinstance(results, tuple) else _to_result(results)
 
     def __repr__(self) -> str:
@@ -74,8 +100,8 @@ def load(
 ) -> Model:
     """Loads a `.vmfb` module, or compiles any file that `coralnpu compile` takes.
 
-    Every layer that the NPU supports goes to it, unless `extra_args`, the command's flags, set a threshold.
-    `function` is needed only if there are several. Raises `OSError` or `ModelError`.
+    `extra_args` are that command's flags. `function` names one of several functions, or a signature of a
+    TFLite model. Raises `OSError` or `ModelError`.
     """
     if isinstance(extra_args, str):
         raise TypeError("extra_args is a list of flags, not one string")
@@ -95,18 +121,22 @@ def load(
         module = runtime.load_vm_module(runtime.VmModule.copy_buffer(config.vm_instance, compiled), config)
     except (ValueError, RuntimeError) as error:
         raise ModelError(f"{name}: cannot be loaded: {_cause(error)}") from None
+    return Model(name, module[_choose(name, module, function)], config.device)
+
+
+def _choose(name: str, module: BoundModule, wanted: str | None) -> str:
+    """The function with that name or alias. Without one, the only function or a model's first signature."""
     public = [it for it in module.vm_module.function_names if not it.startswith("__") and "$" not in it]
-    if function is None and len(public) == 1:
-        function = public[0]
-    if function is None or function not in public:
-        problem = "needs function=NAME" if function is None else f"has no function {function!r}"
-        raise ModelError(f"{name}: {problem}; it has {', '.join(public) or 'none'}")
-    return Model(name, module[function], config.device)
+    aliases = {alias: it for it in public for alias in _interface.read(module[it].vm_function).aliases}
+    names = {it: it for it in public} | {alias: it for alias, it in aliases.items() if alias not in public}
+    default = public[0] if len(public) == 1 else aliases.get("main")
+    if chosen := default if wanted is None else names.get(wanted):
+        return chosen
+    problem = "needs function=NAME" if wanted is None else f"has no function {wanted!r}"
+    raise ModelError(f"{name}: {problem}; it has {', '.join(names) or 'none'}")
 
 
 def _compile(name: str, flags: Sequence[str]) -> bytes:
-    if not any(flag.startswith(_THRESHOLD) for flag in flags):
-        flags = [f"{_THRESHOLD}=0", *flags]
     with tempfile.TemporaryDirectory(prefix="coralnpu-") as folder:
         source, output = f"./{name}" if name.startswith("-") else name, Path(folder, "module.vmfb")
         try:
@@ -133,12 +163,16 @@ def _cause(error: Exception) -> str:
     return found[1] if found else str(error)
 
 
-def _check_signs(values: Sequence[Any], signs: str) -> None:
-    """To IREE all integers are signless, so it would take the bits of uint8 for int8."""
-    for index, (value, sign) in enumerate(zip(values, signs, strict=False)):
+def _check_integers(values: Sequence[Any], interface: _interface.Interface) -> None:
+    """To IREE all integers are signless, so it would take the bits of uint8 for int8, and wrap a scalar."""
+    for index, (value, info, sign) in enumerate(zip(values, interface.inputs, interface.signs, strict=False)):
         if hasattr(value, "dtype") and {np.dtype(value.dtype).kind, sign} == {"i", "u"}:
             wanted = "signed" if sign == "i" else "unsigned"
             raise ValueError(f"input{index} takes {wanted} integers, and not {np.dtype(value.dtype)}")
+        if type(value) is int and info.dtype is not None and info.dtype.kind in "iu":
+            limits = np.iinfo(info.dtype)
+            if not limits.min <= value <= limits.max:
+                raise ValueError(f"input{index} takes {limits.min} to {limits.max}, and not {value}")
 
 
 def _in_native_order(value: Any) -> Any:

@@ -31,6 +31,8 @@ fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
         record(function);
         if is_tflite || function.attribute("torch.onnx_meta.opset_version").is_some() {
             reflect_signs(function);
+        } else {
+            reflect_unsigned_arguments(function);
         }
     }
     Ok(())
@@ -47,6 +49,19 @@ fn reflect_signs(function: Operation<'_>) -> Option<()> {
     }
     function.set_attribute(REFLECTION, reflection?);
     Some(())
+}
+
+/// So that a caller who passes signed integers can be told.
+fn reflect_unsigned_arguments(function: Operation<'_>) -> Option<()> {
+    let (context, arguments) = (function.context(), function.body()?.arguments());
+    let signs: String = arguments.iter().map(|it| if is_unsigned(it.ty()) { 'u' } else { '-' }).collect();
+    signs.contains('u').then(|| {
+        let reflection = function.attribute(REFLECTION);
+        function.set_attribute(
+            REFLECTION,
+            context.dictionary_with(reflection, ARGUMENT_SIGNS, context.string(&signs)),
+        );
+    })
 }
 
 fn sign(ty: Type<'_>) -> char {

@@ -57,16 +57,19 @@ def test_unsupported_is_told_from_not_worth_it(tmp_path):
     assert "not worth it (1 of the dispatches): product" in notes(report)
 
 
-def test_a_failed_compile_or_a_missing_host_leaves_the_screen(tmp_path):
+def test_a_missing_host_leaves_the_screen(tmp_path):
+    report, screen = backend(MATMUL, "--exact", env={"CORALNPU_IREE_BIN": str(tmp_path)}), backend(MATMUL)
+    assert report | {"notes": report["notes"][:-1]} == screen
+    assert report["notes"][-1].startswith("[target coralnpu]")
+    assert "unset it to have them installed" in report["notes"][-1]
+
+
+def test_a_model_that_cannot_be_compiled_fails_with_the_compilers_message(tmp_path):
     broken = write(tmp_path / "m.mlir", PRODUCT_AND_SORT.replace("%a, %b :", "%a, %c :"))
-    no_host = {"CORALNPU_IREE_BIN": str(tmp_path)}
-    for model, env, cause in [
-        (broken, None, "m.mlir:3"),
-        (MATMUL, no_host, "unset it to have them installed"),
-    ]:
-        report, screen = backend(model, "--exact", env=env), backend(model)
-        assert report | {"notes": report["notes"][:-1]} == screen
-        assert report["notes"][-1].startswith("[target coralnpu]") and cause in report["notes"][-1]
+    envelope = check(broken, MATMUL, "--exact", "--target=coralnpu,coralnpu-rvv", status=1)
+    assert (codes(envelope), len(backends(envelope))) == (["model.check-failed"], 1)
+    refusal = coralnpu("compile", broken, "-o", tmp_path / "m.vmfb", check=False).stderr
+    assert "m.mlir:3" in refusal and envelope["issues"][0]["message"] in refusal
 
 
 def test_a_no_fit_still_prints_the_report_and_outranks_a_missing_file(tmp_path):

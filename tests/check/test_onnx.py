@@ -90,7 +90,7 @@ def test_bodies_functions_and_domains(tmp_path):
         return helper.make_graph(nodes, "body", [], [floats(nodes[-1].output[0], None)])
 
     loop = make_node("Loop", ["", "c"], ["l"], body=body(make_node("MatMul", ["x", "w"], ["p"])))
-    foreign = make_node("Conv", ["x", "w"], ["f"], domain="com.example")
+    foreign = make_node("QLinearSigmoid", ["x", "w"], ["f"], domain="com.microsoft")
     nodes = [
         make_node("If", ["c"], ["y"], then_branch=body(loop), else_branch=body(foreign)),
         make_node("Mine", ["y"], ["z"], domain="local"),
@@ -101,17 +101,22 @@ def test_bodies_functions_and_domains(tmp_path):
     report = backend(save(tmp_path / "model.bin", model))
     assert priced(report) == [
         ("If", 0),
-        ("com.example::Conv", 0),
+        ("com.microsoft::QLinearSigmoid", 0),
         ("Loop", 0),
         ("MatMul", 30),
         ("Tanh", 0),
         ("Relu", 0),
     ]
-    assert [op["op"] for op in report["ops"] if op["status"] == "cpu-certain"] == ["com.example::Conv"]
 
     model.functions[0].node[0].CopyFrom(nodes[1])
     [issue] = check(save(tmp_path / "model.onnx", model), status=1)["issues"]
     assert "call themselves" in issue["message"]
+
+
+def test_a_standard_operator_that_does_not_import_fails_the_screen(tmp_path):
+    model = onnx_model([make_node("StringConcat", ["x", "x"], ["y"])], [floats("x", [2])])
+    envelope = check(save(tmp_path / "m.onnx", model), status=1)
+    assert "cannot be imported: StringConcat" in envelope["issues"][0]["message"] and not backends(envelope)
 
 
 def test_a_dynamic_or_absurd_shape_is_unpriced(tmp_path):

@@ -24,7 +24,7 @@ from tests.check.support import (
     table,
     write,
 )
-from tests.support import DIGITS, MATMUL
+from tests.support import DIGITS, MATMUL, assert_one_line_failure
 
 NO_HOST = {"CORALNPU_IREE_BIN": "/nonexistent", "PATH": "/nonexistent"}
 
@@ -103,12 +103,15 @@ def test_an_unpriced_host_op_leaves_100_percent_and_is_counted(tmp_path):
     )
 
 
-def test_cpu_only_is_an_answer_and_a_name_cannot_move_the_cursor(tmp_path):
+def test_cpu_only_is_an_answer(tmp_path):
+    report = backend(DIGITS, table(tmp_path / "t.json", "tflite", []))
+    assert (report["npuCoverage"], report["computeOnNpuPctMax"]) == ("cpu-only", 0)
+
+
+def test_a_name_cannot_move_the_cursor(tmp_path):
     node = make_node("\x1b[2J\nOp", ["x"], ["y"], domain="my")
     model = write(tmp_path / "m.onnx", onnx_model([node], [floats("x", [1])]).SerializeToString())
-    report = backend(model)
-    assert (report["npuCoverage"], report["computeOnNpuPctMax"]) == ("cpu-only", None)
-    assert "1 op stays on the host: my:: [2J Op\n" in coralnpu("check", model).stdout
+    assert_one_line_failure(coralnpu("check", model, check=False), r"my::\u{1b}[2J\nOp")
 
 
 @pytest.mark.parametrize(

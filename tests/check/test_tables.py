@@ -103,7 +103,8 @@ def test_an_onnx_operator_of_another_domain_is_not_taken_for_the_standard_one(tm
     model = onnx_model([make_node("Relu", ["x"], ["y"], domain="mine")], [floats("x", [64])])
     model.graph.output[0].CopyFrom(floats("y", [64]))
     model.opset_import.add(domain="mine", version=1)
-    assert not wrongly_kept_on_the_host([write(tmp_path / "m.onnx", model.SerializeToString())])
+    [issue] = check(write(tmp_path / "m.onnx", model.SerializeToString()), status=1)["issues"]
+    assert "mine::Relu" in issue["message"]
 
 
 def test_no_tflite_operator_that_the_table_lacks_reaches_the_npu(tmp_path):
@@ -119,4 +120,5 @@ def test_no_tflite_operator_that_the_table_lacks_reaches_the_npu(tmp_path):
         graph = Graph(FLOAT)
         x = graph.x()
         paths.append(write(tmp_path / f"unary {name}.tflite", graph.file(graph.op(name, [x], graph.like(x)))))
-    assert not wrongly_kept_on_the_host(paths)
+    envelope = check(*paths, "--exact", status=1)
+    assert not [report["ops"] for report in backends(envelope) if report["npuPlacementPctReal"]]

@@ -10,7 +10,7 @@ from dev.command import coralnpu, environment, stock_tool
 from tests.imports.graph import INT8, Graph
 from tests.imports.onnx_models import network
 from tests.imports.operators import conv
-from tests.support import DIGITS, MATMUL, SEVEN, assert_one_line_failure
+from tests.support import DIGITS, MATMUL, RUNNING_SUM, SEVEN, assert_one_line_failure
 
 #: A compiler that changes a constant whenever the plugin is loaded. So the reference does not have the fault.
 FAULTY_COMPILER = """#!{python}
@@ -95,6 +95,18 @@ def test_everything_goes_to_the_npu_unless_the_threshold_is_set(tmp_path):
     assert coralnpu("verify", MATMUL, *flags).stdout.endswith("stock IREE, but nothing ran on the NPU\n")
 
 
+def test_a_model_with_state_is_tested_as_a_stream(tmp_path):
+    printed = coralnpu("verify", RUNNING_SUM).stdout
+    assert "Inputs:      20 successive calls of a model with state, random, seed 0\n" in printed
+    assert printed.endswith("\nOK: the results agree with stock IREE\n")
+
+    env = with_fault(tmp_path, b"store %new", b"store %added")
+    assert "OK" in coralnpu("verify", RUNNING_SUM, "--samples=1", env=env).stdout
+    done = coralnpu("verify", RUNNING_SUM, "--input=2x7xf32=1", "--input=7xf32=2", env=env, check=False)
+    assert "2 successive calls of a model with state, given" in done.stdout
+    assert_one_line_failure(done, "differs from stock IREE")
+
+
 def test_a_seed_decides_the_inputs():
     def figures(seed):
         return coralnpu("verify", MATMUL, "--samples=1", f"--seed={seed}").stdout.split("allowed")[1]
@@ -112,7 +124,7 @@ def test_a_seed_decides_the_inputs():
         ([DIGITS, "--function=f"], ["--function"]),
         ([DIGITS, "--input=@absent.npy"], ["absent.npy", "No such file"]),
         ([DIGITS, "--input=1x8x8x1xui8=0"], ["is 1x8x8x1xui8", "is 1x8x8x1xi8"]),
-        ([DIGITS, "--input=1x8x8x1xi8=1 2"], ["--input", "unknown value"]),
+        ([DIGITS, "--input=1x8x8x1xi8=1 2"], ["--input", "has 2 values"]),
         ([MATMUL, f"--input=@{SEVEN}"], ["expected 2, and got 1"]),
         ([MATMUL, "--function=other"], ["--function", "public functions"]),
         ([MATMUL.with_name("digits_v1.vmfb")], ["already compiled"]),

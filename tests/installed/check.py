@@ -41,7 +41,7 @@ def check_command(command, prefix):
     assert Path(variables["IREE_BIN"]) == BIN
     assert all(Path(variables[f"CORALNPU_{key}"]).is_relative_to(prefix) for key in ("PLUGIN", "RUNTIME"))
     with on_the_npu("the command"):
-        printed = run(command, "run", DIGITS, f"--input=@{SEVEN}", "--coralnpu-roofline-speedup-threshold=0")
+        printed = run(command, "run", DIGITS, f"--input=@{SEVEN}")
         assert "1xi32=7\n" in printed
     launchers = Path(variables["CORALNPU_LAUNCHERS"])
     with on_the_npu("the launchers"):

@@ -70,6 +70,8 @@ def test_a_scalar_is_a_python_number(tmp_path):
     assert model(-3) == -3
     with pytest.raises(ValueError, match="a scalar a Python number"):
         model(np.array(3))
+    with pytest.raises(ValueError, match="input0 takes -2147483648 to 2147483647, and not 2147483648"):
+        model(1 << 31)
 
 
 def test_flags_reach_the_compiler(kernels):

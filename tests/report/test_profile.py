@@ -37,6 +37,7 @@ def test_host_layers_kernels_and_transfers_are_in_order(tmp_path):
     model = write(tmp_path / "m.tflite", builder.serialize([builder.argmax('<a "b', y)]))
     trace, statistics = tmp_path / "trace.json", tmp_path / "statistics.jsonl"
     flags = ["--coralnpu_stats_format=json", f"--coralnpu_stats_file={statistics}", "--input=1x6x6x128xi8=1"]
+    flags.append("--coralnpu-roofline-speedup-threshold=1")
     coralnpu("run", model, DMA, "--coralnpu-dtcm-size-kb=16", "--profile", trace, *flags)
     spans, [record] = tracks(trace), read_statistics(statistics)
     (load, argmax), [kernel] = spans["Host"], spans["Core"]

@@ -25,6 +25,8 @@ def _library() -> ctypes.CDLL:
     library.coralnpu_private_defer.restype = None
     library.coralnpu_private_take_error.argtypes = [ctypes.c_char_p, ctypes.c_size_t]
     library.coralnpu_private_take_error.restype = ctypes.c_size_t
+    library.coralnpu_private_cycles.argtypes = []
+    library.coralnpu_private_cycles.restype = ctypes.c_uint64
     # This flag cannot be taken back, so the library stays idle in the drivers of plain `iree.runtime`.
     library.coralnpu_private_defer(True)
     _binding.parse_flags(f"--executable_plugin={path}")
@@ -51,3 +53,8 @@ def take_error() -> str:
     buffer = ctypes.create_string_buffer(_MESSAGE_BYTES)
     length = _library().coralnpu_private_take_error(buffer, len(buffer))
     return buffer.raw[:length].decode(errors="replace")
+
+
+def cycles() -> int:
+    """The cycles of all that this thread has launched so far."""
+    return int(_library().coralnpu_private_cycles())

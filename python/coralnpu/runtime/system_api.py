@@ -4,17 +4,18 @@ import os
 import re
 from collections.abc import Callable, Sequence
 
-from iree.runtime import FunctionInvoker, HalDevice, VmModule, VmVariantList
+from iree.runtime import FunctionInvoker, HalDevice, VmFunction, VmModule, VmVariantList
 from iree.runtime import system_api as stock
 from iree.runtime.system_api import normalize_value as normalize_value
 
-from coralnpu.runtime import _library
+from coralnpu.runtime import _checks, _library
 from coralnpu.runtime.system_setup import NPU, get_first_device
 
 TARGET_BACKEND_TO_DRIVER: dict[str, str] = {**stock.TARGET_BACKEND_TO_DRIVER, NPU: NPU}
 
 #: What `local-sync` and `local-task` say when a launch fails.
 _LAUNCH_FAILED = re.compile("catastrophic error|dispatch kernel returned non-zero")
+_CHECK_FAILED = re.compile(r"check\.expect_\w+ failed: [^;\n]*")
 
 
 class Config(stock.Config):
@@ -26,10 +27,21 @@ class Config(stock.Config):
         elif driver_name is not None:
             raise ValueError("give either a driver or a device, not both")
         super().__init__(device=device)
+        self.default_vm_modules += (_checks.create_module(device),)
 
 
-class _Invoker(FunctionInvoker):
-    """A function whose failed launch raises the runtime library's own message."""
+class Invoker(FunctionInvoker):
+    """A function whose failed launch or check raises that message alone."""
+
+    def __init__(self, context: stock.SystemContext, function: VmFunction) -> None:
+        super().__init__(context.vm_context, context.config.device, function)
+        self._config = context.config
+        modules = [bound.vm_module for bound in context.modules.values()]
+        self._modules = modules[len(context.config.default_vm_modules) :]
+
+    def in_new_context(self) -> "Invoker":
+        """The same function, with the initial state of every module."""
+        return Invoker(SystemContext(self._modules, self._config), self.vm_function)
 
     def _invoke(self, arg_list: VmVariantList, ret_list: VmVariantList) -> None:
         try:
@@ -37,17 +49,19 @@ class _Invoker(FunctionInvoker):
         except RuntimeError as error:
             if _LAUNCH_FAILED.search(str(error)) and (cause := _library.take_error()):
                 raise RuntimeError(cause) from None
+            if failure := _CHECK_FAILED.search(str(error)):
+                raise RuntimeError(failure[0]) from None
             raise
 
 
 class BoundModule(stock.BoundModule):
     """A module in a context. Its functions are its attributes and its items."""
 
-    def __getitem__(self, name: str) -> FunctionInvoker:
+    def __getitem__(self, name: str) -> Invoker:
         function = self.vm_module.lookup_function(name)
         if function is None:
             raise KeyError(f"Function '{name}' not found in module '{self.name}'")
-        return _Invoker(self._context.vm_context, self._context.config.device, function)
+        return Invoker(self._context, function)
 
 
 class SystemContext(stock.SystemContext):

@@ -7,6 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use coralnpu_image::Image;
 use coralnpu_stats::{Settings, Sink};
 
+use crate::embedding;
 use crate::error::Error;
 use crate::external::Backend;
 use crate::launch::{self, Buffer};
@@ -30,6 +31,7 @@ impl Device {
     pub fn launch(&self, image: &Image<&[u8]>, bindings: Vec<Buffer<'_>>) -> Result<(), Error> {
         let mut records = Vec::new();
         let outcome = launch::run(image, bindings, self.external.as_ref(), &self.settings, &mut records);
+        embedding::count_cycles(records.iter().map(|record| record.cycles.total).sum());
         let mut sink = self.sink.lock().unwrap_or_else(PoisonError::into_inner);
         let written = records.iter().try_for_each(|record| sink.add(record));
         outcome.and(written.map_err(Error::from))

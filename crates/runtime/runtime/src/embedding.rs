@@ -3,6 +3,7 @@
 //! The host's list of plugins is global and only grows, so every later driver of the process loads this
 //! library. One that never launches must not notice it: neither a bad setting nor a table of statistics.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
@@ -11,6 +12,20 @@ use crate::error::Error;
 
 static DEFER: AtomicBool = AtomicBool::new(false);
 static LAST_ERROR: Mutex<String> = Mutex::new(String::new());
+
+thread_local! {
+    /// `local-sync` launches on the thread that calls the function, so calls on other threads do not count.
+    static CYCLES: Cell<u64> = const { Cell::new(0) };
+}
+
+pub fn count_cycles(cycles: u64) {
+    CYCLES.set(CYCLES.get().wrapping_add(cycles));
+}
+
+/// The sum of `cycles.total` over all that this thread has launched.
+pub fn cycles() -> u64 {
+    CYCLES.get()
+}
 
 /// Whether drivers that are made from now on open their device only at their first launch.
 pub fn defer(defer: bool) {

@@ -88,6 +88,12 @@ extern "C" fn coralnpu_private_defer(defer: bool) {
     embedding::defer(defer);
 }
 
+/// See [`embedding::cycles`]. Private like the above.
+#[unsafe(no_mangle)]
+extern "C" fn coralnpu_private_cycles() -> u64 {
+    embedding::cycles()
+}
+
 /// Copies what fits of [`embedding::take_error`], and returns that length. Private like the above.
 ///
 /// # Safety

@@ -15,6 +15,15 @@ pub struct Compilation {
     pub module_bytes: u64,
 }
 
+/// Why a compile gave no answer.
+#[derive(Clone, Debug)]
+pub enum Failure {
+    /// The importer or the compiler does not take the model.
+    Refused(String),
+    /// A tool is missing, or nothing was left to place. That says nothing against the model.
+    Inconclusive(String),
+}
+
 #[derive(Clone, Debug)]
 pub struct Compiled {
     pub placement: Placement,
@@ -57,7 +66,8 @@ impl Compiled {
             let group: Vec<_> = on_host().filter(|placed| placed.verdict_in_words() == verdict).collect();
             let detail = match group[0].verdict.as_str() {
                 "not-worth-it" => {
-                    "They are supported: --coralnpu-roofline-speedup-threshold=0 asks for them too".into()
+                    "They are supported, and go to the NPU without --coralnpu-roofline-speedup-threshold"
+                        .into()
                 }
                 _ => format!("The first: {}", group[0].reason),
             };
@@ -68,23 +78,36 @@ impl Compiled {
     }
 }
 
-/// Reports the first target that compiles, fits and uses the NPU, or else the first.
+/// Reports the first target that compiles, fits and uses the NPU, or else the first. The error is the cause, if the
+/// model is refused for every target.
 pub fn choose(
     targets: &[&'static Target],
     limits: &Limits,
-    mut compile: impl FnMut(&Target) -> Result<Compilation, String>,
-) -> Choice {
+    mut compile: impl FnMut(&Target) -> Result<Compilation, Failure>,
+) -> Result<Choice, String> {
+    let mut refusals = Vec::new();
     let mut passed_over = Vec::new();
     let mut notes = Vec::new();
     for &target in targets {
-        let outcome = compile(target).and_then(|compilation| Compiled::new(compilation, limits));
+        let outcome = match compile(target) {
+            Ok(compilation) => Compiled::new(compilation, limits),
+            Err(Failure::Inconclusive(cause)) => Err(cause),
+            Err(Failure::Refused(cause)) => {
+                notes.push(format!("[target {}] Passed over: {cause}.", target.name));
+                refusals.push(cause);
+                continue;
+            }
+        };
         let objection = match outcome.as_ref().map(Compiled::objection) {
-            Ok(None) => return Choice { target, compiled: outcome.ok(), notes, no_fit: None },
+            Ok(None) => return Ok(Choice { target, compiled: outcome.ok(), notes, no_fit: None }),
             Ok(Some(objection)) => Some(format!("Passed over: {objection}")).filter(|_| targets.len() > 1),
             Err(cause) => Some(format!("The --exact compile failed, and proves nothing: {cause}")),
         };
         notes.extend(objection.map(|objection| format!("[target {}] {objection}.", target.name)));
         passed_over.push((target, outcome.ok()));
+    }
+    if passed_over.is_empty() {
+        return Err(refusals.swap_remove(0));
     }
     let failure = |(target, compiled): &(&Target, Option<Compiled>)| {
         Some(format!("[target {}] {}", target.name, compiled.as_ref()?.fit.failure()?))
@@ -94,5 +117,5 @@ pub fn choose(
     if targets.len() > 1 {
         notes.push(format!("Every target was passed over, so the result for {} stands.", target.name));
     }
-    Choice { target, compiled, notes, no_fit }
+    Ok(Choice { target, compiled, notes, no_fit })
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::bench::Point;
 use crate::coverage::Coverage;
-use crate::exact::{self, Compilation, Compiled};
+use crate::exact::{self, Compilation, Compiled, Failure};
 use crate::fit::{Limits, kib};
 use crate::screen::{Screen, Status};
 use crate::targets::Target;
@@ -27,20 +27,21 @@ impl Finding {
         Self { path, target, screen, compiled: None, measured: None, no_fit: None, notes: Vec::new() }
     }
 
-    /// Adds the real compiler's answer. `compile` gives the cause of a failure, which becomes a note.
+    /// Adds the real compiler's answer. The error is the cause for which it refuses the model on every target.
     pub fn compile(
         &mut self,
         targets: &[&'static Target],
         limits: &Limits,
-        compile: impl FnMut(&Target) -> Result<Compilation, String>,
-    ) {
-        let choice = exact::choose(targets, limits, compile);
+        compile: impl FnMut(&Target) -> Result<Compilation, Failure>,
+    ) -> Result<(), String> {
+        let choice = exact::choose(targets, limits, compile)?;
         self.notes.extend(choice.compiled.iter().flat_map(Compiled::notes).chain(choice.notes));
         (self.target, self.compiled, self.no_fit) = (choice.target, choice.compiled, choice.no_fit);
         let has_unlisted = self.screen.with(Status::HostCertain).next().is_some();
         if has_unlisted && self.compiled.as_ref().is_some_and(|compiled| compiled.share.percent() == 100.0) {
             self.notes.push("The compile left nothing on the host, whatever the table lacks.".into());
         }
+        Ok(())
     }
 
     /// Adds the stored measurement of the model with this hash, if there is one for the reported target.

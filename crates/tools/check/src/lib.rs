@@ -16,7 +16,7 @@ mod targets;
 mod text;
 
 pub use envelope::{Code, Envelope};
-pub use exact::Compilation;
+pub use exact::{Compilation, Failure};
 pub use finding::Finding;
 pub use fit::Limits;
 pub use screen::Screen;

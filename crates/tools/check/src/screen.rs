@@ -79,8 +79,7 @@ impl Screen {
         }
         if self.uncosted_host_count() > 0 {
             notes.push(format!(
-                "The share of compute leaves out {} with no price. An op that the importer cannot express \
-                 stops a compile, and has to be run outside the model.",
+                "The share of compute leaves out {} with no price.",
                 counted(self.uncosted_host_count(), "host op")
             ));
         }

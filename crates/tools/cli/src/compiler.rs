@@ -15,13 +15,16 @@ use crate::mlir;
 use crate::mlir::old_linalg::{self, Respelling};
 use crate::process::{capture, print_err, print_out};
 use crate::scratch::{note_lack_of_room, write_copy};
-use crate::source::Source;
+use crate::source::{Format, Source};
 use crate::toolchain::{Tools, load_plugin_flag};
 
 /// The flags that belong to the compiler. The runtime's are spelled with underscores.
 pub const PREFIXES: [&str; 4] = ["--coralnpu-", "--iree-", "--mlir-", "--remarks-"];
 
 pub const THRESHOLD_FLAG: &str = "--coralnpu-roofline-speedup-threshold";
+
+/// Puts every supported layer on the NPU. The plugin's own default is Google's, which assumes a fast host.
+pub const ALL_ON_NPU: &str = "--coralnpu-roofline-speedup-threshold=0";
 
 /// For the host's CPU alone. A generic module runs on any host of the same architecture.
 pub const CPU_FLAGS: [&str; 3] = [
@@ -50,11 +53,6 @@ impl Compiler {
     pub fn take(arguments: &mut Arguments, layers: bool) -> Result<Self> {
         let (plugin, verbose) = (arguments.value("--plugin")?, arguments.switch("--verbose"));
         Ok(Self { plugin, flags: arguments.split_off(&PREFIXES), layers, verbose, is_stored: false })
-    }
-
-    /// Puts every supported layer on the NPU, unless the user has chosen a threshold.
-    pub fn place_all_on_npu(&mut self) {
-        self.flags.default_to(&format!("{THRESHOLD_FLAG}=0"));
     }
 
     /// Leaves out the matrix unit for a back end that may lack it, unless the user has chosen the features.
@@ -123,6 +121,10 @@ impl Compiler {
         let [cpu, cpu_settings @ ..] = CPU_FLAGS;
         if !flags.mentions("--iree-hal-target-device") && !flags.mentions("--iree-hal-target-backends") {
             flags.extend([cpu, "--iree-hal-target-device=coralnpu"]);
+        }
+        // An image program is for the host unless it asks for the NPU.
+        if source.format != Format::Pic {
+            flags.default_to(ALL_ON_NPU);
         }
         source.flags().iter().chain(&cpu_settings).for_each(|flag| flags.default_to(flag));
         flags

@@ -22,7 +22,9 @@ pub struct Input {
 pub fn cases(inputs: &[Input], seed: u64, count: u8, model: &Path) -> Result<Vec<Vec<Tensor>>> {
     let mut rng = fastrand::Rng::with_seed(seed);
     let mut tensor = |input: &Input, case: u8| {
-        let (name, element) = (&input.name, input.spec.element);
+        let name = &input.name;
+        let element =
+            if input.spec.element == Element::Complex64 { Element::F32 } else { input.spec.element };
         let bytes = input.spec.bytes().filter(|&bytes| bytes <= MAX_BYTES);
         let cause = || {
             format!("input {name:?} is {}, which is dynamic or above 1 GiB; give it with --input", input.spec)
@@ -47,7 +49,6 @@ pub fn cases(inputs: &[Input], seed: u64, count: u8, model: &Path) -> Result<Vec
         data.extend(values.flat_map(|value| element.encode(value)));
         input.spec.tensor(data).ok_or_else(|| Error::file(model, cause()))
     };
-    let count = if inputs.is_empty() { 1 } else { count };
     let known = inputs.iter().filter_map(|input| input.spec.bytes()).filter(|&bytes| bytes <= MAX_BYTES);
     if known.sum::<usize>() * usize::from(count) > MAX_TOTAL_BYTES {
         return Err(Error::file(

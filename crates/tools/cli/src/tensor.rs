@@ -1,6 +1,7 @@
 //! Tensors of the host's element types, and their types.
 
 use std::ffi::OsString;
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::{fmt, fs};
 
@@ -20,6 +21,8 @@ pub enum Element {
     Bf16,
     F32,
     F64,
+    /// Two of `F32`.
+    Complex64,
 }
 
 /// Row-major and little-endian. A boolean takes a byte.
@@ -48,13 +51,21 @@ impl Element {
     pub fn all() -> impl Iterator<Item = Self> {
         let integers =
             [8, 16, 32, 64].map(|bits| [Self::Integer(bits), Self::Signed(bits), Self::Unsigned(bits)]);
-        [Self::Bool, Self::F16, Self::Bf16, Self::F32, Self::F64]
+        [Self::Bool, Self::F16, Self::Bf16, Self::F32, Self::F64, Self::Complex64]
             .into_iter()
             .chain(integers.into_iter().flatten())
     }
 
     pub fn named(name: &str) -> Option<Self> {
         Self::all().find(|element| element.to_string() == name)
+    }
+
+    /// From NumPy's name. A signed integer becomes a signless one, as it does in an array.
+    pub fn of_numpy(name: &str) -> Option<Self> {
+        match name {
+            "bool" => Some(Self::Bool),
+            _ => Self::named(&name.replace("int", "i").replace("float", "f").replace("complex", "cf")),
+        }
     }
 
     /// Its `iree_hal_element_type_t`.
@@ -66,6 +77,7 @@ impl Element {
             Self::Bool => 0x13,
             Self::F16 | Self::F32 | Self::F64 => 0x21,
             Self::Bf16 => 0x22,
+            Self::Complex64 => 0x23,
         };
         kind << 24 | (8 * self.bytes() as u32)
     }
@@ -76,12 +88,22 @@ impl Element {
             Self::Integer(bits) | Self::Signed(bits) | Self::Unsigned(bits) => usize::from(bits / 8),
             Self::F16 | Self::Bf16 => 2,
             Self::F32 => 4,
-            Self::F64 => 8,
+            Self::F64 | Self::Complex64 => 8,
         }
     }
 
     pub fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64)
+    }
+
+    /// The least and the greatest value of an integer type.
+    pub fn range(self) -> Option<RangeInclusive<i128>> {
+        match self {
+            Self::Bool => Some(0..=1),
+            Self::Integer(bits) | Self::Signed(bits) => Some(-(1 << (bits - 1))..=(1 << (bits - 1)) - 1),
+            Self::Unsigned(bits) => Some(0..=(1 << bits) - 1),
+            _ => None,
+        }
     }
 
     /// The value of one element, if this is a float type.
@@ -103,6 +125,7 @@ impl Element {
             Self::Bf16 => bf16::from_f64(value).to_bits().into(),
             Self::F32 => (value as f32).to_bits().into(),
             Self::F64 => value.to_bits(),
+            Self::Complex64 => Self::F32.nearest(value),
             _ => value.round() as i64 as u64,
         }
     }
@@ -137,6 +160,7 @@ impl fmt::Display for Element {
             Self::Signed(bits) => write!(f, "si{bits}"),
             Self::Unsigned(bits) => write!(f, "ui{bits}"),
             Self::Bf16 => f.write_str("bf16"),
+            Self::Complex64 => f.write_str("cf64"),
             Self::F16 | Self::F32 | Self::F64 => write!(f, "f{}", 8 * self.bytes()),
         }
     }
@@ -145,6 +169,7 @@ impl fmt::Display for Element {
 impl TensorType {
     /// Reads `2x?xf32`.
     pub fn parse(text: &str) -> Option<Self> {
+        let text = text.replace("complex<f32>", "cf64");
         let mut parts = text.split('x');
         let element = Element::named(parts.next_back()?)?;
         let size = |size: &str| if size == "?" { Some(None) } else { size.parse().ok().map(Some) };
@@ -202,6 +227,43 @@ impl Tensor {
 
     pub fn ty(&self) -> TensorType {
         TensorType { element: self.element, shape: self.shape.iter().copied().map(Some).collect() }
+    }
+
+    /// The tensors on a new first axis, if there are any and all have one type.
+    pub fn stack<'a>(mut rows: impl Iterator<Item = &'a Self>) -> Option<Self> {
+        let first = rows.next()?;
+        let mut stack = Self { shape: [&[1], &first.shape[..]].concat(), ..first.clone() };
+        for row in rows {
+            (row.ty() == first.ty()).then_some(())?;
+            stack.shape[0] += 1;
+            stack.bytes.extend(&row.bytes);
+        }
+        Some(stack)
+    }
+
+    /// The size of each of [`Self::rows`].
+    pub fn row_bytes(&self) -> usize {
+        self.shape.iter().skip(1).fold(self.element.bytes(), |bytes, &size| bytes.saturating_mul(size))
+    }
+
+    /// The tensors along the first axis.
+    pub fn rows(&self) -> impl Iterator<Item = Self> {
+        let size = self.row_bytes();
+        (0..self.shape.first().copied().unwrap_or(0)).map(move |index| Self {
+            element: self.element,
+            shape: self.shape[1..].to_vec(),
+            bytes: self.bytes[index * size..][..size].to_vec(),
+        })
+    }
+
+    /// The same, but that a complex number becomes its two parts, on a new last axis.
+    pub fn into_reals(self) -> Self {
+        match self.element {
+            Element::Complex64 => {
+                Self { element: Element::F32, shape: [&self.shape[..], &[2]].concat(), ..self }
+            }
+            _ => self,
+        }
     }
 
     /// As in `2x3xf32`.

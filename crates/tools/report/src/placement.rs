@@ -126,6 +126,13 @@ impl Placement {
         self.dispatches.retain(|placed| !placed.function.as_ref().is_some_and(is_other));
     }
 
+    /// Counts each dispatch for that many calls of its function.
+    pub fn repeat(&mut self, calls: usize) {
+        for placed in &mut self.dispatches {
+            placed.repeats = placed.repeats.map(|repeats| repeats.saturating_mul(calls as u64));
+        }
+    }
+
     /// The dispatches of a module that was compiled earlier, of which only the NPU's are known.
     pub fn of_records(records: &[Record]) -> Self {
         let mut seen = std::collections::HashSet::new();

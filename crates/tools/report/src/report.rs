@@ -109,7 +109,7 @@ impl Report {
     /// What to do about layers that the NPU could run and does not.
     pub(crate) fn advice(&self) -> Option<&'static str> {
         self.layers.iter().any(|layer| layer.verdict == "not-worth-it").then_some(
-            "To put the layers that are not worth it on the NPU too, pass --coralnpu-roofline-speedup-threshold=0.",
+            "To put the layers that are not worth it on the NPU too, leave out --coralnpu-roofline-speedup-threshold.",
         )
     }
 

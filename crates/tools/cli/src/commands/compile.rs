@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use coralnpu_report::placement_table;
 
-use super::{Command, pic, take_batch};
+use super::{Command, pic};
 use crate::arguments::Arguments;
 use crate::compiler::Compiler;
 use crate::error::{AtPath, Error, Result};
 use crate::outputs::Outputs;
 use crate::process::print_out;
 use crate::scratch::Scratch;
-use crate::source::{self, Format, Source};
+use crate::source::{self, Format, Selection, Source};
 use crate::toolchain::Tools;
 
 pub const COMMAND: Command = Command {
@@ -28,7 +28,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
     }
     let output = arguments.value("-o")?;
     let stage = arguments.value("--emit")?;
-    let batch = take_batch(&mut arguments)?;
+    let selection = Selection::take(&mut arguments)?;
     let plugin = arguments.value("--plugin")?;
     let (layers, verbose) = (arguments.switch("--layers"), arguments.switch("--verbose"));
     let named = crate::ktir::take_arguments(&mut arguments)?;
@@ -41,7 +41,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
         None if arguments.mentions("--compile-to") => "-".into(),
         None => return Err(Error::Usage("compile needs -o OUT.vmfb".into())),
     };
-    let source = crate::ktir::specialise(Source::open(&file, batch)?, None, named, &mut Vec::new())?;
+    let source = crate::ktir::specialise(Source::open(&file, &selection)?, None, named, &mut Vec::new())?;
     if source.format == Format::Module {
         return Err(Error::file(file, "is already compiled"));
     }

@@ -13,15 +13,9 @@ pub mod run;
 pub mod table;
 pub mod verify;
 
-use std::num::NonZeroU16;
-
 use self::table::Command;
 use crate::arguments::Arguments;
 use crate::error::Result;
-
-fn take_batch(arguments: &mut Arguments) -> Result<Option<NonZeroU16>> {
-    arguments.number("--batch", &format!("1 to {}", u16::MAX), |_| true)
-}
 
 /// Takes out `--format`, and says whether it asks for JSON.
 fn take_json(arguments: &mut Arguments) -> Result<bool> {

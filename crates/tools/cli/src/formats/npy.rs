@@ -3,12 +3,14 @@
 
 use super::{u16_at, u32_at};
 
-const MAGIC: &[u8] = b"\x93NUMPY";
+pub const MAGIC: &[u8] = b"\x93NUMPY";
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error("is damaged, or is not a NumPy file: there is no array header at byte {0}")]
     Header(usize),
+    #[error("is an archive, such as numpy.savez writes; save each array to a .npy file with numpy.save")]
+    Archive,
     #[error("holds elements of type {0:?}, which a module cannot take")]
     ElementType(String),
     #[error("is cut short: its array needs {needed} bytes and {present} are present")]
@@ -33,6 +35,9 @@ struct Header {
 
 /// The arrays of a file, which may hold several.
 pub fn read(bytes: &[u8]) -> Result<Vec<Array>, Error> {
+    if bytes.starts_with(b"PK") {
+        return Err(Error::Archive);
+    }
     let mut arrays = Vec::new();
     let mut offset = 0;
     while offset < bytes.len() {

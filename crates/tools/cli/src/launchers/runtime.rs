@@ -1,16 +1,21 @@
-//! `iree-run-module`, with the `coralnpu` device and its flags.
+//! `iree-run-module`, with the `coralnpu` device and its flags, and with `check.*` operations judged.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::{become_tool, ending};
 use crate::arguments::{Arguments, joined};
 use crate::error::{AtPath, Result};
+use crate::files::read_file;
 use crate::interrupt;
-use crate::process::print_out;
-use crate::runner::flags::{expand_flagfiles, is_too_long, passable, take_devices, take_settings};
+use crate::process::{print_err, print_out};
+use crate::runner::checks;
+use crate::runner::flags::{expand_flagfiles, is_too_long, passable, take_devices, take_settings, unquoted};
 use crate::scratch::Scratch;
-use crate::toolchain::{RUNTIME, library};
+use crate::toolchain::{RUNTIME, Tools, library};
 
 const DRIVER: &str = "        coralnpu: Coral NPU (RISC-V 32)\n";
 const DEVICE: &str = "coralnpu://\n";
@@ -33,16 +38,42 @@ pub fn run(mut tool: Command, arguments: &Arguments) -> Result<()> {
     if !arguments.words().iter().any(loads_runtime) {
         words.push(joined("--executable_plugin=", library(RUNTIME)?));
     }
+    let mut modules: Vec<_> = arguments.values("--module")?.into_iter().map(module_path).collect();
     words.extend_from_slice(arguments.words());
-
-    if words.iter().any(|word| is_too_long(word)) {
-        let scratch = Scratch::new()?;
-        tool.args(passable(words, scratch.path())?);
-        let (mut child, _running) = interrupt::spawn(&mut tool).at("iree-run-module")?;
-        return ending(child.wait().at("iree-run-module")?);
+    let module_flag = |module: &PathBuf| joined("--module=", module);
+    let is_piped = |module: &PathBuf| module == "-";
+    let with_checks = |modules: &[PathBuf]| modules.iter().find(|module| checks::are_in(module)).cloned();
+    if with_checks(&modules).is_none()
+        && !modules.iter().any(is_piped)
+        && !words.iter().any(|it| is_too_long(it))
+    {
+        tool.args(modules.iter().map(module_flag)).args(words);
+        return become_tool(tool);
     }
-    tool.args(words);
-    become_tool(tool)
+
+    let scratch = Scratch::new()?;
+    let (scratch, piped) = (scratch.path(), scratch.path().join("standard input"));
+    if let Some(module) = modules.iter_mut().find(|module| is_piped(module)) {
+        fs::write(&piped, read_file(Path::new("/dev/stdin"))?).at(&piped)?;
+        module.clone_from(&piped);
+    }
+    let checked = with_checks(&modules);
+    if checked.is_some() {
+        modules.insert(0, checks::provider(&Tools::host()?, scratch)?);
+        tool.stderr(Stdio::piped());
+    }
+    tool.args(modules.iter().map(module_flag)).args(passable(words, scratch)?);
+    let (child, _running) = interrupt::spawn(&mut tool).at("iree-run-module")?;
+    let finished = child.wait_with_output().at("iree-run-module")?;
+    let mut stderr = String::from_utf8_lossy(&finished.stderr).into_owned();
+    let verdicts = checks::Verdicts::take(&mut stderr);
+    print_err(stderr);
+    let failure = checked.and_then(|module| verdicts.error(module.strip_prefix(scratch).unwrap_or(&module)));
+    failure.map_or_else(|| ending(finished.status), Err)
+}
+
+fn module_path(value: OsString) -> PathBuf {
+    OsStr::from_bytes(unquoted(value.as_bytes())).into()
 }
 
 /// If `word` asks for a list, prints the stock tool's with our entries added.

@@ -23,16 +23,20 @@ pub struct Operation<'a> {
 
 /// The functions of a program, those of nested modules included.
 pub fn functions(text: &str) -> Vec<Operation<'_>> {
-    let (mut pending, mut functions) = (operations(text, Tokens::new(text)), Vec::new());
+    definitions(text).into_iter().filter(|it| matches!(it.name, "func.func" | "util.func")).collect()
+}
+
+/// All that its modules hold.
+pub fn definitions(text: &str) -> Vec<Operation<'_>> {
+    let (mut pending, mut definitions) = (operations(text, Tokens::new(text)), Vec::new());
     pending.reverse();
     while let Some(operation) = pending.pop() {
         match operation.name {
             "builtin.module" => pending.extend(operation.body().into_iter().rev()),
-            "func.func" | "util.func" => functions.push(operation),
-            _ => {}
+            _ => definitions.push(operation),
         }
     }
-    functions
+    definitions
 }
 
 /// As many operations as there are before anything else.
@@ -92,6 +96,11 @@ impl<'a> Operation<'a> {
                 return Some(&self.properties[tokens.eat("=").and(tokens.peek())?.start..]);
             }
         }
+    }
+
+    /// Whether it has a property that needs no value.
+    pub fn has(&self, name: &str) -> bool {
+        Tokens::new(self.properties).any(|token| token.text == name)
     }
 
     /// The name in its location, if that starts with one.

@@ -99,7 +99,7 @@ pub fn is_npu(device: &OsStr) -> bool {
 }
 
 /// The host drops the quotes around a value, which its `--help` writes.
-fn unquoted(value: &[u8]) -> &[u8] {
+pub fn unquoted(value: &[u8]) -> &[u8] {
     match value {
         [b'"', inner @ .., b'"'] | [b'\'', inner @ .., b'\''] => inner,
         _ => value,

@@ -1,16 +1,22 @@
 //! Runs `iree-run-module` with the runtime library loaded, and passes on its statistics.
 
+pub mod calls;
+pub mod checks;
 pub mod flags;
+pub mod function;
+mod literal;
+pub mod stream;
 pub mod values;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use coralnpu_stats::{Record, Settings, Sink};
 
 use self::values::Value;
 use crate::arguments::joined;
-use crate::error::Result;
+use crate::error::{AtPath, Error, Result};
 use crate::process::{Finished, capture};
 use crate::toolchain::{RUNTIME, Tools, library};
 
@@ -29,6 +35,16 @@ pub fn invoke<'a>(
     command.envs(settings.variables()).arg(joined("--executable_plugin=", library(RUNTIME)?));
     command.args(modules.into_iter().map(|module| joined("--module=", module)));
     capture(command.args(flags), "Running", verbose)
+}
+
+/// Compiles a program of the VM's own dialect.
+fn assemble(program: &str, host: &Tools, module: &Path) -> Result<()> {
+    let source = module.with_extension("mlir");
+    fs::write(&source, program).at(&source)?;
+    let mut command = host.command("iree-compile");
+    let finished =
+        capture(command.arg("--compile-mode=vm").arg(&source).arg("-o").arg(module), "Compiling", false)?;
+    if finished.status.success() { Ok(()) } else { Err(Error::Tool(finished.compiler_cause())) }
 }
 
 pub fn write_records(mut sink: Sink, records: &[Record], settings: &Settings) -> Result<()> {

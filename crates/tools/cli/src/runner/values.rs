@@ -1,14 +1,25 @@
-//! The `--input` and `--expected_output` values of a run. Files are checked here, where errors can name them.
+//! The `--input` and `--expected_output` values of a run. They are checked here, where errors can name
+//! them: the host wraps a number that is out of range, and reads only as much of a file as it needs.
 
 use std::ffi::{OsStr, OsString};
-use std::fs;
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::flags::unquoted;
+use super::function::Parameter;
+use super::literal;
 use crate::arguments::{Arguments, joined};
 use crate::error::{AtPath, Error, Result};
-use crate::files::read_file;
+use crate::files::{MAX_FILE_BYTES, read_file};
 use crate::formats::npy;
+use crate::seeded::MAX_BYTES;
+use crate::tensor::{Element, Tensor, TensorType};
+
+/// An error shows no more of a value's numbers.
+const MAX_SHOWN_CHARS: usize = 60;
 
 /// One value of the function.
 pub struct Value {
@@ -16,6 +27,67 @@ pub struct Value {
     pub flag: OsString,
     /// The flag as the user wrote it.
     pub origin: String,
+    /// `None` for a bare number, and for a type that only the host knows.
+    pub ty: Option<TensorType>,
+    contents: Contents,
+}
+
+enum Contents {
+    /// Raw bytes, as many as the type has.
+    File(PathBuf),
+    /// The bytes of every element, of one for all, or of none for zeros.
+    Numbers(Vec<u8>),
+    /// Left to the host.
+    Text(String),
+}
+
+impl Value {
+    /// A value that needs no check.
+    pub fn made_up(flag: OsString, origin: String) -> Self {
+        Self { flag, origin, ty: None, contents: Contents::Text(String::new()) }
+    }
+
+    pub fn tensor(&self) -> Result<Tensor> {
+        let unknown =
+            || self.error("expected @x.npy, TYPE=@x.bin or TYPE=NUMBERS, of a type such as 2x3xf32");
+        let ty = self.ty.as_ref().ok_or_else(unknown)?;
+        let size = ty.bytes().filter(|&size| size <= MAX_BYTES);
+        let size = size.ok_or_else(|| self.error("is larger than the limit of 1 GiB"))?;
+        let bytes = match &self.contents {
+            Contents::File(path) => fs::read(path).at(path)?,
+            Contents::Numbers(bytes) if bytes.is_empty() => vec![0; size],
+            Contents::Numbers(bytes) => bytes.repeat(size / bytes.len()),
+            Contents::Text(_) => return Err(unknown()),
+        };
+        ty.tensor(bytes).ok_or_else(unknown)
+    }
+
+    /// Refuses what the host would take and misread: integers of the other sign, and a scalar out of range.
+    pub fn check(&self, index: usize, parameter: &Parameter) -> Result<()> {
+        if let (Contents::Text(text), Some(ty)) = (&self.contents, &parameter.ty)
+            && ty.shape.is_empty()
+            && text.parse::<f64>().is_ok()
+        {
+            literal::parse(text, ty).map_err(|cause| self.error(cause))?;
+        }
+        match (self.ty.as_ref().map(|ty| ty.element), parameter.is_unsigned) {
+            (Some(Element::Unsigned(bits)), Some(false)) => {
+                Err(self.error(format!("is uint{bits}, and input{index} takes signed integers")))
+            }
+            (Some(Element::Integer(bits) | Element::Signed(bits)), Some(true)) => {
+                Err(self.error(format!("is int{bits}, and input{index} takes unsigned integers")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn error(&self, cause: impl Display) -> Error {
+        refusal(&self.origin, cause)
+    }
+}
+
+fn refusal(origin: &str, cause: impl Display) -> Error {
+    Error::Tool(format!("{origin}: {cause}"))
 }
 
 /// Takes each `flag` out of `arguments`. Each NumPy array becomes a raw file in `scratch`.
@@ -25,10 +97,10 @@ pub fn take(arguments: &mut Arguments, flag: &str, scratch: &Path) -> Result<Vec
     let mut values = Vec::new();
     let mut next_array: Vec<(PathBuf, usize)> = Vec::new();
     for text in arguments.values(flag)? {
-        let origin = format!("{flag}={}", text.to_string_lossy());
+        let origin = format!("{flag}={}", abridged(&text.to_string_lossy()));
+        let copy = |index: usize| scratch.join(format!("{}{index}.bin", flag.trim_start_matches('-')));
         let Some((mode, path)) = numpy_file(&text) else {
-            check_other(flag, &text)?;
-            values.push(Value { flag: joined(format!("{flag}="), &text), origin });
+            values.push(written_out(flag, &text, origin, &copy(values.len()))?);
             continue;
         };
         let arrays = npy::read(&read_file(path)?).map_err(|cause| Error::file(path, cause))?;
@@ -40,10 +112,11 @@ pub fn take(arguments: &mut Arguments, flag: &str, scratch: &Path) -> Result<Vec
         };
         next_array.push((path.to_owned(), range.end));
         for array in arrays.get(range).ok_or_else(|| Error::file(path, "has no more arrays"))? {
-            let copy = scratch.join(format!("{}{}.bin", flag.trim_start_matches('-'), values.len()));
+            let copy = copy(values.len());
             fs::write(&copy, &array.data).at(&copy)?;
-            let flag = joined(format!("{flag}={}=@", array.host_type), copy);
-            values.push(Value { flag, origin: origin.clone() });
+            let flag = joined(format!("{flag}={}=@", array.host_type), &copy);
+            let ty = TensorType::parse(&array.host_type);
+            values.push(Value { flag, origin: origin.clone(), ty, contents: Contents::File(copy) });
         }
     }
     Ok(values)
@@ -59,14 +132,58 @@ fn is_numpy_name(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"))
 }
 
-/// Checks the file of a raw value such as `2x2xi32=@x.bin`, and catches a file name without its `@`.
-fn check_other(flag: &str, text: &OsStr) -> Result<()> {
-    let bytes = text.as_bytes();
-    if let Some(equals) = bytes.windows(2).position(|pair| pair == b"=@") {
-        let path = Path::new(OsStr::from_bytes(&bytes[equals + 2..]));
-        path.metadata().at(path)?;
-    } else if is_numpy_name(Path::new(text)) {
-        return Err(Error::Usage(format!("a file needs an @, as in {flag}=@{}", text.to_string_lossy())));
+fn abridged(text: &str) -> String {
+    match text.char_indices().nth(MAX_SHOWN_CHARS) {
+        Some((end, _)) if !text.contains(['@', '/']) => format!("{}...", &text[..end]),
+        _ => text.to_owned(),
     }
-    Ok(())
+}
+
+/// A value such as `2x2xi32=@x.bin`, `2x2xi32=1 2 3 4` or `7`. A raw file is copied to `copy`: it may be a pipe.
+fn written_out(flag: &str, text: &OsStr, origin: String, copy: &Path) -> Result<Value> {
+    let mut parts = unquoted(text.as_bytes()).splitn(2, |&byte| byte == b'=');
+    let (head, rest) = (String::from_utf8_lossy(parts.next().unwrap_or_default()), parts.next());
+    // An ampersand asks for a buffer that the function writes.
+    let ty =
+        TensorType::parse_signless(head.trim().trim_start_matches('&')).filter(|ty| ty.bytes().is_some());
+    let mut flag_for_host = joined(format!("{flag}="), text);
+    let contents = match (&ty, rest.unwrap_or_default()) {
+        (_, [b'@', path @ ..]) => {
+            fs::write(copy, read_raw(Path::new(OsStr::from_bytes(path)), ty.as_ref(), flag)?).at(copy)?;
+            flag_for_host = joined(format!("{flag}={head}=@"), copy);
+            Contents::File(copy.to_owned())
+        }
+        _ if is_numpy_name(Path::new(text)) => {
+            return Err(Error::Usage(format!("a file needs an @, as in {flag}=@{}", text.display())));
+        }
+        (Some(ty), numbers) if !(ty.element == Element::Complex64 && rest.is_some()) => {
+            let bytes = literal::parse(&String::from_utf8_lossy(numbers), ty);
+            Contents::Numbers(bytes.map_err(|cause| refusal(&origin, cause))?)
+        }
+        _ => Contents::Text(text.to_string_lossy().into_owned()),
+    };
+    Ok(Value { flag: flag_for_host, origin, ty, contents })
+}
+
+/// The bytes of a raw file, which must be those of `ty` if that is known.
+fn read_raw(path: &Path, ty: Option<&TensorType>, flag: &str) -> Result<Vec<u8>> {
+    let needed = ty.and_then(TensorType::bytes);
+    let limit = needed.map_or(MAX_FILE_BYTES, |needed| MAX_FILE_BYTES.min(needed as u64));
+    let (mut bytes, file) = (Vec::new(), File::open(path).at(path)?);
+    (&file).take(limit + npy::MAGIC.len() as u64).read_to_end(&mut bytes).at(path)?;
+    if bytes.starts_with(npy::MAGIC) {
+        let cause = format!("is a NumPy file, and not raw bytes; pass it as {flag}=@{}", path.display());
+        return Err(Error::file(path, cause));
+    }
+    match ty.zip(needed) {
+        Some((ty, needed)) if bytes.len() != needed => {
+            let size = match file.metadata().at(path)? {
+                metadata if metadata.is_file() => metadata.len().to_string(),
+                _ if bytes.len() > needed => "more".into(),
+                _ => bytes.len().to_string(),
+            };
+            Err(Error::file(path, format!("has {size} bytes, and {ty} needs {needed}")))
+        }
+        _ => Ok(bytes),
+    }
 }

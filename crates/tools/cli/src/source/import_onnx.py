@@ -1,6 +1,7 @@
 """Makes MLIR bytecode of an ONNX model. Arguments: MODEL WEIGHTS_FOLDER OUTPUT [BATCH]."""
 
 import copy
+import json
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 import onnx
 import onnx.inliner
+from iree.compiler import ir
 from iree.compiler.extras import onnx_importer
 
 #: The host converts only the later forms of some operators, such as MaxPool.
@@ -130,6 +132,31 @@ def infer_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
     return model
 
 
+def record_interface(function: ir.OpView, graph: onnx.GraphProto) -> None:
+    """The host records neither names nor types for a function that comes through Torch."""
+
+    def describe(value: onnx.ValueInfoProto) -> dict[str, Any]:
+        tensor = value.type.tensor_type
+        shape = [it.dim_value if it.HasField("dim_value") else None for it in tensor.shape.dim]
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
+        return {
+            "name": value.name,
+            "key": None,
+            "shape": shape,
+            "dtype": dtype,
+            "scale": None,
+            "zero_point": 0,
+        }
+
+    weights = {weight.name for weight in graph.initializer}
+    inputs = [value for value in graph.input if value.name not in weights]
+    if all(value.type.tensor_type.HasField("shape") for value in (*inputs, *graph.output)):
+        ends = {"inputs": list(map(describe, inputs)), "outputs": list(map(describe, graph.output))}
+        with function.context:
+            interface = ir.StringAttr.get(json.dumps({"stateful": False, "aliases": [], **ends}))
+            function.attributes["iree.reflection"] = ir.DictAttr.get({"coralnpu.interface": interface})
+
+
 def main(path: str, folder: str, output: str, batch: str | None = None) -> None:
     model = onnx.load_model_from_string(Path(path).read_bytes())
     onnx.load_external_data_for_model(model, folder)
@@ -155,6 +182,7 @@ def main(path: str, folder: str, output: str, batch: str | None = None) -> None:
     information = onnx_importer.ModelInfo(model)
     module = information.create_module().operation
     onnx_importer.NodeImporter.define_function(information.main_graph, module).import_all()
+    record_interface(module.regions[0].blocks[0].operations[0], model.graph)
     module.verify()
     with Path(output).open("wb") as file:
         module.write_bytecode(file)

@@ -13,7 +13,7 @@ mod tflite;
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
-use crate::arguments::unknown_value;
+use crate::arguments::{Arguments, unknown_value};
 use crate::error::{Error, Result};
 use crate::files::{MAX_FILE_BYTES, read_some};
 use crate::formats::text;
@@ -95,6 +95,36 @@ struct Workspace<'a> {
     verbose: bool,
 }
 
+/// What the user chooses of a model before it is imported.
+#[derive(Clone, Default)]
+pub struct Selection {
+    /// The size of a dynamic batch.
+    pub batch: Option<NonZeroU16>,
+    /// The names of the tensors at which it ends. If there are none, it keeps its own outputs.
+    pub outputs: Vec<String>,
+}
+
+impl Selection {
+    /// Takes out `--batch` and `--output-tensors`.
+    pub fn take(arguments: &mut Arguments) -> Result<Self> {
+        let batch = arguments.number("--batch", &format!("1 to {}", u16::MAX), |_| true)?;
+        let mut outputs = Vec::new();
+        for list in arguments.values("--output-tensors")? {
+            for name in list.to_string_lossy().split(',') {
+                if name.is_empty() || outputs.iter().any(|other| other == name) {
+                    return Err(unknown_value(
+                        "--output-tensors",
+                        &list,
+                        "different names, with commas between them",
+                    ));
+                }
+                outputs.push(name.to_owned());
+            }
+        }
+        Ok(Self { batch, outputs })
+    }
+}
+
 pub struct Source {
     pub path: PathBuf,
     pub format: Format,
@@ -102,6 +132,8 @@ pub struct Source {
     /// The file, or the MLIR that a text format became.
     bytes: Vec<u8>,
     batch: Option<NonZeroU16>,
+    /// Where the importer is to end the model.
+    outputs: Vec<String>,
     /// Whether `path` no longer gives `bytes`: it was a pipe, or the bytes were changed.
     needs_copy: bool,
 }
@@ -115,9 +147,14 @@ pub fn read_source(path: &Path) -> Result<Vec<u8>> {
 }
 
 impl Source {
-    /// Reads and checks the file. `batch` sizes a model's dynamic batch.
-    pub fn open(path: &Path, batch: Option<NonZeroU16>) -> Result<Self> {
-        let bytes = read_source(path)?;
+    /// Reads and checks the file.
+    pub fn open(path: &Path, selection: &Selection) -> Result<Self> {
+        Self::new(path, read_source(path)?, selection)
+    }
+
+    /// The same for a file that has been read.
+    pub fn new(path: &Path, bytes: Vec<u8>, selection: &Selection) -> Result<Self> {
+        let Selection { batch, outputs } = selection.clone();
         let handler = detect(path, &bytes)?;
         let takes_batch =
             handler.format.is_mlir() || matches!(handler.kind, Kind::Binary { takes_batch: true, .. });
@@ -127,9 +164,25 @@ impl Source {
                 "is not a TFLite, ONNX or MLIR model, and --batch applies only to those",
             ));
         }
+        if !outputs.is_empty() && !matches!(handler.format, Format::Tflite | Format::Onnx) {
+            return Err(Error::file(
+                path,
+                "is not a TFLite or ONNX model, and --output-tensors applies only to those",
+            ));
+        }
         let needs_copy = !path.is_file() || path.starts_with("/dev");
-        let mut source =
-            Self { path: path.to_owned(), format: handler.format, handler, bytes, batch, needs_copy };
+        let mut source = Self {
+            path: path.to_owned(),
+            format: handler.format,
+            handler,
+            bytes,
+            batch,
+            outputs,
+            needs_copy,
+        };
+        if source.format == Format::Onnx && !source.outputs.is_empty() {
+            source.bytes = onnx::cut(&source)?;
+        }
         match handler.kind {
             Kind::Text { to_mlir, .. } => {
                 let mlir = to_mlir(path, text::decode(&source.bytes).map_err(|cause| source.error(cause))?)?;
@@ -153,7 +206,15 @@ impl Source {
     /// MLIR that was made from the file at `path`.
     pub fn of_mlir(path: &Path, text: String) -> Self {
         let (handler, bytes) = (&mlir::TEXT, text.into_bytes());
-        Self { path: path.to_owned(), format: handler.format, handler, bytes, batch: None, needs_copy: true }
+        Self {
+            path: path.to_owned(),
+            format: handler.format,
+            handler,
+            bytes,
+            batch: None,
+            outputs: Vec::new(),
+            needs_copy: true,
+        }
     }
 
     /// The program as MLIR text, if its format is a text format.
@@ -191,7 +252,7 @@ impl Source {
 
     /// An edited copy, which keeps the name.
     pub fn with_contents(&self, bytes: Vec<u8>) -> Self {
-        Self { path: self.path.clone(), bytes, needs_copy: true, ..*self }
+        Self { path: self.path.clone(), bytes, outputs: self.outputs.clone(), needs_copy: true, ..*self }
     }
 
     fn error(&self, cause: impl ToString) -> Error {

@@ -9,7 +9,8 @@ use coralnpu_onnx::{Model, Node};
 use super::{Format, Handler, Kind, Source, Workspace};
 use crate::error::Result;
 use crate::python::{ONNX_IMPORTER, Script};
-use crate::scratch::write_copy;
+use crate::scratch::{Scratch, write_copy};
+use crate::toolchain::Tools;
 
 pub(super) static HANDLER: Handler = Handler {
     format: Format::Onnx,
@@ -26,6 +27,17 @@ pub(super) static HANDLER: Handler = Handler {
 
 const IMPORT: Script = Script { package: &ONNX_IMPORTER, text: include_str!("import_onnx.py") };
 
+const CUT: Script = Script { package: &ONNX_IMPORTER, text: include_str!("cut_onnx.py") };
+
+/// The file without the nodes that the chosen outputs do not need.
+pub(super) fn cut(source: &Source) -> Result<Vec<u8>> {
+    Model::read(source.bytes()).map_err(|cause| source.error(cause))?;
+    let scratch = Scratch::new()?;
+    let copy = write_copy(&source.path, &source.bytes, scratch.path())?;
+    let arguments = [copy.as_os_str()].into_iter().chain(source.outputs.iter().map(AsRef::as_ref));
+    CUT.run(&Tools::host()?, arguments, "Importing", false)?.map_err(|cause| source.error(cause))
+}
+
 /// The host ignores a node's domain, and would take anyone's `Relu` for the standard one.
 fn check(source: &Source) -> Result<()> {
     let model = Model::read(source.bytes()).map_err(|cause| source.error(cause))?;
@@ -38,7 +50,11 @@ fn check(source: &Source) -> Result<()> {
     let nodes = model.main_graph().all_nodes();
     let nodes = nodes.into_iter().chain(model.functions.iter().flat_map(|function| &function.node));
     match nodes.enumerate().find(|(_, node)| !is_known(node)) {
-        Some((index, node)) => Err(source.error(refusal(index, node, "the host does not have it"))),
+        Some((index, node)) => Err(source.error(refusal(
+            index,
+            node,
+            "the host does not have it; --output-tensors can end the model before it",
+        ))),
         None => Ok(()),
     }
 }

@@ -42,7 +42,15 @@ impl Program {
 
     pub fn source(&self, options: Options) -> Result<Source> {
         let (path, bytes) = (self.path.clone(), self.to_mlir(options)?.into_bytes());
-        Ok(Source { path, format: Format::Pic, handler: &HANDLER, bytes, batch: None, needs_copy: true })
+        Ok(Source {
+            path,
+            format: Format::Pic,
+            handler: &HANDLER,
+            bytes,
+            batch: None,
+            outputs: Vec::new(),
+            needs_copy: true,
+        })
     }
 
     /// The error, with the line that it is about.

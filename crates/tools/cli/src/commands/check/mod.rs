@@ -2,12 +2,13 @@
 
 mod request;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 
-use coralnpu_check::operators::{Listing, read_mlir, read_onnx, read_tflite};
-use coralnpu_check::{Code, Compilation, Envelope, Finding, Screen, Target, bench};
+use coralnpu_check::operators::{Format as Listed, Listing, Operator, read_mlir, read_onnx, read_tflite};
+use coralnpu_check::{Code, Compilation, Envelope, Failure, Finding, Screen, Table, Target, bench};
 use coralnpu_report::printable;
 
 use self::request::Request;
@@ -20,7 +21,7 @@ use crate::process::{print_err, print_out};
 use crate::scratch::Scratch;
 use crate::source::mlir::BYTECODE_MAGIC;
 use crate::source::{Format, Source, read_source};
-use crate::toolchain::Tools;
+use crate::toolchain::{Tools, load_plugin_flag};
 
 pub const COMMAND: Command = Command {
     name: "check",
@@ -75,11 +76,23 @@ fn check_all(request: &Request, exact: bool, envelope: &mut Envelope) {
     let check = |path: &Path| -> Result<Finding> {
         let bytes = read_source(path)?;
         let hash = request.point_files.is_some().then(|| bench::sha256(&bytes));
-        let screen = Screen::new(list(path, bytes)?, &request.tables);
+        let listing = list(path, &bytes)?;
+        // A model's own importer says whether it is taken, and ends it where the user asks.
+        let is_model = matches!(listing, Listing::Read { format: Listed::Tflite | Listed::Onnx, .. });
+        let source = (is_model || exact).then(|| Source::new(path, bytes, &request.selection)).transpose()?;
+        let listing = match &source {
+            Some(source) if !request.selection.outputs.is_empty() => list(path, source.bytes())?,
+            _ => listing,
+        };
+        if let (false, Listing::Read { format: Listed::Onnx, operators, .. }) = (exact, &listing) {
+            refuse_unconverted(path, operators)?;
+        }
+        let screen = Screen::new(listing, &request.tables);
         let mut finding = Finding::new(path.to_owned(), targets[0], screen);
-        if exact {
-            let compile = |target: &Target| compile(path, target, request).map_err(|error| error.to_string());
-            finding.compile(&targets, &request.limits, compile);
+        if let Some(source) = source.filter(|_| exact) {
+            finding
+                .compile(&targets, &request.limits, |target| compile(&source, target, request))
+                .map_err(Error::Tool)?;
         }
         hash.inspect(|hash| finding.measure(&points, hash));
         Ok(finding)
@@ -95,8 +108,22 @@ fn check_all(request: &Request, exact: bool, envelope: &mut Envelope) {
     }
 }
 
+/// ONNX's importer needs the host, which a screen does without. The built-in table lists what it converts.
+fn refuse_unconverted(path: &Path, operators: &[Operator]) -> Result<()> {
+    let tables = Table::built_in();
+    let is_listed = |name: &str| tables.iter().any(|table| table.format == Listed::Onnx && table.lists(name));
+    let names = operators.iter().map(|it| &it.name).filter(|name| !is_listed(name));
+    let names: BTreeSet<_> = names.map(|name| name.escape_debug().to_string()).collect();
+    if names.is_empty() {
+        return Ok(());
+    }
+    let names = Vec::from_iter(names).join(", ");
+    let remedy = "--output-tensors can end the model before them";
+    Err(Error::file(path, format!("has operators that cannot be imported: {names}; {remedy}")))
+}
+
 /// The contents decide the format. The extension decides whether a file that does not parse is an error.
-fn list(path: &Path, bytes: Vec<u8>) -> Result<Listing> {
+fn list(path: &Path, bytes: &[u8]) -> Result<Listing> {
     let failed = |cause: &dyn ToString| Error::file(path, cause.to_string());
     let mlir = |bytes: &[u8]| {
         read_mlir(&text::decode(bytes).map_err(|cause| failed(&cause))?).map_err(|cause| failed(&cause))
@@ -105,31 +132,31 @@ fn list(path: &Path, bytes: Vec<u8>) -> Result<Listing> {
     let other = || not_accepted("the screen reads TFLite, ONNX and MLIR text, and this is none of them");
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     match extension.to_str().unwrap_or_default() {
-        _ if coralnpu_tflite::has_magic(&bytes) => read_tflite(&bytes).map_err(|cause| failed(&cause)),
+        _ if coralnpu_tflite::has_magic(bytes) => read_tflite(bytes).map_err(|cause| failed(&cause)),
         _ if bytes.starts_with(BYTECODE_MAGIC) => not_accepted(
             "only the host reads MLIR bytecode; `coralnpu opt FILE -o FILE.mlir` makes text of it",
         ),
-        "onnx" => read_onnx(bytes).map_err(|cause| failed(&cause)),
-        "tflite" | "mlir" if coralnpu_onnx::has_magic(&bytes) => {
-            read_onnx(bytes).map_err(|cause| failed(&cause))
+        "onnx" => read_onnx(bytes.to_vec()).map_err(|cause| failed(&cause)),
+        "tflite" | "mlir" if coralnpu_onnx::has_magic(bytes) => {
+            read_onnx(bytes.to_vec()).map_err(|cause| failed(&cause))
         }
         "tflite" => Err(failed(&"is damaged, or is not a TFLite model")),
-        "mlir" => mlir(&bytes),
-        _ if coralnpu_onnx::has_magic(&bytes) => read_onnx(bytes).or_else(|_| other()),
+        "mlir" => mlir(bytes),
+        _ if coralnpu_onnx::has_magic(bytes) => read_onnx(bytes.to_vec()).or_else(|_| other()),
         // Other languages look much like MLIR, but for its functions.
-        _ if text::decode(&bytes).is_ok_and(|text| text.contains(".func")) => {
-            mlir(&bytes).or_else(|_| other())
-        }
+        _ if text::decode(bytes).is_ok_and(|text| text.contains(".func")) => mlir(bytes).or_else(|_| other()),
         _ => other(),
     }
 }
 
 /// Compiles as `coralnpu compile` would. A flag of the user's replaces the target's.
-fn compile(path: &Path, target: &Target, request: &Request) -> Result<Compilation> {
-    let source = Source::open(path, request.batch)?;
+fn compile(source: &Source, target: &Target, request: &Request) -> std::result::Result<Compilation, Failure> {
+    let inconclusive = |error: Error| Failure::Inconclusive(error.to_string());
     if source.format == Format::Module {
-        return Err(Error::file(path, "is already compiled"));
+        return Err(inconclusive(Error::file(&source.path, "is already compiled")));
     }
+    let host = Tools::host().map_err(inconclusive)?;
+    load_plugin_flag(request.plugin.as_ref()).map_err(inconclusive)?;
     let mut flags = request.compiler_flags.clone();
     target.flags().iter().for_each(|flag| flags.default_to(flag));
     let compiler = Compiler {
@@ -139,8 +166,13 @@ fn compile(path: &Path, target: &Target, request: &Request) -> Result<Compilatio
         verbose: request.verbose,
         is_stored: true,
     };
-    let scratch = Scratch::new()?;
+    let scratch = Scratch::new().map_err(inconclusive)?;
     let module = scratch.path().join("module.vmfb");
-    let placement = compiler.compile(&source, &Tools::host()?, scratch.path(), &module)?.unwrap_or_default();
-    Ok(Compilation { placement, module_bytes: fs::metadata(&module).at(&module)?.len() })
+    let placement =
+        compiler.compile(source, &host, scratch.path(), &module).map_err(|error| match error {
+            Error::Install { .. } | Error::Usage(_) => inconclusive(error),
+            refusal => Failure::Refused(refusal.to_string()),
+        })?;
+    let module_bytes = fs::metadata(&module).at(&module).map_err(inconclusive)?.len();
+    Ok(Compilation { placement: placement.unwrap_or_default(), module_bytes })
 }

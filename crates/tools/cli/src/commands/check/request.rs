@@ -2,15 +2,14 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
 use coralnpu_check::{Limits, Table};
 
 use crate::arguments::{Arguments, unknown_value};
-use crate::commands::take_batch;
 use crate::error::{AtPath, Error, Result};
 use crate::files::{MAX_TEXT_BYTES, read_text};
+use crate::source::Selection;
 
 pub struct Request {
     pub files: Vec<PathBuf>,
@@ -20,7 +19,7 @@ pub struct Request {
     pub point_files: Option<Vec<PathBuf>>,
     pub limits: Limits,
     pub compiler_flags: Arguments,
-    pub batch: Option<NonZeroU16>,
+    pub selection: Selection,
     pub plugin: Option<OsString>,
     pub verbose: bool,
     /// Those that matter to a later `--exact` run.
@@ -42,7 +41,7 @@ impl Request {
             arena: kib("--arena-kib")?,
             sram: kib("--sram-kib")?,
         };
-        let (batch, plugin) = (take_batch(&mut arguments)?, arguments.value("--plugin")?);
+        let (selection, plugin) = (Selection::take(&mut arguments)?, arguments.value("--plugin")?);
         // A dump could go to standard output, which is the report's.
         let dumps = arguments.split_off(&["--coralnpu-dump-"]);
         let compiler_flags = arguments.split_off(&["--coralnpu-", "--iree-"]);
@@ -68,7 +67,7 @@ impl Request {
             point_files: folder.map(|folder| json_files(Path::new(&folder))).transpose()?,
             limits,
             compiler_flags,
-            batch,
+            selection,
             plugin,
             verbose,
             repeated_flags: repeated.map(|word| word.to_string_lossy().into_owned()).collect(),

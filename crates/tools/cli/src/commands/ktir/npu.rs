@@ -42,8 +42,6 @@ impl Npu {
         let settings = take_settings(arguments)?;
         let layers = arguments.switch("--layers");
         let mut compiler = Compiler::take(arguments, layers)?;
-        // The NPU was asked for, however small the kernel.
-        compiler.place_all_on_npu();
         compiler.suit(settings.simulator);
         Ok(Self { compiler, settings })
     }

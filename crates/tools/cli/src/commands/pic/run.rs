@@ -14,6 +14,7 @@ use super::is_source;
 use super::worker::Worker;
 use crate::arguments::Arguments;
 use crate::compiler;
+use crate::compiler::ALL_ON_NPU;
 use crate::error::{AtPath, Error, Result};
 use crate::formats::reflection;
 use crate::outputs::Outputs;
@@ -21,8 +22,8 @@ use crate::process::print_out;
 use crate::runner::flags::{is_npu, take_devices, take_settings};
 use crate::runner::{DEVICE_FLAG, write_records};
 use crate::scratch::Scratch;
-use crate::source::Source;
 use crate::source::pic::{Program, located};
+use crate::source::{Selection, Source};
 use crate::toolchain::Tools;
 
 const DEFAULT_SHOW_FOLDER: &str = "shown";
@@ -52,7 +53,7 @@ impl Request {
         let mut build = Build::take(&mut arguments)?;
         build.compiler.suit(settings.simulator);
         if names_npu {
-            build.compiler.place_all_on_npu();
+            build.compiler.flags.default_to(ALL_ON_NPU);
         }
         build.options.profile = trace.is_some();
         // The module does not outlive this run, so it need not run anywhere else.
@@ -76,7 +77,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let source = if is_source(&file) {
         Some(Program::read(&file)?)
     } else {
-        Source::open(&file, None).map(|_| None)?
+        Source::open(&file, &Selection::default()).map(|_| None)?
     };
     let scratch = Scratch::new()?;
     let scratch = scratch.path();

@@ -9,17 +9,19 @@ use std::path::{Path, PathBuf};
 use coralnpu_report::Report;
 use coralnpu_stats::Settings;
 
-use super::{Command, take_batch, take_json};
+use super::{Command, take_json};
 use crate::arguments::{Arguments, joined};
 use crate::compiler::Compiler;
 use crate::error::{AtPath, Error, Result};
 use crate::layers;
 use crate::outputs::Outputs;
 use crate::process::print_out;
+use crate::runner::calls::Calls;
 use crate::runner::flags::take_settings;
-use crate::runner::{DEVICE_FLAG, explain, invoke, values};
+use crate::runner::function::Function;
+use crate::runner::{DEVICE_FLAG, explain, values};
 use crate::scratch::Scratch;
-use crate::source::{Format, Source};
+use crate::source::{Format, Selection, Source};
 use crate::toolchain::Tools;
 
 const KERNELS_FLAG: &str = "--coralnpu-dump-kernels-to";
@@ -37,7 +39,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
     let (json, output) = (take_json(&mut arguments)?, arguments.value("-o")?.map(PathBuf::from));
     let statistics = arguments.split_off(&["--coralnpu_stats_"]);
     let settings = take_settings(&mut arguments)?;
-    let (batch, function) = (take_batch(&mut arguments)?, arguments.value("--function")?);
+    let (selection, function) = (Selection::take(&mut arguments)?, arguments.value("--function")?);
     let kernels = arguments.value(KERNELS_FLAG)?.map_or(scratch.join("kernels"), PathBuf::from);
     let given = values::take(&mut arguments, "--input", scratch)?;
     let mut compiler = Compiler::take(&mut arguments, true)?;
@@ -47,7 +49,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
     if let Some(flag) = statistics.words().iter().chain(arguments.words()).next() {
         return Err(Error::Usage(format!("report does not take {}", flag.display())));
     }
-    let source = Source::open(&file, batch)?;
+    let source = Source::open(&file, &selection)?;
     if source.format == Format::Module {
         return Err(Error::file(
             file,
@@ -60,16 +62,27 @@ fn run(mut arguments: Arguments) -> Result<()> {
 
     let (host, module) = (Tools::host()?, scratch.join("module.vmfb"));
     let mut placement = compiler.compile(&source, &host, scratch, &module)?.unwrap_or_default();
-    let entry = arguments::function(&file, &placement.functions, function.as_deref())?;
-    placement.keep_function(&entry.name);
-    let inputs = if given.is_empty() { arguments::seeded(&file, &entry, scratch)? } else { given };
+    let function = Function::choose(&module, &file, function.as_deref())?;
+    placement.keep_function(&function.name);
+    let inputs = match placement.functions.iter().find(|it| it.name == function.name) {
+        Some(entry) if given.is_empty() => arguments::seeded(&file, entry, scratch)?,
+        _ => given,
+    };
 
     let records = scratch.join("statistics.jsonl");
     let format = coralnpu_stats::Format::Json;
     let settings = Settings { format, file: records.clone().into(), collect_dma: true, ..settings };
-    let mut flags = vec![DEVICE_FLAG.into(), joined("--function=", &entry.name)];
-    flags.extend(inputs.iter().map(|input| input.flag.clone()));
-    let finished = invoke(&host, [&module], &flags, &settings, compiler.verbose)?;
+    let calls = Calls {
+        host: &host,
+        modules: std::slice::from_ref(&module),
+        function: &function,
+        inputs: &inputs,
+        flags: &[DEVICE_FLAG.into()],
+        scratch,
+        verbose: compiler.verbose,
+    };
+    let (finished, count) = calls.run(&settings)?;
+    placement.repeat(count);
     if !finished.status.success() {
         let cause = explain(&finished, &inputs).replace(&*module.to_string_lossy(), &file.to_string_lossy());
         return Err(Error::file(file, cause));

@@ -43,6 +43,7 @@ impl Difference {
         pairs: impl Iterator<Item = (&'a Tensor, &'a Tensor)> + Clone,
         step: f64,
         tolerance: Option<f64>,
+        noun: &str,
     ) -> Self {
         let mut difference = Self::default();
         let (mut wrong, mut count, mut worst) = (0, 0, String::new());
@@ -67,7 +68,7 @@ impl Difference {
                     let (ours, theirs, position) =
                         (element.show(ours), element.show(theirs), got.position(index));
                     difference.largest = distance;
-                    worst = format!("{ours} for {theirs} at {position:?} of case {case}");
+                    worst = format!("{ours} for {theirs} at {position:?} of {noun} {case}");
                 }
             }
         }
@@ -132,7 +133,7 @@ mod tests {
     }
 
     fn agree(got: &Tensor, expected: &Tensor) -> bool {
-        Difference::of([(got, expected)].into_iter(), 0.0, None).is_allowed()
+        Difference::of([(got, expected)].into_iter(), 0.0, None, "case").is_allowed()
     }
 
     #[test]

@@ -1,18 +1,23 @@
 //! The inputs of a verification: the user's, and the files that hold each case.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
 use std::path::Path;
 
-use crate::arguments::{joined, unknown_value};
+use crate::arguments::joined;
 use crate::error::{Error, Result};
 use crate::files::read_file;
 use crate::formats::npy;
-use crate::seeded::{Input, MAX_BYTES};
+use crate::runner::function::Function;
+use crate::runner::values::Value;
+use crate::seeded::Input;
 use crate::tensor::{Element, Tensor, TensorType};
 
-/// One case, as the values that the host's `--input` takes: `2x3xf32=@file`.
-pub struct Sample(pub Vec<OsString>);
+/// One case, or one of successive calls.
+pub struct Sample {
+    pub tensors: Vec<Tensor>,
+    /// As the host's `--input` takes them: `2x3xf32=@file`.
+    pub values: Vec<OsString>,
+}
 
 /// The first array of a NumPy file.
 pub fn read_array(path: &Path) -> Result<Tensor> {
@@ -22,7 +27,8 @@ pub fn read_array(path: &Path) -> Result<Tensor> {
 }
 
 /// The cases that the `--input` flags hold.
-pub fn given(inputs: &[Input], values: &[OsString], model: &Path) -> Result<Vec<Vec<Tensor>>> {
+pub fn given(inputs: &[Input], values: &[Value], function: &Function) -> Result<Vec<Vec<Tensor>>> {
+    let model = &function.file;
     if values.len() != inputs.len() {
         let cause = format!(
             "needs one --input for each of its inputs: expected {}, and got {}",
@@ -31,33 +37,28 @@ pub fn given(inputs: &[Input], values: &[OsString], model: &Path) -> Result<Vec<
         );
         return Err(Error::file(model, cause));
     }
-    let cases_of = |(input, value): (&Input, &OsString)| {
-        let mut tensor = read_value(value)?;
+    let cases_of = |(index, (input, value)): (usize, (&Input, &Value))| {
+        let mut tensor = value.tensor()?;
         let (found, spec) = (tensor.type_name(), &input.spec);
-        let same_bits = tensor.element.bytes() == spec.element.bytes()
-            && !tensor.element.is_float()
-            && !spec.element.is_float();
+        let same_bits = matches!(
+            (tensor.element, spec.element),
+            (Element::Unsigned(given), Element::Integer(wanted)) if given == wanted
+        );
         // MLIR's integers have no sign, but a model's do.
         let fits = tensor.element == spec.element
-            || same_bits && input.range.is_none() && spec.element != Element::Unsigned(8);
+            || same_bits && function.parameters.get(index).is_none_or(|it| it.is_unsigned.is_none());
         tensor.element = spec.element;
         match tensor.shape.split_first() {
             _ if fits && spec.admits(&tensor.shape) => Ok(vec![tensor]),
-            Some((&count, shape)) if fits && spec.admits(shape) && !tensor.bytes.is_empty() => {
-                let case = |bytes: &[u8]| Tensor {
-                    element: spec.element,
-                    shape: shape.to_vec(),
-                    bytes: bytes.to_vec(),
-                };
-                Ok(tensor.bytes.chunks(tensor.bytes.len() / count).map(case).collect())
-            }
+            Some((1.., shape)) if fits && spec.admits(shape) => Ok(tensor.rows().collect()),
             _ => Err(Error::file(
                 model,
-                format!("--input={} is {found}, and input {:?} is {}", value.display(), input.name, spec),
+                format!("{} is {found}, and input {:?} is {spec}", value.origin, input.name),
             )),
         }
     };
-    let columns: Vec<Vec<Tensor>> = inputs.iter().zip(values).map(cases_of).collect::<Result<_>>()?;
+    let columns: Vec<Vec<Tensor>> =
+        inputs.iter().zip(values).enumerate().map(cases_of).collect::<Result<_>>()?;
     let count = columns.iter().map(Vec::len).max().unwrap_or(1);
     if columns.iter().any(|column| ![1, count].contains(&column.len())) {
         return Err(Error::file(model, "the --input arrays hold different numbers of cases"));
@@ -67,45 +68,16 @@ pub fn given(inputs: &[Input], values: &[OsString], model: &Path) -> Result<Vec<
         .collect())
 }
 
-/// `@x.npy`, `2x2xf32=@x.bin`, `2x2xf32=1 2 3 4` or `2x2xf32=1`.
-fn read_value(value: &OsStr) -> Result<Tensor> {
-    let path = |bytes| Path::new(OsStr::from_bytes(bytes));
-    let unknown = || unknown_value("--input", value, "@x.npy, TYPE=@x.bin or TYPE=NUMBERS");
-    if let Some(file) = value.as_bytes().strip_prefix(b"@") {
-        return read_array(path(file));
-    }
-    let mut parts = value.as_bytes().splitn(2, |&byte| byte == b'=');
-    let spec = parts
-        .next()
-        .and_then(|ty| TensorType::parse_signless(str::from_utf8(ty).ok()?))
-        .ok_or_else(unknown)?;
-    let size = spec.bytes().filter(|&bytes| bytes <= MAX_BYTES).ok_or_else(unknown)?;
-    match parts.next().unwrap_or(b"0") {
-        [b'@', file @ ..] => spec
-            .tensor(read_file(path(file))?)
-            .ok_or_else(|| Error::file(path(file), format!("does not have {size} bytes"))),
-        numbers => {
-            let text = String::from_utf8_lossy(numbers);
-            let words =
-                text.split(|c: char| c.is_whitespace() || ",[]".contains(c)).filter(|word| !word.is_empty());
-            let numbers: Vec<f64> =
-                words.map(str::parse).collect::<std::result::Result<_, _>>().map_err(|_| unknown())?;
-            let bytes: Vec<_> = numbers.iter().flat_map(|&number| spec.element.encode(number)).collect();
-            spec.tensor(if numbers.len() == 1 { bytes.repeat(size / bytes.len()) } else { bytes })
-                .ok_or_else(unknown)
-        }
-    }
-}
-
 impl Sample {
-    pub fn save(tensors: &[Tensor], number: usize, folder: &Path) -> Result<Self> {
+    pub fn save(tensors: Vec<Tensor>, number: usize, folder: &Path) -> Result<Self> {
         let save = |(index, tensor): (usize, &Tensor)| {
             tensor.save(&folder.join(format!("case{number}-input{index}.bin")))
         };
-        tensors.iter().enumerate().map(save).collect::<Result<_>>().map(Self)
+        let values = tensors.iter().enumerate().map(save).collect::<Result<_>>()?;
+        Ok(Self { tensors, values })
     }
 
     pub fn flags(&self) -> impl Iterator<Item = OsString> {
-        self.0.iter().map(|value| joined("--input=", value))
+        self.values.iter().map(|value| joined("--input=", value))
     }
 }

@@ -3,7 +3,8 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use super::reference::{Bench, Reference, ResultFiles};
+use super::bench::Bench;
+use super::reference::Reference;
 use super::{Layer, Subject};
 use crate::arguments::joined;
 use crate::compiler::CPU_FLAGS;
@@ -13,7 +14,7 @@ use crate::mlir::generic::{self, Operation};
 use crate::mlir::old_linalg;
 use crate::mlir::tokens::Tokens;
 use crate::process::{Finished, capture};
-use crate::runner::DEVICE_FLAG;
+use crate::runner::function::Function;
 use crate::scratch::{Scratch, write_copy};
 use crate::seeded::Input;
 use crate::source::Source;
@@ -184,6 +185,10 @@ impl Subject for Mlir<'_> {
         Ok(arguments.into_iter().enumerate().map(input).collect())
     }
 
+    fn has_state(&self) -> bool {
+        generic::definitions(&self.text).iter().any(|it| it.name.ends_with(".global") && it.has("is_mutable"))
+    }
+
     fn result_names(&self) -> Vec<String> {
         (0..self.signature(&self.text).map_or(0, |[_, results]| results.len()))
             .map(|index| index.to_string())
@@ -220,20 +225,14 @@ impl Subject for Mlir<'_> {
         )?;
 
         let [_, specs] = self.signature(&text)?;
-        let (steps, files) = (vec![0.0; specs.len()], ResultFiles::new(specs.into_iter(), scratch.path()));
-        let results = bench.samples.iter().map(|sample| {
+        let function = Function::choose(&module, &source.path, Some(self.function.as_ref()))?;
+        let results = bench.run(&module, &function, &specs, |modules, flags| {
             let mut run = bench.host.command("iree-run-module");
-            run.arg(joined("--module=", &module)).arg(format!("--function={}", self.function));
-            run.arg(DEVICE_FLAG).args(sample.flags()).args(files.flags());
-            succeeded(
-                capture(&mut run, "Running the reference", bench.verbose)?,
-                runtime_cause,
-                source,
-                &module,
-            )?;
-            files.read()
-        });
+            run.args(modules.iter().map(|module| joined("--module=", module))).args(flags);
+            let finished = capture(&mut run, "Running the reference", bench.verbose)?;
+            succeeded(finished, runtime_cause, source, &module).map(drop)
+        })?;
         let note = text.contains(I48).then(|| "with 48-bit constants sign-extended for it".into());
-        Ok(Reference { name: "stock IREE".into(), note, steps, results: results.collect::<Result<_>>()? })
+        Ok(Reference { name: "stock IREE".into(), note, steps: vec![0.0; specs.len()], results })
     }
 }

@@ -1,5 +1,6 @@
 //! `coralnpu verify`: runs a model on the NPU and on a reference, and finds the first layer that differs.
 
+mod bench;
 mod compare;
 mod inputs;
 mod mlir;
@@ -10,20 +11,25 @@ mod tflite;
 
 use coralnpu_report::printable;
 
+use self::bench::Bench;
 use self::compare::Difference;
 use self::inputs::Sample;
-use self::npu::{Npu, Share};
-use self::reference::{Bench, Reference};
-use super::{Command, take_batch};
+use self::npu::{Compiled, Npu, Share};
+use self::reference::Reference;
+use super::Command;
 use crate::arguments::Arguments;
 use crate::error::{Error, Result};
 use crate::process::print_out;
+use crate::runner::values;
 use crate::scratch::Scratch;
 use crate::seeded::{self, Input};
-use crate::source::{Format, Source};
+use crate::source::{Format, Selection, Source};
+use crate::tensor::Tensor;
 use crate::toolchain::Tools;
 
-const DEFAULT_SAMPLES: u8 = 3;
+const DEFAULT_CASES: u8 = 3;
+/// Of a model with state, whose faults may show only once its buffers have filled.
+const DEFAULT_CALLS: u8 = 20;
 
 pub const COMMAND: Command = Command {
     name: "verify",
@@ -35,6 +41,10 @@ pub const COMMAND: Command = Command {
 /// A model in one of the formats that have a reference.
 trait Subject {
     fn inputs(&self) -> Result<Vec<Input>>;
+    /// Whether it has state of which its compiled function does not tell.
+    fn has_state(&self) -> bool {
+        false
+    }
     fn result_names(&self) -> Vec<String>;
     /// The tensors between the operators, in the order in which they are computed.
     fn layers(&self) -> Vec<Layer>;
@@ -69,18 +79,19 @@ struct Outcome {
 }
 
 fn run(mut arguments: Arguments) -> Result<()> {
-    let batch = take_batch(&mut arguments)?;
+    let selection = Selection::take(&mut arguments)?;
     let seed = arguments.number("--seed", "a whole number", |_: &u64| true)?.unwrap_or(0);
     let count = arguments.number("--samples", "1 to 255", |&count: &u8| count > 0)?;
     let tolerance = arguments.number("--tolerance", "a number of at least 0", |&it: &f64| it >= 0.0)?;
     let show_layers = arguments.switch("--layers");
-    let (given, function) = (arguments.values("--input")?, arguments.value("--function")?);
+    let scratch = Scratch::new()?;
+    let given = values::take(&mut arguments, "--input", scratch.path())?;
     let npu = Npu::take(&mut arguments)?;
     let file = arguments.file()?.ok_or_else(|| Error::Usage("verify needs a model".into()))?;
     if let Some(flag) = arguments.words().first() {
         return Err(Error::Usage(format!("verify does not take {}", flag.display())));
     }
-    let source = Source::open(&file, batch)?;
+    let source = Source::open(&file, &selection)?;
     if source.format == Format::Module {
         return Err(Error::file(
             file,
@@ -88,45 +99,41 @@ fn run(mut arguments: Arguments) -> Result<()> {
         ));
     }
 
-    if function.is_some() && matches!(source.format, Format::Tflite | Format::Onnx) {
-        return Err(Error::file(file, "is not MLIR, and --function applies only to that"));
-    }
-
-    let (host, scratch) = (Tools::host()?, Scratch::new()?);
+    let host = Tools::host()?;
     let subject: Box<dyn Subject> = match source.format {
         Format::Tflite => Box::new(tflite::Tflite::new(&source)?),
         Format::Onnx => Box::new(onnx::Onnx::new(&source)?),
-        _ => Box::new(mlir::Mlir::new(&source, function.as_deref(), &host, scratch.path())?),
+        _ => Box::new(mlir::Mlir::new(&source, npu.function.as_deref(), &host, scratch.path())?),
     };
     let inputs = subject.inputs()?;
-    let (samples, origin) = match given[..] {
-        [] => (
-            seeded::cases(&inputs, seed, count.unwrap_or(DEFAULT_SAMPLES), &file)?,
-            format!("random, seed {seed}"),
-        ),
-        _ => (inputs::given(&inputs, &given, &file)?, "given".into()),
+    // The compiler goes first, since it explains best what is wrong with a model.
+    let compiled = npu.compile(&source, &host)?;
+    let is_stream = compiled.function.interface.stateful || subject.has_state();
+    let count = match count {
+        _ if is_stream => count.unwrap_or(DEFAULT_CALLS),
+        _ if inputs.is_empty() => 1,
+        _ => count.unwrap_or(DEFAULT_CASES),
     };
-    let samples: Vec<_> = samples
-        .iter()
-        .enumerate()
-        .map(|(index, it)| Sample::save(it, index, scratch.path()))
-        .collect::<Result<_>>()?;
-    let bench = Bench {
-        host: &host,
-        samples: &samples,
-        function: function.as_deref(),
-        verbose: npu.compiler.verbose,
+    let (samples, origin) = match given[..] {
+        [] => (seeded::cases(&inputs, seed, count, &file)?, format!("random, seed {seed}")),
+        _ => (inputs::given(&inputs, &given, &compiled.function)?, "given".into()),
+    };
+    let save = |(index, tensors)| Sample::save(tensors, index, scratch.path());
+    let samples: Vec<_> = samples.into_iter().enumerate().map(save).collect::<Result<_>>()?;
+    let bench = Bench { host: &host, samples: &samples, is_stream, verbose: npu.compiler.verbose };
+    let counted = match (samples.len(), is_stream) {
+        (1, false) => "1 case".into(),
+        (count, false) => format!("{count} cases"),
+        (1, true) => "1 call of a model with state".into(),
+        (count, true) => format!("{count} successive calls of a model with state"),
     };
     let trial = Trial { source: &source, subject: &*subject, bench, npu, tolerance };
 
-    let Outcome { reference, share, differences } = trial.outcome(&[])?;
+    let Outcome { reference, share, differences } = trial.outcome(&source, compiled)?;
     let note = reference.note.as_ref().map_or(String::new(), |note| format!(" ({note})"));
     let facts = [
         ("Reference:", format!("{}{note}", reference.name)),
-        (
-            "Inputs:",
-            format!("{} {}, {origin}", samples.len(), if samples.len() == 1 { "case" } else { "cases" }),
-        ),
+        ("Inputs:", format!("{counted}, {origin}")),
         ("On the NPU:", share.to_string()),
     ];
     print_out(facts.map(|(title, fact)| format!("{title:<13}{}\n", printable(&fact))).concat())?;
@@ -163,19 +170,16 @@ fn verdict(reference: &Reference, share: &Share) -> String {
 }
 
 impl Trial<'_> {
-    /// Runs both sides, with the results of the layers `exposed` after the model's own.
-    fn outcome(&self, exposed: &[usize]) -> Result<Outcome> {
-        let edited = (!exposed.is_empty()).then(|| self.subject.exposing(exposed)).transpose()?;
-        let edited = edited.map(|contents| self.source.with_contents(contents));
-        let source = edited.as_ref().unwrap_or(self.source);
-        // The compiler goes first, since it explains best what is wrong with a model.
-        let compiled = self.npu.compile(source, &self.bench)?;
-        let reference = self.subject.reference(source, &self.bench)?;
+    /// Runs both sides on the model, or on what [`Subject::exposing`] made of it.
+    fn outcome(&self, source: &Source, compiled: Compiled) -> Result<Outcome> {
+        let mut reference = self.subject.reference(source, &self.bench)?;
         let results = self.npu.run(&compiled, &reference, &self.bench)?;
+        let reals = |case: Vec<Tensor>| case.into_iter().map(Tensor::into_reals).collect::<Vec<_>>();
+        let cases = results.into_iter().zip(reference.results.drain(..));
+        let cases: Vec<_> = cases.map(|(got, expected)| (reals(got), reals(expected))).collect();
         let differences = reference.steps.iter().enumerate().map(|(index, &step)| {
-            let pairs =
-                results.iter().zip(&reference.results).map(|(got, expected)| (&got[index], &expected[index]));
-            Difference::of(pairs, step, self.tolerance)
+            let pairs = cases.iter().map(|(got, expected)| (&got[index], &expected[index]));
+            Difference::of(pairs, step, self.tolerance, self.bench.noun())
         });
         Ok(Outcome { differences: differences.collect(), reference, share: compiled.share })
     }
@@ -184,7 +188,10 @@ impl Trial<'_> {
     fn differences(&self, layers: &[Layer], chosen: &[usize]) -> Result<Vec<Difference>> {
         let exposed: Vec<_> =
             chosen.iter().copied().filter(|&index| layers[index].result.is_none()).collect();
-        let differences = self.outcome(&exposed)?.differences;
+        let edited = (!exposed.is_empty()).then(|| self.subject.exposing(&exposed)).transpose()?;
+        let edited = edited.map(|contents| self.source.with_contents(contents));
+        let source = edited.as_ref().unwrap_or(self.source);
+        let differences = self.outcome(source, self.npu.compile(source, self.bench.host)?)?.differences;
         let mut added = differences.len() - exposed.len()..;
         let positions = chosen.iter().filter_map(|&index| layers[index].result.or_else(|| added.next()));
         Ok(positions.map(|position| differences[position].clone()).collect())

@@ -1,30 +1,35 @@
-//! Our side of a verification: one compile, and a run for each case.
+//! Our side of a verification: one compile, and the runs.
 
+use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
 
 use coralnpu_report::{Placed, Placement};
 use coralnpu_stats::Settings;
 
-use super::reference::{Bench, Reference, ResultFiles};
-use crate::arguments::{Arguments, joined};
+use super::bench::Bench;
+use super::reference::Reference;
+use crate::arguments::Arguments;
 use crate::compiler::Compiler;
 use crate::error::{Error, Result};
 use crate::process::{print_err, print_out};
 use crate::runner::flags::take_settings;
-use crate::runner::{DEVICE_FLAG, explain, invoke};
+use crate::runner::function::Function;
+use crate::runner::{explain, invoke};
 use crate::scratch::Scratch;
 use crate::source::Source;
 use crate::tensor::Tensor;
+use crate::toolchain::Tools;
 
 pub struct Npu {
     pub compiler: Compiler,
+    pub function: Option<OsString>,
     settings: Settings,
 }
 
 pub struct Compiled {
-    folder: Scratch,
-    model: PathBuf,
+    _folder: Scratch,
+    pub function: Function,
     module: PathBuf,
     pub share: Share,
 }
@@ -34,28 +39,25 @@ pub struct Share(Placement);
 
 impl Npu {
     pub fn take(arguments: &mut Arguments) -> Result<Self> {
-        let settings = take_settings(arguments)?;
+        let (settings, function) = (take_settings(arguments)?, arguments.value("--function")?);
         let mut compiler = Compiler::take(arguments, true)?;
         compiler.suit(settings.simulator);
-        // The usual threshold keeps most small layers on the host, and then little of the NPU would be verified.
-        compiler.place_all_on_npu();
-        Ok(Self { compiler, settings })
+        Ok(Self { compiler, settings, function })
     }
 
-    pub fn compile(&self, source: &Source, bench: &Bench) -> Result<Compiled> {
+    pub fn compile(&self, source: &Source, host: &Tools) -> Result<Compiled> {
         let folder = Scratch::new()?;
         let module = folder.path().join("module.vmfb");
-        let placement = self.compiler.compile(source, bench.host, folder.path(), &module).map_err(
-            |error| match error {
+        let placement =
+            self.compiler.compile(source, host, folder.path(), &module).map_err(|error| match error {
                 Error::Usage(_) => {
                     Error::Usage("verify needs a compile that has the NPU among its devices".into())
                 }
                 other => other,
-            },
-        )?;
+            })?;
         Ok(Compiled {
-            folder,
-            model: source.path.clone(),
+            _folder: folder,
+            function: Function::choose(&module, &source.path, self.function.as_deref())?,
             module,
             share: Share(placement.unwrap_or_default()),
         })
@@ -63,21 +65,17 @@ impl Npu {
 
     /// The results of each case.
     pub fn run(&self, compiled: &Compiled, reference: &Reference, bench: &Bench) -> Result<Vec<Vec<Tensor>>> {
-        let cases = bench.samples.iter().zip(&reference.results).map(|(sample, expected)| {
-            let files = ResultFiles::new(expected.iter().map(Tensor::ty), compiled.folder.path());
-            let mut flags: Vec<_> = sample.flags().chain(files.flags()).chain([DEVICE_FLAG.into()]).collect();
-            flags.extend(bench.function.map(|name| joined("--function=", name)));
-            let finished = invoke(bench.host, [&compiled.module], &flags, &self.settings, bench.verbose)?;
+        let specs: Vec<_> = reference.results.iter().take(1).flatten().map(Tensor::ty).collect();
+        bench.run(&compiled.module, &compiled.function, &specs, |modules, flags| {
+            let finished = invoke(bench.host, modules, flags, &self.settings, bench.verbose)?;
             if !finished.status.success() {
-                return Err(Error::file(&compiled.model, explain(&finished, &[])));
+                return Err(Error::file(&compiled.function.file, explain(&finished, &[])));
             }
             // Statistics may be on either stream.
             print_err(&finished.stderr);
             let lines = finished.stdout.split_inclusive(|&byte| byte == b'\n');
-            lines.filter(|line| !line.starts_with(b"EXEC @")).try_for_each(print_out)?;
-            files.read()
-        });
-        cases.collect()
+            lines.filter(|line| !line.starts_with(b"EXEC @")).try_for_each(print_out)
+        })
     }
 }
 

@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use coralnpu_onnx::{Model, Value};
 
-use super::reference::{Bench, Reference, run_script};
+use super::bench::Bench;
+use super::reference::{Reference, run_script};
 use super::{Layer, Subject};
 use crate::error::{Error, Result};
 use crate::python::{ONNX_RUNTIME, Script};

@@ -2,7 +2,8 @@
 
 use coralnpu_tflite::{Element as Stored, Model, Tensor};
 
-use super::reference::{Bench, Reference, run_script};
+use super::bench::Bench;
+use super::reference::{Reference, run_script};
 use super::{Layer, Subject};
 use crate::error::{Error, Result};
 use crate::python::{LITERT, Script, TFLITE_MICRO};

@@ -5,11 +5,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::assemble;
 use crate::arguments::joined;
 use crate::compiler::Compiler;
 use crate::error::{AtPath, Error, Result};
+use crate::formats::reflection;
 use crate::mlir::tokens::Tokens;
-use crate::process::capture;
 use crate::source::Source;
 use crate::tensor::{Element, Tensor, Tolerance};
 use crate::toolchain::Tools;
@@ -26,9 +27,9 @@ pub struct Verdicts {
     failures: Vec<(Option<(u32, u32)>, String)>,
 }
 
-pub fn are_in(module: &Path) -> Result<bool> {
-    let name = b"check.expect_";
-    Ok(fs::read(module).at(module)?.windows(name.len()).any(|bytes| bytes == name))
+pub fn are_in(module: &Path) -> bool {
+    reflection::outline(module)
+        .is_some_and(|it| it.imports.iter().any(|name| name.starts_with("check.expect_")))
 }
 
 /// Compiles the module that provides the checks.
@@ -118,15 +119,6 @@ fn first_place(operation: &str) -> Option<(u32, u32)> {
         [_, _, line, _, column] => line.text.parse().ok().zip(column.text.parse().ok()),
         _ => None,
     }
-}
-
-fn assemble(program: &str, host: &Tools, module: &Path) -> Result<()> {
-    let source = module.with_extension("mlir");
-    fs::write(&source, program).at(&source)?;
-    let mut command = host.command("iree-compile");
-    let finished =
-        capture(command.arg("--compile-mode=vm").arg(&source).arg("-o").arg(module), "Compiling", false)?;
-    if finished.status.success() { Ok(()) } else { Err(Error::Tool(finished.compiler_cause())) }
 }
 
 /// Lines such as `1x3xui8=[7 8 9]`.

@@ -1,7 +1,5 @@
 //! `coralnpu run`: compiles if need be, and runs `iree-run-module` with the runtime library loaded.
 
-mod checks;
-
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -10,23 +8,46 @@ use std::path::{Path, PathBuf};
 use coralnpu_report::{Placement, Report};
 use coralnpu_stats::{Settings, Sink};
 
-use super::{Command, pic, take_batch};
+use super::{Command, pic};
 use crate::arguments::{Arguments, joined, unknown_value};
 use crate::compiler::Compiler;
 use crate::error::{AtPath, Error, Result};
 use crate::layers;
 use crate::outputs::Outputs;
 use crate::process::{print_err, print_out};
-use crate::runner::flags::{expand_flagfiles, passable, take_devices, take_settings};
-use crate::runner::{DEVICE_FLAG, explain, invoke, values, write_records};
+use crate::runner::calls::Calls;
+use crate::runner::flags::{expand_flagfiles, take_devices, take_settings};
+use crate::runner::function::Function;
+use crate::runner::{DEVICE_FLAG, checks, explain, values, write_records};
 use crate::scratch::Scratch;
-use crate::source::{Format, Source};
+use crate::source::{Format, Selection, Source};
 use crate::toolchain::Tools;
+
+/// Extensions that promise a format. The host would write raw bytes under them.
+const OTHER_FORMATS: [&str; 17] = [
+    "npz",
+    "csv",
+    "tsv",
+    "txt",
+    "json",
+    "png",
+    "jpg",
+    "jpeg",
+    "wav",
+    "pt",
+    "pth",
+    "pkl",
+    "pb",
+    "h5",
+    "mat",
+    "safetensors",
+    "zip",
+];
 
 pub const COMMAND: Command = Command {
     name: "run",
     summary: "Run a module, or compile a model and run it",
-    help: Some(include_str!("../../help/run.txt")),
+    help: Some(include_str!("../help/run.txt")),
     run,
 };
 
@@ -39,7 +60,7 @@ fn run(arguments: Arguments) -> Result<()> {
     let scratch = scratch.path();
     let mut outputs = Outputs::new(scratch);
     let settings = take_settings(&mut arguments)?;
-    let batch = take_batch(&mut arguments)?;
+    let selection = Selection::take(&mut arguments)?;
     let layers = arguments.switch("--layers");
     let profile = arguments.value("--profile")?.map(PathBuf::from);
     let reports = layers || profile.is_some();
@@ -53,12 +74,11 @@ fn run(arguments: Arguments) -> Result<()> {
         flags.push(DEVICE_FLAG.into());
     }
     let function = arguments.value("--function")?;
-    flags.extend(function.iter().map(|name| joined("--function=", name)));
     flags.extend(take_outputs(&mut arguments, &mut outputs)?);
-    let (dependencies, file) = take_modules(&mut arguments)?;
+    let (mut modules, file) = take_modules(&mut arguments)?;
     let source =
-        crate::ktir::specialise(Source::open(&file, batch)?, function.as_deref(), named, &mut inputs)?;
-    flags.extend(inputs.iter().chain(&expected).map(|value| value.flag.clone()));
+        crate::ktir::specialise(Source::open(&file, &selection)?, function.as_deref(), named, &mut inputs)?;
+    flags.extend(expected.iter().map(|value| value.flag.clone()));
     let profile = profile.map(|path| outputs.stage_result(&path, &file)).transpose()?;
     let sink = Sink::open(&settings)?;
 
@@ -84,11 +104,22 @@ fn run(arguments: Arguments) -> Result<()> {
         child.format = coralnpu_stats::Format::Json;
     }
     flags.extend_from_slice(arguments.words());
-    let flags = passable(flags, scratch)?;
-    let provider = checks::are_in(&module)?.then(|| checks::provider(&host, scratch)).transpose()?;
-    let modules = provider.iter().chain(&dependencies).chain([&module]);
-    let invoke = |settings: &Settings| invoke(&host, modules.clone(), &flags, settings, verbose);
-    let mut finished = invoke(&child)?;
+    let function = Function::choose(&module, &file, function.as_deref())?;
+    modules.push(module.clone());
+    let has_checks = modules.iter().any(|module| checks::are_in(module));
+    if has_checks {
+        modules.insert(0, checks::provider(&host, scratch)?);
+    }
+    let calls = Calls {
+        host: &host,
+        modules: &modules,
+        function: &function,
+        inputs: &inputs,
+        flags: &flags,
+        scratch,
+        verbose,
+    };
+    let (mut finished, count) = calls.run(&child)?;
     let verdicts = checks::Verdicts::take(&mut finished.stderr);
 
     if finished.status.success() || verbose {
@@ -99,7 +130,7 @@ fn run(arguments: Arguments) -> Result<()> {
     if finished.status.success() || mismatch {
         print_out(&finished.stdout)?;
     }
-    if provider.is_some() && finished.status.success() && verdicts.all_hold() {
+    if has_checks && finished.status.success() && verdicts.all_hold() {
         print_out(verdicts.summary())?;
     }
     let records = layers::read_records(&records_file)?;
@@ -109,8 +140,8 @@ fn run(arguments: Arguments) -> Result<()> {
     if let Some(error) = verdicts.error(&file) {
         let with_place = again.and_then(|compiler| {
             checks::compile_marked(compiler, &source, &host, &module).ok()?;
-            let mut rerun =
-                invoke(&Settings { format: coralnpu_stats::Format::None, ..child.clone() }).ok()?;
+            let (mut rerun, _) =
+                calls.run(&Settings { format: coralnpu_stats::Format::None, ..child.clone() }).ok()?;
             checks::Verdicts::take(&mut rerun.stderr).error(&file)
         });
         return Err(with_place.unwrap_or(error));
@@ -123,7 +154,8 @@ fn run(arguments: Arguments) -> Result<()> {
         return Err(Error::file(file, outputs.restore_names(cause)));
     }
     let mut placement = placement.unwrap_or_else(|| Placement::of_records(&records));
-    function.inspect(|name| placement.keep_function(&name.to_string_lossy()));
+    placement.keep_function(&function.name);
+    placement.repeat(count);
     let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let report = Report::new(name, placement, records, settings.memory_latency);
     if let Some(path) = profile {
@@ -138,7 +170,16 @@ fn take_outputs(arguments: &mut Arguments, outputs: &mut Outputs) -> Result<Vec<
     let stage = |value: OsString| match value.as_bytes() {
         [] | [b'-'] => Ok(joined("--output=", &value)),
         [mode @ (b'@' | b'+'), path @ ..] if !path.is_empty() => {
-            let staged = outputs.stage(Path::new(OsStr::from_bytes(path)), *mode == b'+')?;
+            let path = Path::new(OsStr::from_bytes(path));
+            if let Some(format) = OTHER_FORMATS
+                .iter()
+                .find(|it| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(it)))
+            {
+                let cause =
+                    format!("results cannot be written as .{format}; use .npy, or .bin for raw bytes");
+                return Err(Error::file(path, cause));
+            }
+            let staged = outputs.stage(path, *mode == b'+')?;
             Ok(joined(format!("--output={}", char::from(*mode)), staged))
         }
         _ => Err(unknown_value("--output", &value, "@FILE, +FILE or -")),
