@@ -16,6 +16,8 @@ ROOT = Path(__file__).resolve().parent.parent
 CORALNPU = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve() / "release" / "coralnpu"
 
 ALL_ON_NPU = "--coralnpu-roofline-speedup-threshold=0"
+#: The default of the stock tools, which leaves most small layers on the host.
+ROOFLINE = "--coralnpu-roofline-speedup-threshold=1"
 RVV_ONLY = "--coralnpu-target-cpu-features=+m,+f,+zvl128b,+zve32f"
 DMA = "--coralnpu-dma=on"
 GENERAL = "--coralnpu-codegen=general"

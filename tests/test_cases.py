@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from dev.command import ALL_ON_NPU, GENERAL, RVV_ONLY, compile_module, environment, execute
+from dev.command import ALL_ON_NPU, GENERAL, ROOFLINE, RVV_ONLY, compile_module, environment, execute
 
 
 def arrays(folder, name, kind):
@@ -37,9 +37,10 @@ def test_it_is_exact_on_the_npu(shared, tmp_path, file, flags):
 
 
 @pytest.mark.parametrize("name", ["widening_sum", "row_exceeds_dtcm"])
-def test_it_is_exact_with_no_flag(shared, tmp_path, name):
+@pytest.mark.parametrize("flags", [[], [ROOFLINE]])
+def test_it_is_exact_at_either_threshold(shared, tmp_path, name, flags):
     inputs, expected = (arrays(shared / "cases", name, kind) for kind in ("input", "expected"))
-    module = compile_module(shared / "cases" / f"{name}.mlir", tmp_path, [])
+    module = compile_module(shared / "cases" / f"{name}.mlir", tmp_path, flags)
     np.testing.assert_equal(module.run(inputs).outputs, expected)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from dev.command import ALL_ON_NPU, DMA, RVV_ONLY, compile_module, coralnpu
+from dev.command import ALL_ON_NPU, DMA, ROOFLINE, RVV_ONLY, compile_module, coralnpu
 from dev.tflite import footprint, run_tflite_micro
 from tests.support import TUNED, assert_all_tuned
 
@@ -76,8 +76,8 @@ def test_the_host_is_left_no_fill_or_copy(name, shared):
     assert "stream.cmd.copy" not in commands
 
 
-def test_the_default_placement_gives_the_same_answers(shared, tmp_path):
+def test_the_rooflines_placement_gives_the_same_answers(shared, tmp_path):
     model = shared / "models/kws_int8.tflite"
-    module = compile_module(model, tmp_path, flags=())
+    module = compile_module(model, tmp_path, [ROOFLINE])
     for x, expected in integer_cases(model):
         np.testing.assert_array_equal(module.run([x]).outputs[0], expected, strict=True)

@@ -128,8 +128,10 @@ def _choose(name: str, module: BoundModule, wanted: str | None) -> str:
     """The function with that name or alias. Without one, the only function or a model's first signature."""
     public = [it for it in module.vm_module.function_names if not it.startswith("__") and "$" not in it]
     aliases = {alias: it for it in public for alias in _interface.read(module[it].vm_function).aliases}
-    names = {it: it for it in public} | {alias: it for alias, it in aliases.items() if alias not in public}
-    default = public[0] if len(public) == 1 else aliases.get("main")
+    names: dict[str, str] = {it: it for it in public} | {
+        alias: it for alias, it in aliases.items() if alias not in public
+    }
+    default: str | None = public[0] if len(public) == 1 else aliases.get("main")
     if chosen := default if wanted is None else names.get(wanted):
         return chosen
     problem = "needs function=NAME" if wanted is None else f"has no function {wanted!r}"

@@ -6,7 +6,7 @@ import os
 import numpy as np
 import pytest
 
-from dev.command import ALL_ON_NPU, ROOT, STOCK_HOST, compile_module, coralnpu, input_flags
+from dev.command import ALL_ON_NPU, ROOFLINE, ROOT, STOCK_HOST, compile_module, coralnpu, input_flags
 from tests.mind.generator import NAMES, Program
 from tests.support import assert_all_tuned, assert_one_line_failure
 
@@ -87,7 +87,7 @@ def array(entry):
     return np.array(entry["values"], DTYPES[entry["dtype"]]).reshape(entry["shape"])
 
 
-@pytest.mark.parametrize("flags", [[], [ALL_ON_NPU]])
+@pytest.mark.parametrize("flags", [[ROOFLINE], []])
 def test_the_shared_programs(shared, tmp_path, flags):
     cases = {
         path.with_suffix(".ir"): json.loads(path.read_text()) for path in shared.glob("inputs/mind/*/*.json")
@@ -96,7 +96,7 @@ def test_the_shared_programs(shared, tmp_path, flags):
     for source, case in (cases | {shared / "inputs/mind/upstream/simple_arith.ir": seven}).items():
         expected = {f"{source.name}, result {index}": array(it) for index, it in enumerate(case["outputs"])}
         module = compile_module(source, tmp_path, flags)
-        assert not flags or {placed["device"] for placed in module.placement} <= {"npu"}, source
+        assert flags or {placed["device"] for placed in module.placement} <= {"npu"}, source
         run = module.run(map(array, case["inputs"]), results=len(expected))
         assert_results(run.outputs, expected, 1e-5, 1e-5)
 

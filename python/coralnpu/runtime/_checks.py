@@ -38,7 +38,7 @@ class _Checks:
             raise CheckError(f"check.expect_false failed: got {value}")
 
     def expect_all_true(self, _device: VmRef, values: VmRef) -> None:
-        zeros = ~_bytes(_array(self._device, values)).any(axis=-1)
+        zeros = np.asarray(~_bytes(_array(self._device, values)).any(axis=-1))
         if zeros.any():
             raise CheckError(f"check.expect_all_true failed: the element at {_first(zeros)} is zero")
 

@@ -1,6 +1,7 @@
 """Makes MLIR bytecode of an ONNX model. Arguments: MODEL WEIGHTS_FOLDER OUTPUT [BATCH]."""
 
 import copy
+import importlib
 import json
 import sys
 from collections.abc import Callable, Sequence
@@ -9,7 +10,6 @@ from typing import Any
 
 import onnx
 import onnx.inliner
-from iree.compiler import ir
 from iree.compiler.extras import onnx_importer
 
 #: The host converts only the later forms of some operators, such as MaxPool.
@@ -132,7 +132,7 @@ def infer_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
     return model
 
 
-def record_interface(function: ir.OpView, graph: onnx.GraphProto) -> None:
+def record_interface(function: Any, graph: onnx.GraphProto) -> None:
     """The host records neither names nor types for a function that comes through Torch."""
 
     def describe(value: onnx.ValueInfoProto) -> dict[str, Any]:
@@ -152,6 +152,8 @@ def record_interface(function: ir.OpView, graph: onnx.GraphProto) -> None:
     inputs = [value for value in graph.input if value.name not in weights]
     if all(value.type.tensor_type.HasField("shape") for value in (*inputs, *graph.output)):
         ends = {"inputs": list(map(describe, inputs)), "outputs": list(map(describe, graph.output))}
+        # Its stubs lack the attributes.
+        ir = importlib.import_module("iree.compiler.ir")
         with function.context:
             interface = ir.StringAttr.get(json.dumps({"stateful": False, "aliases": [], **ends}))
             function.attributes["iree.reflection"] = ir.DictAttr.get({"coralnpu.interface": interface})
