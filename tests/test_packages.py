@@ -53,7 +53,7 @@ def test_pip_learns_the_dependencies_without_a_build(tmp_path):
     assert f"iree-base-compiler=={distribution('iree-base-compiler').version}" in metadata.get_all(
         "Requires-Dist"
     )
-    assert metadata.get_all("Provides-Extra") == ["jax", "onnx", "tflite"]
+    assert metadata.get_all("Provides-Extra") == ["jax", "onnx"]
 
 
 def test_a_source_archive_holds_the_backend(tmp_path):

@@ -24,7 +24,7 @@ _RUNTIME_SOURCES = tuple(
 )
 
 #: Each is a file of pins in third_party/.
-_EXTRAS = ("jax", "onnx", "tflite")
+_EXTRAS = ("jax", "onnx")
 
 
 def _pins(name: str) -> list[str]:

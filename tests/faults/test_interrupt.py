@@ -20,13 +20,12 @@ func.func @long() -> tensor<2048x2048xf32> {
 """
 
 #: The kernel keeps 15 characters of a program's name.
-IMPORTER, COMPILER, RUNTIME = "tosa-converter-", "iree-compile", "iree-run-module"
+COMPILER, RUNTIME = "iree-compile", "iree-run-module"
 
 
 @pytest.mark.parametrize(
     ("number", "tool", "words"),
     [
-        (signal.SIGINT, IMPORTER, ["compile", DIGITS]),
         (signal.SIGINT, COMPILER, ["compile", DIGITS, ON_HOST]),
         (signal.SIGTERM, COMPILER, ["compile", DIGITS, ALL_ON_NPU, GENERAL]),
         (signal.SIGHUP, COMPILER, ["report", DIGITS]),

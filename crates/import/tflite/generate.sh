@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Regenerates src/schema.rs from schema.fbs. With --check, fails if it is out of date.
+# Regenerates src/file/schema.rs from schema.fbs. With --check, fails if it is out of date.
 # Needs flatc of the version that Cargo.toml gives for the flatbuffers crate (conda-forge: flatbuffers).
 set -euo pipefail
 cd "$(dirname "$0")"
@@ -16,10 +16,10 @@ reader=$(
 )
 
 if [[ ${1:-} == --check ]]; then
-  diff -u src/schema.rs - <<<"$reader" || {
-    echo "crates/import/tflite/src/schema.rs is out of date: run crates/import/tflite/generate.sh" >&2
+  diff -u src/file/schema.rs - <<<"$reader" || {
+    echo "crates/import/tflite/src/file/schema.rs is out of date: run crates/import/tflite/generate.sh" >&2
     exit 1
   }
 else
-  printf '%s\n' "$reader" >src/schema.rs
+  printf '%s\n' "$reader" >src/file/schema.rs
 fi

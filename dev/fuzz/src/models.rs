@@ -8,14 +8,14 @@ use coralnpu_check::{Envelope, Finding, Screen, Table, Target};
 
 use crate::told;
 
-/// What is prepared for the importer must be a model too.
 pub fn tflite(bytes: &[u8]) -> bool {
     let Some(model) = told(coralnpu_tflite::Model::read(bytes)) else { return false };
     screen(read_tflite(bytes).unwrap());
     let batch = NonZeroU16::new(2).filter(|_| bytes.len() % 2 == 1);
-    if let Some(prepared) = told(coralnpu_tflite_import::prepare(model, batch)) {
-        coralnpu_tflite::Model::read(&prepared.file).unwrap();
-    }
+    // Some are cut at their last tensor, which is tried by its name.
+    let last = model.main().tensors.last().filter(|_| bytes.len() % 3 == 1);
+    let outputs = last.and_then(|it| told(model.main().find_tensor(&it.name))).map(|it| vec![it]);
+    told(coralnpu_tflite::import(&model, &coralnpu_tflite::Request { batch, outputs }));
     true
 }
 

@@ -10,6 +10,8 @@ const INDENT: &str = "  ";
 /// A method that adds an `op` takes its text from after the `=`, and without its location.
 pub struct Builder {
     text: String,
+    /// What comes before all of `text`.
+    hoisted: String,
     names: usize,
     /// How many regions are open.
     depth: usize,
@@ -30,7 +32,8 @@ pub struct Region(String);
 impl Default for Builder {
     /// With room for a small function.
     fn default() -> Self {
-        Self { text: String::with_capacity(4096), names: 0, depth: 0, location: String::new() }
+        let text = String::with_capacity(4096);
+        Self { text, hoisted: String::new(), names: 0, depth: 0, location: String::new() }
     }
 }
 
@@ -77,6 +80,22 @@ impl Builder {
             _ => self.statement(format_args!("{} = {op}", commas(&results))),
         }
         results
+    }
+
+    /// Puts the ops that `add` adds at the start of the function, where any region can use them and no
+    /// [`Self::rewind`] drops them.
+    pub fn hoist<T>(&mut self, add: impl FnOnce(&mut Self) -> T) -> T {
+        let depth = std::mem::take(&mut self.depth);
+        std::mem::swap(&mut self.text, &mut self.hoisted);
+        let added = add(self);
+        std::mem::swap(&mut self.text, &mut self.hoisted);
+        self.depth = depth;
+        added
+    }
+
+    /// The length of the text so far.
+    pub fn bytes(&self) -> usize {
+        self.hoisted.len() + self.text.len()
     }
 
     pub fn mark(&self) -> Mark {
@@ -140,11 +159,17 @@ impl Builder {
         arguments: &[Value<E>],
         results: &[Value<E>],
     ) -> String {
+        self.function_with(
+            format_args!("{symbol}({}) -> ({})", parameters(arguments), types(results)),
+            results,
+        )
+    }
+
+    /// The same, with all that stands between `func.func` and the body.
+    pub fn function_with<E: Element>(&mut self, head: impl Display, results: &[Value<E>]) -> String {
         self.terminate("func.return", results);
-        let head = format!("func.func {symbol}({}) -> ({}) {{\n", parameters(arguments), types(results));
-        self.text.insert_str(0, &head);
-        _ = writeln!(self.text, "}}{}", self.location);
-        std::mem::take(&mut self.text)
+        let [hoisted, text] = [&mut self.hoisted, &mut self.text].map(std::mem::take);
+        format!("func.func {head} {{\n{hoisted}{text}}}{}\n", self.location)
     }
 
     fn terminate<E: Element>(&mut self, terminator: &str, values: &[Value<E>]) {

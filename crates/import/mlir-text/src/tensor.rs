@@ -27,6 +27,11 @@ impl Subscript {
     pub fn sum([first, second]: [(usize, usize); 2]) -> Self {
         Self(first, Some(second))
     }
+
+    /// Each loop with its factor.
+    pub fn terms(self) -> impl Iterator<Item = (usize, usize)> {
+        [self.0].into_iter().chain(self.1)
+    }
 }
 
 impl Display for Subscript {

@@ -15,7 +15,7 @@ pub trait Element: Copy + PartialEq + Display {
     fn is_float(self) -> bool;
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scalar {
     I1,
     I8,
@@ -23,6 +23,7 @@ pub enum Scalar {
     I32,
     I64,
     Index,
+    F16,
     F32,
     F64,
 }
@@ -50,10 +51,15 @@ impl Scalar {
         match self {
             Self::I1 => 1,
             Self::I8 => 8,
-            Self::I16 => 16,
+            Self::I16 | Self::F16 => 16,
             Self::I32 | Self::F32 => 32,
             Self::I64 | Self::Index | Self::F64 => 64,
         }
+    }
+
+    /// In memory, where a truth value takes a whole byte.
+    pub fn bytes(self) -> usize {
+        self.bits().div_ceil(8) as usize
     }
 
     /// The least and the greatest value of a signed integer type.
@@ -67,7 +73,7 @@ impl Element for Scalar {
     const INDEX: Self = Self::Index;
 
     fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F64)
+        matches!(self, Self::F16 | Self::F32 | Self::F64)
     }
 }
 
@@ -107,7 +113,7 @@ impl<E: Element> Value<E> {
 
 impl Display for Scalar {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str(["i1", "i8", "i16", "i32", "i64", "index", "f32", "f64"][*self as usize])
+        f.write_str(["i1", "i8", "i16", "i32", "i64", "index", "f16", "f32", "f64"][*self as usize])
     }
 }
 

@@ -1,18 +1,15 @@
-//! Reads a TFLite model into plain data, and writes it back after edits.
+//! Reads a TFLite model into plain data, and imports it as MLIR.
 //!
-//! [`Model::read`] verifies the file and every index in it, so indexing a model that it returns cannot fail.
+//! `file` verifies the model and every index in it, so indexing one that [`Model::read`] returns cannot fail. `import`
+//! walks its subgraphs, and `operators` is the table from each operator to a small function over `coralnpu_layers`.
 
-mod batch;
-mod model;
-mod options;
-mod read;
-mod schema;
-mod tensor;
-mod write;
+mod file;
+mod import;
+mod operators;
 
-pub use batch::BatchError;
-pub use model::{Code, Model, Operator, Subgraph, builtin_names};
-pub use options::{Activation, Masks, Options, Window};
-pub use read::{Error, has_magic};
-pub use tensor::{Element, Quantization, Tensor};
-pub use write::TooLarge;
+pub use file::{
+    Activation, Code, Element, Error, Masks, Model, Operator, Options, Quantization, Signature, Sparsity,
+    Subgraph, Tensor, Window, builtin_names, has_magic,
+};
+pub use import::{ImportError, Imported, Refusal, Refusals, Request, import};
+pub use operators::operators;

@@ -7,7 +7,7 @@ use crate::arguments::{Arguments, joined};
 use crate::error::{Error, Result};
 use crate::launchers;
 use crate::process::print_out;
-use crate::toolchain::{HOST, PLUGIN, RUNTIME, TFLITE_IMPORTER, Tools, library};
+use crate::toolchain::{HOST, PLUGIN, RUNTIME, Tools, library};
 
 pub const COMMAND: Command = Command {
     name: "env",
@@ -27,7 +27,6 @@ fn run(arguments: Arguments) -> Result<()> {
         joined("CORALNPU_LAUNCHERS=", launchers::folder::find_or_make()?),
         joined("CORALNPU_VERSION=", env!("CARGO_PKG_VERSION")),
         joined("IREE_VERSION=", HOST.version()),
-        joined("TFLITE_IMPORTER_VERSION=", TFLITE_IMPORTER.version()),
     ];
     print_out(lines.map(|line| [line.as_bytes(), b"\n"].concat()).concat())
 }

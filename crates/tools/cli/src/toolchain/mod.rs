@@ -30,11 +30,6 @@ pub const HOST: Package = Package {
     tools: &["iree-compile", "iree-opt", "iree-run-module"],
 };
 
-pub const TFLITE_IMPORTER: Package = Package {
-    pins: include_str!("../../../../../third_party/tflite.txt"),
-    tools: &["tosa-converter-for-tflite"],
-};
-
 /// A folder that holds a package's tools.
 pub struct Tools {
     pub bin: PathBuf,
@@ -61,11 +56,6 @@ impl Tools {
             folders.iter().find_map(|folder| in_site_packages(&self.bin, &format!("{folder}/{tool}")));
         Command::new(native.unwrap_or_else(|| self.bin.join(tool)))
     }
-}
-
-/// The importer beside the host, else a matching one on `PATH`, else the pinned wheel.
-pub fn tflite_importer(host: &Tools) -> Result<Command> {
-    Ok(TFLITE_IMPORTER.find_or_install(Some(&host.bin))?.command(TFLITE_IMPORTER.tools[0]))
 }
 
 /// One of our libraries: beside the command in a build, or in `../lib` once it is installed.
@@ -168,7 +158,7 @@ fn in_site_packages(bin: &Path, file: &str) -> Option<PathBuf> {
     pythons.map(|python| python.path().join("site-packages").join(file)).find(|path| path.exists())
 }
 
-/// Whether a word of `text` is `version`, as in `3.14.0rc1` or `2026.02.0`.
+/// Whether a word of `text` is `version`, as in `3.14.0rc1`.
 fn names_version(text: &str, version: &str) -> bool {
     let numbers = |word: &str| -> Vec<_> {
         word.split(|c: char| !c.is_ascii_digit()).take(3).map(|part| part.parse::<u32>().ok()).collect()
@@ -183,7 +173,6 @@ mod tests {
     #[test]
     fn versions_are_compared_as_numbers() {
         assert!(names_version("IREE compiler version 3.14.0rc20261115 @ 5332c", HOST.version()));
-        assert!(names_version("TOSA Converter for TFLite version: 2026.02.0", TFLITE_IMPORTER.version()));
         assert!(!names_version("IREE compiler version 13.14.0 or 3.14.01", "3.14.0"));
     }
 }

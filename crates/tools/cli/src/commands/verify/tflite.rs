@@ -63,10 +63,10 @@ fn stored_range(tensor: &Tensor) -> Option<([f64; 3], f64)> {
 
 impl Subject for Tflite<'_> {
     fn inputs(&self) -> Result<Vec<Input>> {
-        let mut model = self.model.clone();
-        model.fix_batch(self.source.batch()).map_err(|cause| Error::file(&self.source.path, cause))?;
-        let graph = model.main();
-        let input = |&index: &usize| {
+        let graph = self.model.main();
+        let shapes =
+            graph.input_shapes(self.source.batch()).map_err(|cause| Error::file(&self.source.path, cause))?;
+        let input = |(&index, shape): (&usize, Vec<usize>)| {
             let tensor = &graph.tensors[index];
             let cause =
                 || format!("input {:?} is {}, which verify cannot give it", tensor.name, tensor.element);
@@ -82,10 +82,10 @@ impl Subject for Tflite<'_> {
             let range = stored_range(tensor)
                 .map(|(range, _)| range)
                 .or(reals.map(|(range, scale)| range.map(|it| (it - range[1]) * scale)));
-            let spec = TensorType { shape: tensor.shape.iter().copied().map(Some).collect(), element };
+            let spec = TensorType { shape: shape.into_iter().map(Some).collect(), element };
             Ok(Input { name: tensor.name.clone(), spec, range })
         };
-        graph.inputs.iter().map(input).collect()
+        graph.inputs.iter().zip(shapes).map(input).collect()
     }
 
     fn result_names(&self) -> Vec<String> {
@@ -107,12 +107,8 @@ impl Subject for Tflite<'_> {
         self.layers.iter().map(layer).collect()
     }
 
-    fn exposing(&self, layers: &[usize]) -> Result<Vec<u8>> {
-        let mut model = self.model.clone();
-        model.set_outputs(
-            model.main().outputs.iter().copied().chain(layers.iter().map(|&it| self.layers[it].1)).collect(),
-        );
-        model.write().map_err(|cause| Error::file(&self.source.path, cause))
+    fn exposing(&self, _: &[usize]) -> Result<Vec<u8>> {
+        Err(Error::file(&self.source.path, "is a TFLite model, whose layers cannot be exposed"))
     }
 
     fn reference(&self, source: &Source, bench: &Bench) -> Result<Reference> {

@@ -1,0 +1,207 @@
+//! The builder of functions, and the limits of what it takes.
+
+mod constant;
+mod control;
+mod generic;
+mod number;
+mod op;
+mod rearrange;
+mod tensor;
+mod value;
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+
+use coralnpu_mlir_text::syntax::{commas, parameters, quoted};
+use coralnpu_mlir_text::{self as text, Region, Scalar, Type};
+
+use self::constant::Constant;
+pub use self::control::Global;
+pub use self::generic::{Indexed, broadcast};
+pub use self::number::Function;
+pub use self::op::Op;
+pub use self::rearrange::Run;
+use self::tensor::Node;
+pub use self::tensor::Tensor;
+pub use self::value::{Compare, Value};
+
+/// Of a tensor, where a dimension of size 0 counts as 1. So no product of its sizes overflows.
+pub const MAX_ELEMENTS: usize = 1 << 30;
+pub const MAX_RANK: usize = 32;
+
+/// What constants and text may take beyond the share of the file. Both repeat what it may hold only once.
+const SPARE_BYTES: usize = 256 << 20;
+
+/// A file of int4 weights unfolds to int8, to floats, to another layout and to two digits a byte.
+const BYTES_PER_FILE_BYTE: usize = 48;
+
+/// Each run of a body on constants takes about 50 ns.
+const SPARE_STEPS: usize = 1 << 24;
+
+/// Why a layer cannot be written.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("the shapes of its tensors do not fit together")]
+    Shapes,
+    #[error("the types of its tensors do not fit together")]
+    Types,
+    #[error(
+        "it has a tensor of the shape {0:?}, past the limit of {MAX_ELEMENTS} elements or {MAX_RANK} dimensions"
+    )]
+    LargeTensor(Vec<usize>),
+    #[error("the model's constants unfold past the limit of {} MiB", SPARE_BYTES >> 20)]
+    Unfolds,
+    /// The model breaks a rule of its format.
+    #[error("{0}")]
+    Invalid(String),
+    /// The model may be right, but has no lowering.
+    #[error("{0}")]
+    Unsupported(String),
+}
+
+pub type Result<T> = std::result::Result<T, Fault>;
+
+impl Fault {
+    pub fn invalid(cause: impl Into<String>) -> Self {
+        Self::Invalid(cause.into())
+    }
+
+    pub fn unsupported(cause: impl Into<String>) -> Self {
+        Self::Unsupported(cause.into())
+    }
+}
+
+/// The elements of a tensor of this shape. Saturates.
+pub fn count(shape: &[usize]) -> usize {
+    shape.iter().fold(1, |count, &size| count.saturating_mul(size))
+}
+
+pub struct Builder {
+    out: RefCell<text::Builder>,
+    scalars: RefCell<Vec<text::Value>>,
+    tensors: RefCell<Vec<Node>>,
+    /// The constants that are written already, by their shape and contents.
+    constants: RefCell<HashMap<(Vec<usize>, Constant), text::Value>>,
+    /// While a body is run on constants, the position along each loop.
+    point: RefCell<Option<Vec<usize>>>,
+    fault: RefCell<Option<Fault>>,
+    bytes_left: Cell<usize>,
+    steps_left: Cell<usize>,
+}
+
+/// A point to which the builder can go back.
+#[derive(Clone, Copy)]
+pub struct Checkpoint(text::Mark);
+
+impl Builder {
+    /// For a model of `file_bytes`, by which its limits grow.
+    pub fn new(file_bytes: usize) -> Self {
+        Self {
+            out: RefCell::default(),
+            scalars: RefCell::default(),
+            tensors: RefCell::default(),
+            constants: RefCell::default(),
+            point: RefCell::default(),
+            fault: RefCell::default(),
+            bytes_left: (SPARE_BYTES + BYTES_PER_FILE_BYTE * file_bytes).into(),
+            steps_left: (SPARE_STEPS + 8 * file_bytes).into(),
+        }
+    }
+
+    /// The operations that follow belong to this layer.
+    pub fn start_layer(&self, name: &str) {
+        self.out.borrow_mut().locate(quoted(name));
+    }
+
+    /// Takes the first fault since the last call.
+    pub fn check(&self) -> Result<()> {
+        self.spend(0);
+        self.fault.take().map_or(Ok(()), Err)
+    }
+
+    /// A tensor for [`Self::function`] or a region to take.
+    pub fn argument(&self, shape: &[usize], element: Scalar) -> Tensor<'_> {
+        self.allows(shape);
+        self.tensor(|out| out.argument(Type::tensor(shape, element)))
+    }
+
+    /// All that was built since the last function. Each result says whether the caller sees it as unsigned. The module keeps the strings
+    /// of `reflection`.
+    pub fn function(
+        &self,
+        name: &str,
+        arguments: &[Tensor],
+        results: &[(Tensor, bool)],
+        reflection: &[(&str, String)],
+    ) -> String {
+        let values: Vec<_> = results.iter().map(|(result, _)| result.written()).collect();
+        let declared = values.iter().zip(results).map(|(value, &(_, is_unsigned))| match is_unsigned {
+            true => {
+                let seen = text::syntax::tensor_type(value.shape(), format!("u{}", value.element()));
+                format!("{} {{iree.abi.encoding = {seen}}}", value.ty())
+            }
+            false => value.ty().to_string(),
+        });
+        let entries = reflection.iter().map(|(key, value)| format!("{key} = {}", quoted(value)));
+        let head = format!(
+            "@{}({}) -> ({}) attributes {{iree.reflection = {{{}}}}}",
+            quoted(name),
+            parameters(&tensor::written(arguments)),
+            commas(declared),
+            commas(entries)
+        );
+        let function = self.out.borrow_mut().function_with(head, &values);
+        self.constants.borrow_mut().clear();
+        self.spend(function.len());
+        function
+    }
+
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint(self.out.borrow().mark())
+    }
+
+    /// Drops the operations since `checkpoint`. Of their results, only constants may still be used.
+    pub fn rewind(&self, checkpoint: Checkpoint) {
+        self.out.borrow_mut().rewind(checkpoint.0);
+    }
+
+    fn fail(&self, fault: Fault) {
+        self.fault.borrow_mut().get_or_insert(fault);
+    }
+
+    /// Records `fault` unless `holds`. Tells whether there is still no fault.
+    fn require(&self, holds: bool, fault: Fault) -> bool {
+        if !holds {
+            self.fail(fault);
+        }
+        self.fault.borrow().is_none()
+    }
+
+    fn allows(&self, shape: &[usize]) -> bool {
+        let elements = shape.iter().fold(1, |count: usize, &size| count.saturating_mul(size.max(1)));
+        if elements > MAX_ELEMENTS || shape.len() > MAX_RANK {
+            self.fail(Fault::LargeTensor(shape.iter().copied().take(MAX_RANK + 1).collect()));
+        }
+        self.fault.borrow().is_none()
+    }
+
+    /// Counts `bytes` against the limit, before they are allocated. Tells whether there is still no fault.
+    pub fn spend(&self, bytes: usize) -> bool {
+        self.bytes_left.set(self.bytes_left.get().saturating_sub(bytes));
+        self.require(self.bytes_left.get() > self.out.borrow().bytes(), Fault::Unfolds)
+    }
+
+    fn open(&self) -> text::Mark {
+        self.out.borrow_mut().open()
+    }
+
+    fn close(
+        &self,
+        opened: text::Mark,
+        arguments: &[text::Value],
+        terminator: &str,
+        yields: &[text::Value],
+    ) -> Region {
+        self.out.borrow_mut().close(opened, arguments, terminator, yields)
+    }
+}

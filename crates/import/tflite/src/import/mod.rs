@@ -1,0 +1,123 @@
+//! A model as a module of MLIR: a function for each signature, and a global for each piece of its state.
+
+mod call;
+mod constant;
+mod cut;
+mod function;
+mod graph;
+mod held;
+mod interface;
+mod refusal;
+mod state;
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::num::NonZeroU16;
+
+pub(crate) use self::call::{Call, Kind, Operand};
+pub(crate) use self::graph::Slot;
+pub(crate) use self::held::{Declared, widened};
+pub use self::refusal::{Refusal, Refusals};
+pub(crate) use self::state::Key;
+use self::state::State;
+use crate::{Model, Signature};
+
+/// What the user asks for.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// The size of the inputs' dynamic batch, which is else 1.
+    pub batch: Option<NonZeroU16>,
+    /// The tensors of the main subgraph at which the model ends, in the place of its own results.
+    pub outputs: Option<Vec<usize>>,
+}
+
+pub struct Imported {
+    pub mlir: String,
+    /// Whether a call can change what later ones give.
+    pub is_stateful: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ImportError {
+    #[error(
+        "input {input:?} has a dynamic dimension {dimension}; only the batch, dimension 0, may be dynamic"
+    )]
+    Dynamic { input: String, dimension: usize },
+    #[error("has no input with a dynamic batch, so --batch={0} cannot apply")]
+    Static(NonZeroU16),
+    #[error("has no tensor {0:?}{1}")]
+    NoTensor(String, String),
+    #[error("has an input or a result {name:?} that cannot be imported: {cause}")]
+    Port { name: String, cause: String },
+    #[error(transparent)]
+    Refused(#[from] Refusals),
+}
+
+/// One function of the module.
+struct Entry<'m> {
+    name: &'m str,
+    aliases: Vec<&'m str>,
+    subgraph: usize,
+    signature: Option<&'m Signature>,
+}
+
+pub fn import(model: &Model, request: &Request) -> Result<Imported, ImportError> {
+    let (entries, state) = (entries(model, request), RefCell::new(State::default()));
+    let graphs = || entries.iter().map(|entry| &model.subgraphs[entry.subgraph]);
+    let shapes: Vec<_> = graphs().map(|it| it.input_shapes(request.batch)).collect::<Result<_, _>>()?;
+    let has =
+        |batch: &NonZeroU16| shapes.iter().flatten().any(|shape| shape.first() == Some(&batch.get().into()));
+    if let Some(batch) = request.batch.filter(|batch| !has(batch)) {
+        return Err(ImportError::Static(batch));
+    }
+    let builder = coralnpu_layers::Builder::new(model.file_bytes);
+    let write =
+        |(entry, shapes): (_, &Vec<_>)| function::write(&builder, model, request, entry, shapes, &state);
+    let functions: String = entries.iter().zip(&shapes).map(write).collect::<Result<_, _>>()?;
+    let state = state.borrow();
+    Ok(Imported { mlir: format!("{state}{functions}"), is_stateful: !state.is_empty() })
+}
+
+/// A lone function is `main`, as IREE's tools run it without being told a name.
+fn entries<'m>(model: &'m Model, request: &Request) -> Vec<Entry<'m>> {
+    let (mut keys, is_whole) = (HashSet::new(), request.outputs.is_none());
+    let is_wanted =
+        |it: &&'m Signature| !it.key.is_empty() && (is_whole || it.subgraph == 0) && keys.insert(&it.key);
+    let signatures: Vec<_> = model.signatures.iter().filter(is_wanted).collect();
+    match signatures[..] {
+        [_, _, ..] if is_whole => {
+            let first =
+                signatures.iter().position(|it| it.subgraph == 0 && !keys.contains(&"main".to_owned()));
+            let entry = |(index, it): (usize, &'m Signature)| Entry {
+                name: &it.key,
+                aliases: Vec::from_iter((first == Some(index)).then_some("main")),
+                subgraph: it.subgraph,
+                signature: Some(it),
+            };
+            signatures.iter().copied().enumerate().map(entry).collect()
+        }
+        _ => {
+            let signature = signatures.first().copied();
+            let (aliases, subgraph) =
+                (signatures.iter().map(|it| &*it.key).collect(), signature.map_or(0, |it| it.subgraph));
+            vec![Entry { name: "main", aliases, subgraph, signature }]
+        }
+    }
+}
+
+impl crate::Subgraph<'_> {
+    /// The shapes of the inputs, with a dynamic batch of the size `batch`, or 1.
+    pub fn input_shapes(&self, batch: Option<NonZeroU16>) -> Result<Vec<Vec<usize>>, ImportError> {
+        let shape = |&index: &usize| {
+            let input = &self.tensors[index];
+            match input.dynamic[..] {
+                [] => Ok(input.shape.clone()),
+                [0] => Ok([&[batch.map_or(1, NonZeroU16::get).into()], &input.shape[1..]].concat()),
+                [0, dimension, ..] | [dimension, ..] => {
+                    Err(ImportError::Dynamic { input: input.name.clone(), dimension })
+                }
+            }
+        };
+        self.inputs.iter().map(shape).collect()
+    }
+}

@@ -1,0 +1,139 @@
+//! The operators whose state is one of their inputs.
+
+use std::ops::Range;
+
+use coralnpu_layers::convolution::{Filter, Quantized};
+use coralnpu_layers::fixed::{Affine, Multiplier};
+use coralnpu_layers::recurrent::{self, Cell, FloatCell, GATE, IntegerCell};
+use coralnpu_layers::{Fault, Function, Result, Run, Scalar, Tensor, matmul};
+
+use super::weighted::Weighted;
+use crate::Activation;
+use crate::import::{Call, Kind};
+
+// Positions among the inputs of an LSTM. The gates are in the order input, forget, cell, output.
+const INPUT_WEIGHTS: usize = 1;
+const RECURRENT_WEIGHTS: usize = 5;
+const BIASES: usize = 12;
+const STATES: [usize; 2] = [18, 19];
+const VARIANTS: [(Range<usize>, &str); 3] =
+    [(9..12, "peepholes"), (16..18, "a projection"), (20..24, "layer normalisation")];
+
+/// `UNIDIRECTIONAL_SEQUENCE_LSTM`, in the variants that tflite-micro has.
+pub fn lstm<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
+    refuse_variants(call)?;
+    let (input, [time_major, _]) = (call.input(0)?, call.options.flags);
+    let swap = |it: Tensor<'b>| if time_major { it } else { it.transpose(&[1, 0, 2]) };
+    let (x, [units, _]) = (swap(input.value), call.value(INPUT_WEIGHTS)?.dimensions()?);
+    let ([_, batch, _], clip) =
+        (x.dimensions()?, Some(call.options.real(0)).filter(|&it| it > 0.0).unwrap_or(f32::INFINITY));
+    let (cell, inputs): (Box<dyn Cell>, _) = match input.kind()? {
+        Kind::Float => (Box::new(FloatCell { clip }), [None; 2]),
+        Kind::Quantized(x) => {
+            let states = [call.declared(STATES[0])?.affine()?, call.declared(STATES[1])?.affine()?];
+            (Box::new(IntegerCell::new(call.builder, states, clip)?), [Some(x), Some(states[0])])
+        }
+        _ => return Err(input.tensor.no_type()),
+    };
+    let filters =
+        [gates(call, inputs[0], INPUT_WEIGHTS, true)?, gates(call, inputs[1], RECURRENT_WEIGHTS, false)?];
+    let states = [call.state(STATES[0], &[batch, units])?, call.state(STATES[1], &[batch, units])?];
+    let [outputs, hidden, state] = recurrent::lstm(x, &filters, &*cell, states)?;
+    call.set_state(STATES[0], hidden)?;
+    call.set_state(STATES[1], state)?;
+    Ok(swap(outputs))
+}
+
+fn refuse_variants(call: &Call) -> Result<()> {
+    let present = VARIANTS.into_iter().filter(|(inputs, _)| inputs.clone().any(|it| call.has(it)));
+    let mut variants: Vec<_> = present.map(|(_, variant)| variant).collect();
+    let others = [
+        (!call.has(INPUT_WEIGHTS), "no input gate (CIFG)"),
+        (call.options.flags[1], "diagonal recurrent weights"),
+        (call.options.activation != Activation::Tanh, "an activation other than tanh"),
+    ];
+    variants.extend(others.into_iter().filter(|&(present, _)| present).map(|(_, variant)| variant));
+    if variants.is_empty() {
+        Ok(())
+    } else {
+        Err(Fault::unsupported(format!("it has {}", variants.join(" and "))))
+    }
+}
+
+/// The four gates' weights from the input `first` on, as one filter for elements of the quantisation `x`.
+fn gates<'b>(call: &Call<'b>, x: Option<Affine>, first: usize, is_biased: bool) -> Result<Filter<'b>> {
+    let (mut weights, mut biases, mut quantized) = (Vec::new(), Vec::new(), None::<Quantized>);
+    let shape = call.value(first)?.dimensions::<2>()?;
+    for gate in 0..4 {
+        let bias = is_biased.then(|| call.input(BIASES + gate)).transpose()?;
+        let scales = x.map(|x| [x, GATE]);
+        let layer = Weighted {
+            scales,
+            weights: call.input(first + gate)?,
+            axis: 0,
+            biases: bias,
+            rounds_scales: true,
+        };
+        let filter = layer.filter(|it| it.reshape(&shape))?;
+        weights.push(filter.weights);
+        biases.push(
+            if x.is_some() { filter.biases.to(Scalar::I64) } else { filter.biases }.broadcast_to(&shape[..1]),
+        );
+        if let Some(own) = filter.quantized {
+            let all = quantized.get_or_insert_with(|| Quantized { multipliers: Vec::new(), ..own });
+            (own.zero_points == all.zero_points).then_some(()).ok_or(Fault::Types)?;
+            all.multipliers.extend(own.multipliers.iter().cycle().take(shape[0]));
+        }
+    }
+    let [weights, biases] = [weights, biases].map(|parts| call.builder.concatenate(&parts, 0));
+    Ok(Filter { weights, biases, quantized })
+}
+
+/// Each filter remembers its last few features, and weights them by their age. `rank` filters make up a unit.
+pub fn svdf<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
+    const STATE: usize = 4;
+    let (builder, input, weights, ages) = (call.builder, call.input(0)?, call.input(1)?, call.input(2)?);
+    let ([batch, _], [filters, memory]) = (input.value.dimensions()?, ages.value.dimensions()?);
+    let rank = usize::try_from(call.options.numbers[0])
+        .ok()
+        .filter(|&it| it > 0 && memory > 0)
+        .ok_or(Fault::Shapes)?;
+    let (units, biases) = (filters / rank, call.optional(3)?);
+    let remember = |features: Tensor<'b>| {
+        let kept = call.state(STATE, &[batch, filters, memory])?.slice_along(2, Run::new(1, memory - 1));
+        let state = builder.concatenate(&[kept, features.expand(2)], 2);
+        call.set_state(STATE, state).map(|()| state)
+    };
+    let weigh = |state: Tensor<'b>, ages: Tensor<'b>, zero: i64| {
+        let (state, ages) =
+            (state.reshape(&[batch, units, rank * memory]), ages.reshape(&[units, rank * memory]));
+        matmul::contract(
+            builder,
+            [state.along([0, 1, 2]), ages.along([1, 2])],
+            [&[batch, units], &[rank * memory]],
+            [zero, 0],
+        )
+    };
+    let Kind::Quantized(x) = input.kind()? else {
+        let sums = weigh(remember(matmul::by_rows(input.floats()?, weights.reals()?)?)?, ages.reals()?, 0);
+        let biases = biases.map_or(Ok(builder.zeros(&[], Scalar::F32)), |it| it.reals())?;
+        if call.options.activation == Activation::Tanh {
+            return Ok(builder.map([sums, biases], |[sum, bias]| (sum + bias).apply(Function::Tanh)));
+        }
+        let bounds = call.bounds()?;
+        return Ok(builder.map([sums, biases], |[sum, bias]| (sum + bias).bound(bounds)));
+    };
+    // The integer kernels have no activation, and add the state's zero point after they saturate.
+    let (kept, y) = (call.declared(STATE)?.affine()?, call.result()?.affine()?);
+    let multipliers = vec![Multiplier::new(x.scale * weights.tensor.affine()?.scale / kept.scale)?];
+    let quantized = Some(Quantized { zero_points: [x.zero_point, 0], multipliers, wide: false });
+    let filter = Filter { weights: weights.value, biases: builder.zeros(&[], Scalar::I32), quantized };
+    let features = filter.convolve(input.value, &[], &|steps| {
+        (steps.clamp(kept.stored.limits()) + kept.zero_point).to(kept.stored)
+    })?;
+    let factor = Multiplier::new(kept.scale * ages.tensor.affine()?.scale / y.scale)?;
+    let biases = biases.map_or(builder.zeros(&[], Scalar::I32), |it| it.value);
+    Ok(builder.map([weigh(remember(features)?, ages.value, kept.zero_point), biases], |[sum, bias]| {
+        y.store(factor.apply(sum + bias))
+    }))
+}
