@@ -27,23 +27,26 @@ static ON_DEVICES: &Pass = &find_devices::PASS;
 /// Run at preprocessing, to shape what the host then fuses.
 static ON_LINALG: [&Pass; 7] = [
     &export_unsigned::PASS,
-    &keep_filled_loops::PASS,
     &trim_windows::PASS,
     &clamp_gathers::PASS,
     &mask_scatters::PASS,
     &promote_bf16::PASS,
+    &separate_starts::PASS,
     &isolate_slices::PASS,
 ];
 
-/// Runs just before the host evaluates constants.
-static ON_CONSTANTS: &Pass = &fold_weights::PASS;
+/// Run just before the host evaluates constants.
+static ON_CONSTANTS: [&Pass; 2] = [&fold_weights::PASS, &guard_initializers::PASS];
 
 /// Run in this order once dispatches are formed.
-static ON_DISPATCHES: [&Pass; 11] = [
+static ON_DISPATCHES: [&Pass; 14] = [
     &place::PASS,
     &shorten_erfc::PASS,
     &compile_tuned::PASS,
     &copy_constant_starts::PASS,
+    &unslice_gathers::PASS,
+    &keep_filled_loops::PASS,
+    &repair_math::PASS,
     &compile_general::PASS,
     &link_kernels::PASS,
     &report::PASS,
@@ -66,7 +69,7 @@ pub static ALL_PASSES: LazyLock<Vec<&Pass>> = LazyLock::new(|| {
         &ON_INPUT,
         &[ON_DEVICES],
         &ON_LINALG,
-        &[ON_CONSTANTS],
+        &ON_CONSTANTS,
         &ON_DISPATCHES[..],
         &[ON_COMMANDS],
     ]
@@ -109,7 +112,7 @@ pub fn extend_preprocessing(list: PassList, options: Result<Options, OptionError
         pass.schedule(list, &options, |_| true);
     }
     // `postpone` counts on this order.
-    for pass in [ON_CONSTANTS].into_iter().chain(ON_DISPATCHES).chain([ON_COMMANDS]) {
+    for pass in ON_CONSTANTS.into_iter().chain(ON_DISPATCHES).chain([ON_COMMANDS]) {
         schedule_if_flow_follows(pass);
     }
 }
@@ -129,7 +132,7 @@ fn postpone(list: PassList) -> bool {
     if !(first < flow && flow < end) {
         return false;
     }
-    // The one pass on commands comes right after those on dispatches, and the one on constants right before.
+    // The one pass on commands comes right after those on dispatches, and those on constants right before.
     list.postpone(first..first + ON_DISPATCHES.len() + 1, end);
     if let Some(commands) =
         arguments.iter().rposition(|it| it.starts_with("iree-stream-")).filter(|&it| it >= end)
@@ -137,7 +140,7 @@ fn postpone(list: PassList) -> bool {
         list.postpone(end - 1..end, commands + 1);
     }
     if let Some(evaluator) = list.arguments().iter().position(|it| it == "iree-consteval-jit-globals") {
-        list.postpone(first - 1..first, evaluator);
+        list.postpone(first - ON_CONSTANTS.len()..first, evaluator);
     }
     true
 }

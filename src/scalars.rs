@@ -2,7 +2,7 @@
 
 use coralnpu_graph::{Binary, Cast, Element, FloatPredicate, IntPredicate, Unary};
 use coralnpu_math::Builder;
-use coralnpu_mlir::{Attribute, Context, Operation, OperationBuilder, Scalar, Type, Value};
+use coralnpu_mlir::{Attribute, Context, Module, Operation, OperationBuilder, Scalar, Type, Value};
 
 use crate::arith::{BINARY, CASTS, INT_PREDICATES, UNARY, float_predicates, name_of};
 
@@ -47,6 +47,11 @@ impl<'m> Before<'m> {
         self.number(value as i64, self.context().index_type())
     }
 
+    /// From an integer to an index or back, unless it has that type already.
+    pub fn cast_index(&self, value: Value<'m>, ty: Type<'m>) -> Value<'m> {
+        if value.ty() == ty { value } else { self.op("arith.index_cast", &[value], ty) }
+    }
+
     /// The same value, which the host's passes cannot look through.
     pub fn barrier(&self, value: Value<'m>) -> Value<'m> {
         self.op("util.optimization_barrier", &[value], value.ty())
@@ -85,6 +90,23 @@ impl<'m> Before<'m> {
     /// An `f32` as a float of at most 32 bits.
     pub fn rounded(&self, value: Value<'m>, ty: Type<'m>) -> Value<'m> {
         if value.ty() == ty { value } else { self.op("arith.truncf", &[value], ty) }
+    }
+}
+
+/// Replaces each operation in `root` that makes a float of at most 32 bits, if `formula` builds an `f32` for it.
+pub fn replace_in_f32<'m>(
+    module: &'m Module<'_>,
+    root: Operation<'m>,
+    formula: impl Fn(Operation<'m>) -> Option<Value<'m>>,
+) {
+    for op in root.walk() {
+        if let [result] = op.results()[..]
+            && matches!(result.ty().scalar(), Some(Scalar::F32 | Scalar::F16 | Scalar::Bf16))
+            && let Some(wide) = formula(op)
+        {
+            result.replace_uses_with(Before(op).rounded(wide, result.ty()));
+            module.erase(op);
+        }
     }
 }
 

@@ -118,12 +118,12 @@ impl<'m> Before<'m> {
         })
     }
 
-    fn loop_index(&self, axis: usize) -> Value<'m> {
+    pub fn loop_index(&self, axis: usize) -> Value<'m> {
         let index = self.start("linalg.index").attribute("dim", self.context().i64(axis as i64));
         self.finish(index, self.context().index_type())
     }
 
-    fn statics(&self, dims: &[Dim<'m>]) -> Attribute<'m> {
+    pub fn statics(&self, dims: &[Dim<'m>]) -> Attribute<'m> {
         self.context().static_entries(dims.iter().map(|dim| dim.known()))
     }
 

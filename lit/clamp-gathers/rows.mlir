@@ -30,3 +30,26 @@ func.func @table_in_the_body(%choices: tensor<2xi32>, %out: tensor<2xf32>) -> te
   } -> tensor<2xf32>
   return %0 : tensor<2xf32>
 }
+
+// A byte is inside a table of 256 entries, and only the far end of the positions is outside.
+// CHECK-LABEL: @known_ranges(
+// CHECK-NOT: arith.m{{in|ax}}si
+// CHECK: tensor.extract %arg0
+// CHECK-NOT: arith.maxsi
+// CHECK: arith.minsi %{{.*}}, %c255
+// CHECK-NOT: arith.maxsi
+func.func @known_ranges(%table: tensor<256xi8>, %bytes: tensor<300xi8>, %out: tensor<300xi8>) -> tensor<300xi8> {
+  %middle = arith.constant 128 : index
+  %0 = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+      ins(%bytes : tensor<300xi8>) outs(%out : tensor<300xi8>) {
+  ^bb0(%byte: i8, %unused: i8):
+    %signed = arith.index_cast %byte : i8 to index
+    %entry = arith.addi %signed, %middle : index
+    %x = tensor.extract %table[%entry] : tensor<256xi8>
+    %i = linalg.index 0 : index
+    %y = tensor.extract %table[%i] : tensor<256xi8>
+    %sum = arith.addi %x, %y : i8
+    linalg.yield %sum : i8
+  } -> tensor<300xi8>
+  return %0 : tensor<300xi8>
+}

@@ -1,9 +1,9 @@
 //! A dispatch taken out of the user's module, and its form as an executable for the host's code generator.
 
-use coralnpu_image::Binding;
+use coralnpu_image::{Access, Binding, Image};
 use coralnpu_link::ENTRY_SYMBOL;
 use coralnpu_mlir::{Module, Operation, OperationBuilder, Scalar, Session, Type};
-use coralnpu_target::DDR;
+use coralnpu_target::MemoryMap;
 
 use super::Failure;
 use crate::dialect::MAX_BINDINGS;
@@ -44,7 +44,7 @@ enum ParameterKind {
 }
 
 impl Job {
-    pub fn new(site: &Site<'_>) -> Result<Self, Failure> {
+    pub fn new(site: &Site<'_>, memory: MemoryMap) -> Result<Self, Failure> {
         let bindings = site.bindings();
         if bindings.len() > MAX_BINDINGS {
             return Err(Failure::TooManyBindings(bindings.len()));
@@ -62,8 +62,7 @@ impl Job {
             })
         });
         let parameters: Vec<_> = parameters.collect::<Result<_, Failure>>()?;
-        let known = parameters.iter().map(|it| it.bytes).filter(|&bytes| bytes != Binding::ANY_SIZE);
-        if known.map(u64::from).sum::<u64>() >= DDR.size.into() {
+        if !fit_external_memory(&parameters, memory) {
             return Err(Failure::Form("its buffers do not fit external memory"));
         }
         Ok(Self {
@@ -150,6 +149,18 @@ impl Job {
         let helpers = source.operation().children().into_iter().filter(|&op| op != function);
         helpers.for_each(|helper: Operation| helper.move_before(entry));
     }
+}
+
+/// As the runtime will lay them out. A dynamic size is checked there.
+fn fit_external_memory(parameters: &[Parameter], memory: MemoryMap) -> bool {
+    let binding = |parameter: &Parameter| Binding {
+        bytes: if parameter.bytes == Binding::ANY_SIZE { 0 } else { parameter.bytes },
+        access: Access::ReadWrite,
+    };
+    let bindings = parameters.iter().map(binding).collect();
+    let image =
+        Image { memory: memory.into(), bindings, constants: [], scratch_bytes: 0, kernels: Vec::new() };
+    image.external_regions().is_some()
 }
 
 /// Makes each binding of dynamic shape anew where the function gives it its sizes.

@@ -154,13 +154,6 @@ func.func private @__fixsfdi(%value: f32) -> i64 {
 
 // The C library. The host expands its other functions in line.
 
-func.func private @log10f(%x: f32) -> f32 {
-  %log10_of_e = arith.constant 0.434294482 : f32
-  %natural = math.log %x : f32
-  %result = arith.mulf %natural, %log10_of_e : f32
-  return %result : f32
-}
-
 // Long division by multiples of the divisor that are powers of two. Every step is exact.
 func.func private @fmodf(%x: f32, %y: f32) -> f32 {
   %zero = arith.constant 0.0 : f32

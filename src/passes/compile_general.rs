@@ -34,7 +34,7 @@ fn run<'m>(module: &'m Module<'_>, options: &Options) -> PassResult<'m> {
     let mut job_of: HashMap<Operation<'m>, Result<usize, Failure>> = HashMap::new();
     for (_, site) in &pending {
         job_of.entry(site.function).or_insert_with(|| {
-            jobs.push(Job::new(site)?);
+            jobs.push(Job::new(site, options.target.memory)?);
             Ok(jobs.len() - 1)
         });
     }

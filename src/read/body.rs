@@ -85,14 +85,7 @@ impl<'m> BodyReader<'_, 'm> {
                 ScalarOp::CmpF(*float_predicates().get(integer("predicate")?)?, left, right)
             }
             ("math.fma", &[a, b, c]) => ScalarOp::Fma(a, b, c),
-            ("math.powf" | "math.fpowi", &[base, exponent]) => {
-                let known = constant::attribute_of(op.operands()[1]).filter(|_| element == Element::F32);
-                return Some(self.power(
-                    base,
-                    exponent,
-                    known.and_then(|it| it.as_float().or(it.as_integer().map(|it| it as f64))),
-                ));
-            }
+            ("math.fpowi", &[base, exponent]) => return Some(self.whole_power(base, exponent)),
             ("iree_tensor_ext.dispatch.workload.ordinal", &[source]) => return Some(source),
             ("affine.apply", _) => {
                 let map = op.attribute("map")?.as_affine_map()?;
@@ -114,25 +107,18 @@ impl<'m> BodyReader<'_, 'm> {
         Some(self.body.push(element, made))
     }
 
-    /// The smallest whole powers are products.
-    fn power(&mut self, base: ScalarId, exponent: ScalarId, known: Option<f64>) -> ScalarId {
+    /// A large exponent is even as a float, so the sign of an odd power comes from the integer.
+    fn whole_power(&mut self, base: ScalarId, exponent: ScalarId) -> ScalarId {
         let (element, body) = (self.body.scalars[base].element, &mut self.body);
-        let one = ScalarOp::Constant(1f32.to_bits().into());
-        let square = ScalarOp::Binary(Binary::MulF, base, base);
-        let made = match known {
-            Some(-1.0) => ScalarOp::Binary(Binary::DivF, body.push(element, one), base),
-            Some(0.0) => one,
-            Some(1.0) => return base,
-            Some(2.0) => square,
-            Some(3.0) => ScalarOp::Binary(Binary::MulF, body.push(element, square), base),
-            _ if body.scalars[exponent].element.is_float() => ScalarOp::Binary(Binary::Pow, base, exponent),
-            _ => ScalarOp::Binary(
-                Binary::Pow,
-                base,
-                body.push(element, ScalarOp::Cast(Cast::SiToFp, exponent)),
-            ),
-        };
-        body.push(element, made)
+        let wide = body.push(Element::F32, ScalarOp::Cast(Cast::Float, base));
+        let rounded = body.push(Element::F32, ScalarOp::Cast(Cast::SiToFp, exponent));
+        let mut power = body.push(Element::F32, ScalarOp::Binary(Binary::Pow, wide, rounded));
+        if !matches!(body.scalars[exponent].op, ScalarOp::Constant(..0x100_0000)) {
+            let is_odd = body.push(Element::I1, ScalarOp::Cast(Cast::Signed, exponent));
+            let signed = body.push(Element::F32, ScalarOp::Binary(Binary::CopySign, power, wide));
+            power = body.push(Element::F32, ScalarOp::Select(is_odd, signed, power));
+        }
+        body.push(element, ScalarOp::Cast(Cast::Float, power))
     }
 
     fn affine(&mut self, expr: AffineExpr<'m>, operands: (&[ScalarId], &[ScalarId])) -> Option<ScalarId> {

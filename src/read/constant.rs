@@ -23,6 +23,12 @@ pub fn scalar(value: Value<'_>) -> Option<u64> {
     attribute_of(value)?.scalar_bits()
 }
 
+/// A constant float or integer.
+pub fn number(value: Value<'_>) -> Option<f64> {
+    let attribute = attribute_of(value)?;
+    attribute.as_float().or_else(|| attribute.as_integer().map(|whole| whole as f64))
+}
+
 pub fn contents(attribute: Attribute<'_>) -> Option<Contents> {
     Some(match attribute.as_elements()? {
         Elements::Splat(_) => Contents::Splat(attribute.splat_bits()?),

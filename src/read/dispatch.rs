@@ -13,7 +13,7 @@ use super::linalg::Linalg;
 use super::site::Site;
 use super::{Inexpressible, body, element, tensor_type};
 
-const LOAD: &str = "iree_tensor_ext.dispatch.tensor.load";
+pub const LOAD: &str = "iree_tensor_ext.dispatch.tensor.load";
 const STORE: &str = "iree_tensor_ext.dispatch.tensor.store";
 
 pub fn read(site: &Site<'_>) -> Result<Dispatch, Inexpressible> {

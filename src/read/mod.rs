@@ -9,6 +9,7 @@ pub mod linalg;
 pub mod liveness;
 pub mod loops;
 pub mod macs;
+pub mod reach;
 pub mod signature;
 pub mod site;
 pub mod workload;

@@ -1,6 +1,6 @@
 //! The dispatches of a program, and the functions that they run.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use coralnpu_mlir::{Attribute, Module, Operation, Type, Value};
 
@@ -33,6 +33,16 @@ impl<'m> Binding<'m> {
 pub fn program<'m>(module: &'m Module<'_>) -> Vec<Operation<'m>> {
     let top_level = module.operation().children().into_iter();
     top_level.filter(|op| !op.name().ends_with(".executable")).flat_map(Operation::walk).collect()
+}
+
+/// The function of each dispatch, once however many run it.
+pub fn dispatched_functions<'m>(module: &'m Module<'_>) -> Vec<Operation<'m>> {
+    let mut seen = HashSet::new();
+    Site::all(module)
+        .into_iter()
+        .map(|site| site.function)
+        .filter(|&function| seen.insert(function))
+        .collect()
 }
 
 /// The entry points of a module that the host has not yet converted.

@@ -43,10 +43,11 @@ def test_math_keeps_nan_and_the_corners_of_powf(tmp_path):
 def test_compile_turns_fast_math_off_unless_it_is_asked_for(tmp_path):
     kernel, given, expected = special_values()
     file, arrays = saved(tmp_path, kernel), list((kernel.seeded() | given).values())
-    exact = compile_module(file, tmp_path, (ALL_ON_NPU,)).run(arrays)
-    np.testing.assert_allclose(exact.outputs[0], expected, rtol=1e-5)
-    fast = compile_module(file, tmp_path, (ALL_ON_NPU, "--coralnpu-fast-math=true")).run(arrays)
-    assert not np.isnan(fast.outputs[0][0])
+    exact = compile_module(file, tmp_path, (ALL_ON_NPU,)).run(arrays).outputs[0]
+    np.testing.assert_allclose(exact, expected, rtol=1e-5)
+    fast = compile_module(file, tmp_path, (ALL_ON_NPU, "--coralnpu-fast-math=true")).run(arrays).outputs[0]
+    np.testing.assert_allclose(fast, expected, rtol=1e-5)
+    assert not np.array_equal(fast, exact, equal_nan=True)
 
 
 def test_powf_on_the_host_takes_a_negative_base(tmp_path):

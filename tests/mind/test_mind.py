@@ -55,14 +55,14 @@ def test_the_example_runs_on_tuned_code_under_its_own_names(tmp_path):
     np.testing.assert_allclose(run.outputs[0], powers / powers.sum(1, keepdims=True) @ v, atol=1e-6)
 
 
-@pytest.mark.parametrize(("flags", "expected"), [([], np.nan), (["--coralnpu-fast-math"], np.inf)])
+@pytest.mark.parametrize(("flags", "expected"), [([], np.exp(-87.2)), (["--coralnpu-fast-math"], 0)])
 def test_fast_math_is_off_unless_it_is_asked_for(tmp_path, flags, expected):
     (tmp_path / "exp.ir").write_text(
         '%0 = Input() {name: "x"} : Tensor<f32, [1]> %1 = Exp(%0) : Tensor<f32, [1]> outputs: %1'
     )
-    run = compile_module(tmp_path / "exp.ir", tmp_path, [ALL_ON_NPU, *flags]).run([np.float32([np.nan])])
+    run = compile_module(tmp_path / "exp.ir", tmp_path, [ALL_ON_NPU, *flags]).run([np.float32([-87.2])])
     assert run.statistics
-    np.testing.assert_array_equal(run.outputs[0], [expected])
+    np.testing.assert_allclose(run.outputs[0], [expected], rtol=1e-5)
 
 
 def test_the_mlir_is_the_same_however_the_file_is_saved(tmp_path):

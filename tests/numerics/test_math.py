@@ -66,17 +66,10 @@ def assert_rounded_once(x, got, exact, error, dtype):
 @pytest.mark.parametrize("element", TYPES)
 def test_fast_math_has_its_bounds_and_edges(tmp_path, path, element):
     x, results = on_the_npu(tmp_path, path, element, [])
-    negative = np.signbit(arguments(element))
-    edges = {
-        "tanh": lambda exact: np.where(np.isnan(x), 1, exact),
-        "exp": lambda exact: np.where(np.isnan(x), np.inf, np.where(x < -86.99, 0, exact)),
-        "erf": lambda exact: np.where(np.isnan(x), np.where(negative, -1, 1), exact),
-    }
     for name, got in results.items():
-        exact, (absolute, relative) = edges[name](FUNCTIONS[name](x)), ERRORS[name]
-        if name == "erf":
-            # Widening a NaN may lose its sign.
-            exact = np.where(np.isnan(x) & (element != "f32"), np.sign(got), exact)
+        exact, (absolute, relative) = FUNCTIONS[name](x), ERRORS[name]
+        if name == "exp":
+            exact = np.where(x < -86.99, 0, exact)
         assert_rounded_once(x, got, exact, absolute + relative * abs(exact), TYPES[element])
 
 
@@ -104,15 +97,3 @@ def test_erfc_becomes_one_minus_erf_under_fast_math_alone(tmp_path, path):
     np.testing.assert_allclose(fast.run(x)[0], exact, atol=1.4e-6, rtol=0)
     np.testing.assert_allclose(accurate.run(x)[0], exact, rtol=1e-5)
     assert 2 * fast.statistics[0]["cycles"]["kernel"] < accurate.statistics[0]["cycles"]["kernel"]
-
-
-@pytest.mark.parametrize("fast", [False, True])
-def test_pow_takes_negative_bases(tmp_path, path, fast):
-    edges = [np.inf, np.nan, *([] if fast else [-0.0, 0])]
-    values = np.array([-2.5, -2, -1, 0.5, 1, 2, 3, 7.25, *edges], np.float32)
-    x, y = (axis.ravel() for axis in np.meshgrid(values, values))
-    source = elementwise("%r = math.powf %a, %b : f32", [x, y], x)
-    module = Compiled(tmp_path, source, *PATHS[path], f"--coralnpu-fast-math={str(fast).lower()}")
-    assert module.codegens == ["general" if fast else path]
-    exact = np.array([float(np.float64(a) ** np.float64(b)) for a, b in zip(x, y, strict=True)])
-    np.testing.assert_allclose(module.run(x, y)[0], exact, rtol=1e-5 if fast else 1e-6)

@@ -67,7 +67,7 @@ flags! {
     "roofline-speedup-threshold": Double = "1.0",
         "The estimated speed-up that puts a dispatch on the NPU; 0 puts every supported one there";
     "codegen": Text = "tuned", "tuned, or general to compile every kernel with the host's riscv32 code generator";
-    "fast-math": Bool = "true", "Use quicker approximations of tanh, exp and erf, which do not keep NaN";
+    "fast-math": Bool = "true", "Use quicker approximations of tanh, exp and erf";
 
     "batch": Int = "0", "The size of each argument's first dimension, where that is dynamic; 0 leaves it so";
     "stack-size-kb": Int = "4", "KiB of DTCM for the stack";

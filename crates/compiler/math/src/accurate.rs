@@ -69,9 +69,20 @@ pub fn pow<'b, B: Builder>(x: Float<'b, B>, y: Float<'b, B>) -> Float<'b, B> {
     with_special_cases(x, y, exp(in_range().select(exponent, rough)) * (lost + 1.0))
 }
 
-/// `xʸ`, given some other `exp(y · ln |x|)`. The result of that stands for a base of zero.
-pub fn pow_given<'b, B: Builder>(x: Float<'b, B>, y: Float<'b, B>, power: Float<'b, B>) -> Float<'b, B> {
-    x.equals(0.0).select(power, with_special_cases(x, y, power))
+/// `xʸ` for the constant exponents that need no logarithm, with the same special cases.
+pub fn simple_pow<B: Builder>(x: Float<'_, B>, y: f32) -> Option<Float<'_, B>> {
+    let root = || x.equals(f32::NEG_INFINITY).select(f32::INFINITY, x.sqrt().abs());
+    Some(match y {
+        -1.0 => 1.0 / x,
+        -0.5 => 1.0 / root(),
+        0.0 => x.literal(1.0),
+        0.5 => root(),
+        1.0 => x,
+        2.0 => x * x,
+        3.0 => x * x * x,
+        4.0 => (x * x) * (x * x),
+        _ => return None,
+    })
 }
 
 fn with_special_cases<'b, B: Builder>(x: Float<'b, B>, y: Float<'b, B>, power: Float<'b, B>) -> Float<'b, B> {

@@ -2,20 +2,35 @@
 //!
 //! The coefficients are minimax fits, by linear programming, of the form and over the interval that each
 //! function states. `tests/sweep.rs` proves the bounds.
+//!
+//! The core's minimum and maximum drop a NaN. So each function has one comparison in their place, which a NaN fails:
+//! that keeps it for one more instruction.
 
 use std::f32::consts::LOG2_E;
 
 use crate::Builder;
 use crate::number::{Float, LN_2_HIGH, LN_2_LOW, ROUNDER};
 
+/// The least argument of [`exp_from_lowest`], where its result is 0.
+const LOWEST: f32 = -87.336_55;
+
+pub fn exp<B: Builder>(x: Float<'_, B>) -> Float<'_, B> {
+    exp_from_lowest(x.below(LOWEST).select(LOWEST, x))
+}
+
+/// The same with no comparison, for the result of an arithmetic instruction, whose NaN RISC-V makes positive.
+/// As unsigned integers, only the floats below `LOWEST` and the negative NaNs are greater than it.
+pub fn exp_of_arithmetic<B: Builder>(x: Float<'_, B>) -> Float<'_, B> {
+    exp_from_lowest(x.bits().min_unsigned(LOWEST.to_bits() as i32).as_float())
+}
+
 /// `2ⁿ⁻¹ · 2eʳ`, with `2eʳ` of degree 5 for `|r| ≤ ln 2 / 2`.
 ///
-/// The first factor is 0 at the lower limit. At the upper one, where a NaN also goes, the product overflows.
-pub fn exp<B: Builder>(x: Float<'_, B>) -> Float<'_, B> {
+/// The first factor is 0 at the lower limit. Beyond the upper one `r` grows, and the product overflows.
+fn exp_from_lowest<B: Builder>(x: Float<'_, B>) -> Float<'_, B> {
     const TWICE_EXP: [f32; 6] = [2.0, 1.999_999_4, 0.999_982_95, 0.333_352_74, 0.083_796_19, 0.016_580_54];
     const BIASED_ROUNDER: f32 = ROUNDER + 126.0;
-    let x = x.min(88.8).max(-87.336_55);
-    let biased = x.mul_add(LOG2_E, BIASED_ROUNDER);
+    let biased = x.min(88.8).mul_add(LOG2_E, BIASED_ROUNDER);
     let n = biased - BIASED_ROUNDER;
     let r = n.mul_add(-LN_2_LOW, n.mul_add(-LN_2_HIGH, x));
     r.polynomial(&TWICE_EXP) * (biased.bits() << 23).as_float()
@@ -27,9 +42,9 @@ pub fn tanh<B: Builder>(x: Float<'_, B>) -> Float<'_, B> {
     const MINUS_Q: [f32; 4] = [-1.0, -0.456_282_47, -0.021_041_134, -1.413_685_1e-4];
     /// The first argument whose result is 1.
     const LIMIT: f32 = 7.183_625_7;
-    let x = x.min(LIMIT).max(-LIMIT);
     let square = x * x;
-    over_negated(square.polynomial(&P) * x, square.polynomial(&MINUS_Q))
+    let ratio = over_negated(square.polynomial(&P) * x, square.polynomial(&MINUS_Q));
+    square.above(LIMIT * LIMIT).select(x.literal(1.0).copysign(x), ratio)
 }
 
 /// `a / -b`, for a moderate negative `b`.
@@ -56,7 +71,7 @@ pub fn erf<B: Builder>(x: Float<'_, B>) -> Float<'_, B> {
         -7.709_889e-4,
         6.305_292_5e-5,
     ];
-    let size = x.abs().min(4.0);
+    let size = x.abs().above(4.0).select(4.0, x.abs());
     let t = size.polynomial(&T_OVER_X) * size;
     let t = t * (2.0 - t);
     (t * (2.0 - t)).copysign(x)

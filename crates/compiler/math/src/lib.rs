@@ -9,11 +9,13 @@ mod accurate;
 mod fast;
 pub mod narrow;
 mod number;
+pub mod repaired;
 mod whole;
 
 use coralnpu_graph::{Binary, Cast, Element, FloatPredicate, Unary};
 
-pub use accurate::{pow, pow_given};
+pub use accurate::{pow, simple_pow};
+pub use fast::exp_of_arithmetic;
 pub use number::{Float, Int};
 pub use whole::leading_zeros;
 

@@ -78,7 +78,8 @@ macro_rules! number {
 number!(Float, f32, float, Add add AddF, Sub sub SubF, Mul mul MulF, Div div DivF);
 number!(
     Int, i32, int,
-    Add add AddI, Sub sub SubI, BitAnd bitand AndI, BitOr bitor OrI, BitXor bitxor XorI, Shl shl ShlI, Shr shr ShrSI
+    Add add AddI, Sub sub SubI, Mul mul MulI, BitAnd bitand AndI, BitOr bitor OrI, BitXor bitxor XorI,
+    Shl shl ShlI, Shr shr ShrSI
 );
 
 impl<B: Builder> Neg for Float<'_, B> {
@@ -90,6 +91,11 @@ impl<B: Builder> Neg for Float<'_, B> {
 }
 
 impl<'b, B: Builder> Float<'b, B> {
+    /// A constant from the same builder.
+    pub(crate) fn literal(self, value: f32) -> Self {
+        Self(self.0, self.0.float(value))
+    }
+
     pub(crate) fn abs(self) -> Self {
         Self(self.0, self.0.unary(Unary::AbsF, self.1))
     }
@@ -118,12 +124,21 @@ impl<'b, B: Builder> Float<'b, B> {
 
     /// Coefficients run from the constant term up.
     pub(crate) fn polynomial(self, coefficients: &[f32]) -> Self {
-        let highest = Self(self.0, self.0.float(coefficients[coefficients.len() - 1]));
+        let highest = self.literal(coefficients[coefficients.len() - 1]);
         coefficients.iter().rev().skip(1).fold(highest, |sum, &coefficient| sum.mul_add(self, coefficient))
     }
 
     pub(crate) fn bits(self) -> Int<'b, B> {
         Int(self.0, self.0.cast(Cast::Bitcast, Element::I32, self.1))
+    }
+
+    /// The whole part, which must fit.
+    pub(crate) fn truncated(self) -> Int<'b, B> {
+        Int(self.0, self.0.cast(Cast::FpToSi, Element::I32, self.1))
+    }
+
+    pub(crate) fn above(self, limit: f32) -> Condition<'b, B> {
+        self.compare(FloatPredicate { greater: true, ..NEVER }, limit)
     }
 
     pub(crate) fn below(self, limit: impl Term<'b, B, f32>) -> Condition<'b, B> {
@@ -148,7 +163,11 @@ impl<'b, B: Builder> Int<'b, B> {
         self.binary(Binary::MinSI, limit)
     }
 
-    pub(crate) fn shr_unsigned(self, amount: i32) -> Self {
+    pub(crate) fn min_unsigned(self, limit: i32) -> Self {
+        self.binary(Binary::MinUI, limit)
+    }
+
+    pub(crate) fn shr_unsigned(self, amount: impl Term<'b, B, i32>) -> Self {
         self.binary(Binary::ShrUI, amount)
     }
 

@@ -3,8 +3,10 @@
 //! `CORALNPU_SWEEP_STRIDE=1` takes every float, and `--nocapture` shows the largest errors.
 
 use coralnpu_graph::{Binary, Cast, Element, FloatPredicate, Unary};
-use coralnpu_math::{Builder, Float, Int, narrow};
+use coralnpu_math::{Builder, Float, Int, narrow, repaired};
 use half::{bf16, f16};
+
+type Function = fn(f64) -> f64;
 
 /// Computes at once, on bits.
 struct Native;
@@ -25,6 +27,7 @@ impl Builder for Native {
         match op {
             Cast::Bitcast => a,
             Cast::SiToFp => (a as i32 as f32).to_bits(),
+            Cast::FpToSi => f32::from_bits(a) as i32 as u32,
             Cast::UiToFp => (a as f32).to_bits(),
             _ => unreachable!("no function uses {op:?}"),
         }
@@ -55,12 +58,14 @@ impl Builder for Native {
             Binary::CopySign => x.copysign(y).to_bits(),
             Binary::AddI => a.wrapping_add(b),
             Binary::SubI => a.wrapping_sub(b),
+            Binary::MulI => a.wrapping_mul(b),
             Binary::AndI => a & b,
             Binary::OrI => a | b,
             Binary::XorI => a ^ b,
             Binary::ShlI => a << b,
             Binary::ShrUI => a >> b,
             Binary::ShrSI => (a as i32 >> b) as u32,
+            Binary::MinUI => a.min(b),
             Binary::MinSI => (a as i32).min(b as i32) as u32,
             _ => unreachable!("no function uses {op:?}"),
         }
@@ -96,7 +101,10 @@ fn edges() -> impl Iterator<Item = f32> {
 
 fn floats() -> impl Iterator<Item = f32> {
     let stride = std::env::var("CORALNPU_SWEEP_STRIDE").map_or(4099, |text| text.parse().unwrap());
-    (0..=u32::MAX).step_by(stride).map(f32::from_bits).chain(edges())
+    // Where the fast functions change from their formula to a constant.
+    let limits = [7.183_625_7_f32, 4.0, -87.336_55, 88.8].map(f32::to_bits);
+    let near_limits = limits.into_iter().flat_map(|bits| bits - 64..bits + 64);
+    (0..=u32::MAX).step_by(stride).chain(near_limits).map(f32::from_bits).chain(edges())
 }
 
 fn assert_at_most(name: &str, bound: f64, error: impl Fn(f32) -> f64) {
@@ -110,36 +118,48 @@ fn ulps(got: f32, want: f64) -> f64 {
     if got.is_nan() && want.is_nan() { 0.0 } else { got.to_bits().abs_diff((want as f32).to_bits()).into() }
 }
 
-#[test]
-fn fast_tanh_saturates_at_one() {
-    assert_at_most("fast tanh", 1.6e-6, |x| {
-        let got = apply(Unary::Tanh, x, true);
-        assert!(got.abs() <= 1.0 && (x.abs() < 8.0 || got.abs() == 1.0), "tanh({x}) is {got}");
-        f64::from(got) - if x.is_nan() { 1.0 } else { libm::tanh(x.into()) }
-    });
+/// The error of a fast function. A NaN must give a NaN, and nothing else may.
+fn fast_error(op: Unary, x: f32, error: impl Fn(f32) -> f64) -> f64 {
+    let got = apply(op, x, true);
+    assert_eq!(got.is_nan(), x.is_nan(), "{op:?}({x}) is {got}");
+    if x.is_nan() { 0.0 } else { error(got) }
 }
 
 #[test]
-fn fast_erf_keeps_the_sign_of_nan() {
-    assert_at_most("fast erf", 5e-7, |x| {
-        let got = apply(Unary::Erf, x, true);
-        assert!(got.abs() <= 1.0 && (x.abs() < 4.0 || got.abs() == 1.0), "erf({x}) is {got}");
-        f64::from(got) - if x.is_nan() { 1.0_f32.copysign(x).into() } else { libm::erf(x.into()) }
-    });
+fn fast_tanh_and_erf_saturate_at_one() {
+    let functions: [(Unary, Function, f32, f64); 2] =
+        [(Unary::Tanh, libm::tanh, 7.19, 1.6e-6), (Unary::Erf, libm::erf, 4.0, 5e-7)];
+    for (op, function, limit, bound) in functions {
+        assert_at_most(&format!("fast {op:?}"), bound, |x| {
+            fast_error(op, x, |got| {
+                assert!(got.abs() <= 1.0 && (x.abs() < limit || got.abs() == 1.0), "{op:?}({x}) is {got}");
+                f64::from(got) - function(x.into())
+            })
+        });
+    }
 }
 
 #[test]
 fn fast_exp_ends_in_zero_and_infinity() {
-    assert_at_most("fast exp, relative", 2.2e-7, |x| match apply(Unary::Exp, x, true) {
-        got if x < -86.989_97 => f64::from(got != 0.0),
-        got if x.is_nan() || x > 88.722_83 => f64::from(got != f32::INFINITY),
-        got => f64::from(got) / libm::exp(x.into()) - 1.0,
+    assert_at_most("fast exp, relative", 2.2e-7, |x| {
+        fast_error(Unary::Exp, x, |got| match got {
+            _ if x < -86.989_97 => f64::from(got != 0.0),
+            _ if x > 88.722_83 => f64::from(got != f32::INFINITY),
+            _ => f64::from(got) / libm::exp(x.into()) - 1.0,
+        })
     });
 }
 
 #[test]
+fn the_exp_of_arithmetic_is_the_same_but_for_a_negative_nan() {
+    for x in floats().filter(|x| !(x.is_nan() && x.is_sign_negative())) {
+        let got = f32::from_bits(coralnpu_math::exp_of_arithmetic(value(x)).1);
+        assert_eq!(ulps(got, apply(Unary::Exp, x, true).into()), 0.0, "exp({x}) is {got}");
+    }
+}
+
+#[test]
 fn accurate_functions_are_within_a_few_units_of_the_last_place() {
-    type Function = fn(f64) -> f64;
     let functions: [(Unary, Function, f64); 11] = [
         (Unary::Exp, libm::exp, 1.0),
         (Unary::ExpM1, libm::expm1, 4.0),
@@ -174,6 +194,49 @@ fn the_error_of_pow_grows_only_with_the_exponent() {
     for y in [-7.0, -0.3, 0.5, 2.2, 3.0, 40.0_f32] {
         let bound = 3.0 + f64::from(y.abs());
         assert_at_most(&format!("x^{y}, ulps"), bound, |x| ulps(pow(x, y), libm::pow(x.into(), y.into())));
+    }
+}
+
+#[test]
+fn simple_powers_have_the_special_cases_too() {
+    for y in [-1.0, -0.5, 0.0, 0.5, 1.0, 2.0, 3.0, 4.0_f32] {
+        assert_at_most(&format!("simple x^{y}, ulps"), 2.0, |x| {
+            let got = coralnpu_math::simple_pow(value(x), y).unwrap();
+            ulps(f32::from_bits(got.1), libm::pow(x.into(), y.into()))
+        });
+    }
+}
+
+#[test]
+fn repaired_functions_are_within_a_few_units_of_the_last_place() {
+    type Formula = fn(Float<'static, Native>) -> Float<'static, Native>;
+    let functions: [(&str, Formula, Function, f64); 6] = [
+        ("sinh", repaired::sinh, libm::sinh, 6.0),
+        ("cosh", repaired::cosh, libm::cosh, 4.0),
+        ("asinh", repaired::asinh, libm::asinh, 4.0),
+        ("acosh", repaired::acosh, |x| if x < 1.0 { f64::NAN } else { libm::acosh(x) }, 4.0),
+        ("log10", repaired::log10, libm::log10, 4.0),
+        ("trunc", repaired::trunc, f64::trunc, 0.0),
+    ];
+    for (name, formula, function, bound) in functions {
+        assert_at_most(name, bound, |x| ulps(f32::from_bits(formula(value(x)).1), function(x.into())));
+    }
+}
+
+#[test]
+fn a_small_angle_has_the_same_sine_and_cosine() {
+    assert_at_most("small angle", 4e-7, |x| {
+        let (angle, x) = (f64::from(f32::from_bits(repaired::small_angle(value(x)).1)), f64::from(x));
+        assert!(if x.is_finite() { angle.abs() < 8192.0 } else { angle.is_nan() }, "{x} becomes {angle}");
+        if x.is_finite() { (angle.sin() - x.sin()).hypot(angle.cos() - x.cos()) } else { 0.0 }
+    });
+}
+
+#[test]
+fn atan2_has_the_special_cases_of_c() {
+    for (y, x) in edges().flat_map(|y| edges().map(move |x| (y, x))) {
+        let got = repaired::atan2(value(y), value(x), |slope| value(f32::from_bits(slope.1).atan()));
+        assert!(ulps(f32::from_bits(got.1), libm::atan2(y.into(), x.into())) <= 2.0, "atan2({y}, {x})");
     }
 }
 

@@ -16,6 +16,9 @@ impl<'a> Math<'a> {
     }
 
     pub fn function(&self, op: Unary, x: Expr, fast_math: bool) -> Expr {
+        if op == Unary::Exp && fast_math && self.is_arithmetic(x) {
+            return coralnpu_math::exp_of_arithmetic(Float(self, x)).1;
+        }
         if let Some(result) = coralnpu_math::apply(op, Float(self, x), fast_math) {
             return result.1;
         }
@@ -33,7 +36,9 @@ impl<'a> Math<'a> {
     }
 
     pub fn pow(&self, x: Expr, y: Expr) -> Expr {
-        coralnpu_math::pow(Float(self, x), Float(self, y)).1
+        let known = self.0.borrow().as_const(y).map(|bits| f32::from_bits(bits as u32));
+        let simple = known.and_then(|y| coralnpu_math::simple_pow(Float(self, x), y));
+        simple.unwrap_or_else(|| coralnpu_math::pow(Float(self, x), Float(self, y))).1
     }
 
     /// Any float as an f32.
@@ -55,6 +60,12 @@ impl<'a> Math<'a> {
             _ => return value,
         };
         self.cast(Cast::Bitcast, element, self.cast(Cast::Signed, I16, bits.1))
+    }
+
+    /// Whether the core computes `value` with an instruction that gives only the canonical NaN.
+    fn is_arithmetic(&self, value: Expr) -> bool {
+        use Binary::{AddF, DivF, MulF, SubF};
+        matches!(self.0.borrow().node(value), Node::Binary(AddF | SubF | MulF | DivF, ..) | Node::Fma(..))
     }
 
     fn element(&self, value: Expr) -> Element {

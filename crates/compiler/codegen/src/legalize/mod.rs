@@ -126,10 +126,6 @@ impl Legalizer<'_> {
             Node::Unary(..) if element == I1 => return Err(ARITHMETIC_ON_BITS),
             Node::Binary(op, a, b) if element == I1 => exprs.binary(on_bits(op)?, a, b),
             Node::Unary(op, a) => Math::new(exprs).function(op, a, self.fast_math),
-            // The general path has the host's approximation, which fast math must match.
-            Node::Binary(Binary::Pow, _, b) if self.fast_math && !exprs.is_known(b) => {
-                return Err(Unsupported("run-time exponents under fast math"));
-            }
             Node::Binary(Binary::Pow, a, b) => Math::new(exprs).pow(a, b),
             _ => exprs.make(element, node),
         })
