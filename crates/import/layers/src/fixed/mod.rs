@@ -68,7 +68,7 @@ impl Multiplier {
         let carry = i64::from(fraction == 1 << 31);
         let (fraction, shift) = (fraction >> carry, 31 - exponent - carry);
         match real {
-            0.0.. if shift > Self::SHIFTS[1] => Ok(Self { fraction: 0, shift: 31 }),
+            0.0.. if shift > Self::SHIFTS[1] => Ok(Self { fraction: 0, shift: Self::SHIFTS[1] }),
             0.0.. if shift >= Self::SHIFTS[0] => Ok(Self { fraction, shift }),
             _ => Err(Fault::invalid(format!("its scales need a factor of {real:e}"))),
         }
@@ -80,7 +80,15 @@ impl Multiplier {
     }
 
     pub fn apply(self, x: Value) -> Value {
-        scale(x, x.constant(self.fraction), x.constant(self.shift), Rounding::Twice)
+        self.apply_shifted(x, 0)
+    }
+
+    /// Of `x << bits`. A power of two that drops none of its bits is only a shift.
+    pub fn apply_shifted(self, x: Value, bits: i64) -> Value {
+        match bits + 30 - self.shift {
+            left @ 0.. if self.fraction == 1 << 30 && (bits > 0 || left == 0) => x << left,
+            _ => scale(x << bits, x.constant(self.fraction), x.constant(self.shift), Rounding::Twice),
+        }
     }
 }
 

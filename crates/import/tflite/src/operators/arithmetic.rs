@@ -92,7 +92,7 @@ impl<'c, 'b> Scaled<'c, 'b> {
             .map(Multiplier::new);
         let (from_a, from_b, factor) = (from_a?, from_b?, factor?);
         self.map(|[left, right]| {
-            factor.apply(body([from_a.apply(left << bits), from_b.apply(right << bits)]))
+            factor.apply(body([from_a.apply_shifted(left, bits), from_b.apply_shifted(right, bits)]))
         })
     }
 }
