@@ -24,8 +24,16 @@ pub struct Quantized {
     pub zero_points: [i64; 2],
     /// One for each unit, or one for all.
     pub multipliers: Vec<Multiplier>,
-    /// Whether TFLite sums in 64 bits, and then rounds once with a short multiplier.
-    pub wide: bool,
+    pub arithmetic: Arithmetic,
+}
+
+/// How the reference sums and requantises.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Arithmetic {
+    /// In 32 bits.
+    Narrow(Rounding),
+    /// In 64 bits, and then rounding once with a short multiplier.
+    Wide,
 }
 
 /// What becomes of each result: of a float, or of a count of steps from zero in an i32.
@@ -141,12 +149,13 @@ impl<'b> Filter<'b> {
         quantized: &Quantized,
         finish: Finish<'_, 'b>,
     ) -> Result<Tensor<'b>> {
-        let (builder, &Quantized { zero_points: [x_zero, zero], ref multipliers, wide }) =
+        let (builder, &Quantized { zero_points: [x_zero, zero], ref multipliers, arithmetic }) =
             (x.builder(), quantized);
+        let wide = arithmetic == Arithmetic::Wide;
         let multipliers = || multipliers.iter().map(|it| if wide { it.shortened() } else { *it });
         let fractions = builder.words(multipliers().map(|it| it.fraction));
         let shifts = builder.words(multipliers().map(|it| it.shift)).to(Scalar::I8);
-        let rounding = if wide { Rounding::Once } else { Rounding::Twice };
+        let rounding = if let Arithmetic::Narrow(rounding) = arithmetic { rounding } else { Rounding::Once };
         let requantized = |sums, biases, totals, zero: i64| {
             builder.map([sums, biases, totals, fractions, shifts], |[sum, bias, total, fraction, shift]| {
                 let sum = if zero == 0 { sum } else { sum - total * zero };

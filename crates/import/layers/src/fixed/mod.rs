@@ -74,6 +74,12 @@ impl Multiplier {
         }
     }
 
+    /// The product of the scales `from` over the product of the scales `to`. TFLite works that out in float64.
+    pub fn between(from: &[f32], to: &[f32]) -> Result<Self> {
+        let product = |scales: &[f32]| scales.iter().map(|&scale| f64::from(scale)).product::<f64>();
+        Self::new(product(from) / product(to))
+    }
+
     /// With the 15 bits that are left of it for a 64-bit sum.
     pub fn shortened(self) -> Self {
         Self { fraction: ((self.fraction + (1 << 15)) >> 16).min(i16::MAX.into()) << 16, ..self }

@@ -52,7 +52,7 @@ pub fn abs<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let input = call.input(0)?;
     let Kind::Quantized(x) = input.kind()? else { return of_numbers(call, Value::abs) };
     let y = result_like(call, x)?;
-    let factor = Multiplier::new(x.scale / y.scale)?;
+    let factor = Multiplier::between(&[x.scale], &[y.scale])?;
     Ok(input.value.map(|it| y.store(factor.apply(x.load(it).abs()))))
 }
 
@@ -64,7 +64,7 @@ pub fn relu<'b>(call: &Call<'b>, bounds: [f32; 2]) -> Result<Tensor<'b>> {
         _ => return of_numbers(call, |x| super::arithmetic::bounded(x, bounds)),
     };
     let y = result_like(call, x)?;
-    let factor = Multiplier::new(f64::from(x.scale) / f64::from(y.scale))?;
+    let factor = Multiplier::between(&[x.scale], &[y.scale])?;
     Ok(input.value.map(|it| match x == y {
         true => it.clamp(y.limits(bounds)),
         false => y.store_within(factor.apply(x.load(it)), y.limits(bounds)),
@@ -77,8 +77,10 @@ pub fn leaky_relu<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
         return Ok(input.floats()?.map(|x| x.is(Compare::Greater, 0).select(x, x * alpha)));
     };
     let y = result_like(call, x)?;
-    let (above, below) =
-        (Multiplier::new(x.scale / y.scale)?, Multiplier::new(x.scale * alpha.abs() / y.scale)?);
+    let (above, below) = (
+        Multiplier::between(&[x.scale], &[y.scale])?,
+        Multiplier::between(&[x.scale, alpha.abs()], &[y.scale])?,
+    );
     Ok(input.value.map(|it| {
         let steps = x.load(it);
         let leaked = if alpha < 0.0 { -below.apply(steps) } else { below.apply(steps) };
@@ -95,8 +97,8 @@ pub fn prelu<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
             .map(inputs, |[x, slope]| x.is(Compare::GreaterOrEqual, 0).select(x, x * slope)));
     };
     let (y, alpha) = (result_like(call, x)?, slopes.tensor.affine()?);
-    let above = Multiplier::new(f64::from(x.scale) / f64::from(y.scale))?;
-    let below = Multiplier::new(f64::from(x.scale) * f64::from(alpha.scale) / f64::from(y.scale))?;
+    let above = Multiplier::between(&[x.scale], &[y.scale])?;
+    let below = Multiplier::between(&[x.scale, alpha.scale], &[y.scale])?;
     Ok(call.builder.map([input.value, slopes.value], |[it, slope]| {
         let steps = x.load(it);
         y.store(steps.is(Compare::Less, 0).select(below.apply(steps * alpha.load(slope)), above.apply(steps)))
@@ -128,7 +130,8 @@ pub fn rsqrt<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let input = call.input(0)?;
     let Kind::Quantized(x) = input.kind()? else { return function(call, Function::Rsqrt) };
     let y = result_like(call, x)?;
-    let factor = Multiplier::new(1.0 / f64::from(x.scale.sqrt() * y.scale) / f64::from(1 << BITS))?;
+    let factor =
+        Multiplier::new(1.0 / (f64::from(x.scale).sqrt() * f64::from(y.scale)) / f64::from(1 << BITS))?;
     let rsqrt = |element| {
         let steps = x.load(element);
         let [root, shift] = fixed::inverse_root(steps);
@@ -191,7 +194,8 @@ pub fn hard_swish<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
         return of_reals(call, |x| x * (x + 3).bound([0.0, 6.0]) / 6);
     };
     let (y, fine) = (result_like(call, x)?, x.scale / 128.0);
-    let [to_result, to_ramp] = [Multiplier::new(fine / y.scale)?, Multiplier::new(fine / (3.0 / 32768.0))?];
+    let [to_result, to_ramp] =
+        [Multiplier::between(&[fine], &[y.scale])?, Multiplier::between(&[fine], &[3.0 / 32768.0])?];
     if to_result.shift < 31 {
         return Err(Fault::invalid("the scale of its result is too small for that of its input"));
     }

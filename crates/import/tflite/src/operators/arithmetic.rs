@@ -81,15 +81,13 @@ impl<'c, 'b> Scaled<'c, 'b> {
     fn map_aligned(
         &self,
         bits: i64,
-        round: fn(f64) -> f64,
         to_result: impl Fn(f64) -> f64,
         body: impl Fn([Value<'b>; 2]) -> Value<'b>,
     ) -> Result<Tensor<'b>> {
         let [a, b, y] = self.scales();
         let common = 2.0 * a.max(b);
-        let [from_a, from_b, factor] = [a / common, b / common, to_result(common / f64::from(1 << bits)) / y]
-            .map(round)
-            .map(Multiplier::new);
+        let [from_a, from_b, factor] =
+            [a / common, b / common, to_result(common / f64::from(1 << bits)) / y].map(Multiplier::new);
         let (from_a, from_b, factor) = (from_a?, from_b?, factor?);
         self.map(|[left, right]| {
             factor.apply(body([from_a.apply_shifted(left, bits), from_b.apply_shifted(right, bits)]))
@@ -97,16 +95,11 @@ impl<'c, 'b> Scaled<'c, 'b> {
     }
 }
 
-/// What TFLite gets where it divides two scales in float32.
-fn single(quotient: f64) -> f64 {
-    (quotient as f32).into()
-}
-
 pub fn add<'b>(call: &Call<'b>, subtracts: bool) -> Result<Tensor<'b>> {
     let combine = |a, b| if subtracts { a - b } else { a + b };
     let Some(scaled) = Scaled::of(call)? else { return of_numbers(call, combine) };
     let bits = if scaled.inputs[0].stored == Scalar::I16 { 15 } else { ADDITION_BITS };
-    scaled.map_aligned(bits, if subtracts { single } else { |it| it }, |unit| unit, |[a, b]| combine(a, b))
+    scaled.map_aligned(bits, |unit| unit, |[a, b]| combine(a, b))
 }
 
 /// Of int8, tflite-micro starts from a stored 0, and not from the real one.
@@ -143,9 +136,7 @@ pub fn finish_sum<'b>(x: Affine, y: Affine) -> Result<impl Fn(Value<'b>) -> Valu
 pub fn mul<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let Some(scaled) = Scaled::of(call)? else { return of_numbers(call, |a, b| a * b) };
     let [a, b, y] = scaled.scales();
-    // Only LiteRT has uint8.
-    let real = if call.declared(0)?.is(Element::U8) { single(single(a * b) / y) } else { a * b / y };
-    let factor = Multiplier::new(real)?;
+    let factor = Multiplier::new(a * b / y)?;
     scaled.map(|[left, right]| factor.apply(left * right))
 }
 
@@ -160,7 +151,7 @@ pub fn div<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
         return of_numbers(call, |a, b| if a.is_float() { a / b } else { quotient(a, b) });
     };
     let [a, b, y] = scaled.scales();
-    let factor = Multiplier::new(single(a / single(b * y)))?;
+    let factor = Multiplier::new(a / (b * y))?;
     scaled.map(|[left, right]| {
         let left = right.is(Compare::Less, 0).select(-left, left);
         let [inverse, shift] = fixed::inverse(right.abs().max(1));
@@ -217,5 +208,5 @@ pub fn squared_difference<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let square = |a: Value<'b>, b| (a - b) * (a - b);
     let Some(scaled) = Scaled::of(call)? else { return of_numbers(call, square) };
     let bits = if scaled.inputs[0].stored == Scalar::I16 { 0 } else { 7 };
-    scaled.map_aligned(bits, |it| it, |unit| unit * unit, |[a, b]| square(a, b))
+    scaled.map_aligned(bits, |unit| unit * unit, |[a, b]| square(a, b))
 }

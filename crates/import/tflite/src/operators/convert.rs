@@ -12,7 +12,7 @@ pub fn quantize<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
         return Ok(input.value.map(|x| y.store_rounded(x / y.scale)));
     }
     let x = input.tensor.affine()?;
-    let factor = Multiplier::new(f64::from(x.scale) / f64::from(y.scale))?;
+    let factor = Multiplier::between(&[x.scale], &[y.scale])?;
     Ok(if x == y { input.value } else { input.value.map(|it| y.store(factor.apply(x.load(it)))) })
 }
 

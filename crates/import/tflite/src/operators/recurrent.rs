@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use coralnpu_layers::convolution::{Filter, Quantized};
-use coralnpu_layers::fixed::{Affine, Multiplier};
+use coralnpu_layers::convolution::{Arithmetic, Filter, Quantized};
+use coralnpu_layers::fixed::{Affine, Multiplier, Rounding};
 use coralnpu_layers::recurrent::{self, Cell, FloatCell, GATE, IntegerCell};
 use coralnpu_layers::{Fault, Function, Result, Run, Scalar, Tensor, matmul};
 
@@ -67,13 +67,7 @@ fn gates<'b>(call: &Call<'b>, x: Option<Affine>, first: usize, is_biased: bool) 
     for gate in 0..4 {
         let bias = is_biased.then(|| call.input(BIASES + gate)).transpose()?;
         let scales = x.map(|x| [x, GATE]);
-        let layer = Weighted {
-            scales,
-            weights: call.input(first + gate)?,
-            axis: 0,
-            biases: bias,
-            rounds_scales: true,
-        };
+        let layer = Weighted { scales, weights: call.input(first + gate)?, axis: 0, biases: bias };
         let filter = layer.filter(|it| it.reshape(&shape))?;
         weights.push(filter.weights);
         biases.push(
@@ -125,13 +119,17 @@ pub fn svdf<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     };
     // The integer kernels have no activation, and add the state's zero point after they saturate.
     let (kept, y) = (call.declared(STATE)?.affine()?, call.result()?.affine()?);
-    let multipliers = vec![Multiplier::new(x.scale * weights.tensor.affine()?.scale / kept.scale)?];
-    let quantized = Some(Quantized { zero_points: [x.zero_point, 0], multipliers, wide: false });
+    let multipliers = vec![Multiplier::between(&[x.scale, weights.tensor.affine()?.scale], &[kept.scale])?];
+    let quantized = Some(Quantized {
+        zero_points: [x.zero_point, 0],
+        multipliers,
+        arithmetic: Arithmetic::Narrow(Rounding::Twice),
+    });
     let filter = Filter { weights: weights.value, biases: builder.zeros(&[], Scalar::I32), quantized };
     let features = filter.convolve(input.value, &[], &|steps| {
         (steps.clamp(kept.stored.limits()) + kept.zero_point).to(kept.stored)
     })?;
-    let factor = Multiplier::new(kept.scale * ages.tensor.affine()?.scale / y.scale)?;
+    let factor = Multiplier::between(&[kept.scale, ages.tensor.affine()?.scale], &[y.scale])?;
     let biases = biases.map_or(builder.zeros(&[], Scalar::I32), |it| it.value);
     Ok(builder.map([weigh(remember(features)?, ages.value, kept.zero_point), biases], |[sum, bias]| {
         y.store(factor.apply(sum + bias))

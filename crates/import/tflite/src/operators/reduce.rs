@@ -60,7 +60,7 @@ pub fn sum<'b>(call: &Call<'b>, averages: bool) -> Result<Tensor<'b>> {
             .finish(sums.map(|sum| tensor.holding(if averages { sum / terms } else { sum }, scalar))));
     };
     let y = call.result()?.affine()?;
-    let mut factor = Multiplier::new(f64::from(x.scale) / f64::from(y.scale))?;
+    let mut factor = Multiplier::between(&[x.scale], &[y.scale])?;
     if averages {
         // TFLite divides the fraction, with as many more bits as it can keep.
         let bits = i64::from(terms.ilog2()).min(62 - factor.shift);

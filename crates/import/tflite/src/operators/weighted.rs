@@ -1,7 +1,7 @@
 //! Dense layers, convolutions and products of matrices.
 
-use coralnpu_layers::convolution::{Filter, Quantized, store_bounded};
-use coralnpu_layers::fixed::{self, Affine, Multiplier};
+use coralnpu_layers::convolution::{Arithmetic, Filter, Quantized, store_bounded};
+use coralnpu_layers::fixed::{self, Affine, Multiplier, Rounding};
 use coralnpu_layers::window::Slide;
 use coralnpu_layers::{Fault, Result, Scalar, Tensor, Value, count, matmul};
 
@@ -19,8 +19,6 @@ pub struct Weighted<'b> {
     /// The dimension of the weights that has the units.
     pub axis: usize,
     pub biases: Option<Operand<'b>>,
-    /// Whether TFLite multiplies the scales of the input and of the weights in float32.
-    pub rounds_scales: bool,
 }
 
 impl<'b> Weighted<'b> {
@@ -32,7 +30,7 @@ impl<'b> Weighted<'b> {
             _ => return Err(x.tensor.no_type()),
         };
         let biases = call.optional(bias)?.filter(|it| it.value.count() > 0);
-        Ok(Self { scales, weights, axis, biases, rounds_scales: x.tensor.is(Element::U8) })
+        Ok(Self { scales, weights, axis, biases })
     }
 
     /// `arrange` puts the units of the weights first. Under floats, quantised weights are dequantised.
@@ -66,14 +64,7 @@ impl<'b> Weighted<'b> {
                 "its weights have a scale for each index of another dimension than the units'",
             ));
         }
-        let factor = |&scale: &f32| {
-            let product = if self.rounds_scales {
-                (x.scale * scale).into()
-            } else {
-                f64::from(x.scale) * f64::from(scale)
-            };
-            Multiplier::new(product / f64::from(y.scale))
-        };
+        let factor = |&scale: &f32| Multiplier::between(&[x.scale, scale], &[y.scale]);
         let multipliers = parameters.scales.iter().map(factor).collect::<Result<_>>()?;
         if let Some(other) = biases.filter(|it| it.value.is_float() || it.value.element().bits() < 32) {
             return Err(Fault::unsupported(format!(
@@ -82,10 +73,11 @@ impl<'b> Weighted<'b> {
             )));
         }
         let wide = x.stored == Scalar::I16 && biases.is_none_or(|it| !it.tensor.is(Element::I32));
+        let arithmetic = if wide { Arithmetic::Wide } else { Arithmetic::Narrow(Rounding::Twice) };
         Ok(Filter {
             weights: arrange(weights.value),
             biases: biases.map_or(builder.zeros(&[], Scalar::I32), |it| it.value.reshape(&[units])),
-            quantized: Some(Quantized { zero_points: [x.zero_point, zero], multipliers, wide }),
+            quantized: Some(Quantized { zero_points: [x.zero_point, zero], multipliers, arithmetic }),
         })
     }
 
@@ -120,15 +112,19 @@ pub fn slides(call: &Call, sides: &[usize], taps: &[usize]) -> Result<Vec<Slide>
 }
 
 pub fn dense<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
-    let (mut layer, x, [keeps_shape, is_shuffled]) =
+    let (layer, x, [keeps_shape, is_shuffled]) =
         (Weighted::of(call, [0, 2], 0)?, call.value(0)?, call.options.flags);
     if is_shuffled {
         return Err(Fault::unsupported("its weights_format is SHUFFLED4x16INT8"));
     }
-    layer.rounds_scales = layer.weights.tensor.quantization.as_ref().is_some_and(|it| it.scales.len() == 1);
+    let mut filter = layer.filter(|it| it)?;
+    // Only LiteRT has uint8, and its dense layers round once.
+    if let Some(quantized) = filter.quantized.as_mut().filter(|_| layer.weights.tensor.is(Element::U8)) {
+        quantized.arithmetic = Arithmetic::Narrow(Rounding::Once);
+    }
     let [units, depth] = layer.weights.value.dimensions()?;
     let rows = x.count().checked_div(depth).ok_or(Fault::Shapes)?;
-    let y = layer.convolve(call, &layer.filter(|it| it)?, x.reshape(&[rows, depth]))?;
+    let y = layer.convolve(call, &filter, x.reshape(&[rows, depth]))?;
     Ok(match x.shape().split_last() {
         Some((_, others)) if keeps_shape && count(others) == rows => y.reshape(&[others, &[units]].concat()),
         _ => y,
@@ -176,7 +172,7 @@ pub fn batch_matmul<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
         return matmul::batched([left.value, right.value], transposed, zero_points);
     }
     let y = result.affine()?;
-    let factor = Multiplier::new(f64::from(a.scale * b.scale) / f64::from(y.scale))?;
+    let factor = Multiplier::between(&[a.scale, b.scale], &[y.scale])?;
     if a.stored == Scalar::I8 && b.stored == Scalar::I8 {
         return Ok(matmul::batched([left.value, right.value], transposed, zero_points)?
             .map(|sum| y.store(factor.apply(sum))));
