@@ -10,6 +10,7 @@ from onnx.helper import make_node
 from coralnpu import load
 from dev.command import compile_module, coralnpu
 from tests.imports import onnx_models
+from tests.imports.graph import FLOAT, Graph
 from tests.support import MATMUL, assert_all_tuned, assert_one_line_failure
 
 X = np.linspace(-2, 2, 16, dtype=np.float32).reshape(2, 8)
@@ -27,7 +28,15 @@ def onnx_file(folder):
     return folder / "m.onnx"
 
 
-@pytest.fixture(params=[onnx_file])
+def tflite_file(folder):
+    graph = Graph(FLOAT)
+    positive = graph.op("RELU", [graph.x(X.shape)], graph.y(X.shape, name="positive"))
+    square = graph.op("SQUARE", [positive], graph.y(X.shape, name="square"))
+    (folder / "m.tflite").write_bytes(graph.file(graph.op("Decoder", [square], graph.y(X.shape))))
+    return folder / "m.tflite"
+
+
+@pytest.fixture(params=[onnx_file, tflite_file])
 def model(request, tmp_path):
     """`positive = relu(x)`, then `square`, then a custom operator."""
     return request.param(tmp_path)

@@ -65,11 +65,11 @@ def test_every_published_model_gets_a_report(shared):
             assert sum(op["macs"] for op in report["ops"]) == footprint(original).macs
 
 
-def test_mobilenet_takes_under_100_ms(shared):
+def test_mobilenet_is_imported_and_screened_in_300_ms(shared):
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     coralnpu("check", shared / "models/mobilenet_v2_224_int8.tflite")
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    assert after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime < 0.1
+    assert after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime < 0.3
 
 
 def test_the_share_is_weighted_by_macs(tmp_path):

@@ -14,7 +14,6 @@ from dev.command import ALL_ON_NPU, ROOT
 from dev.tflite import schema
 from tests.check.support import backends, check, floats, onnx_model, table, write
 from tests.imports.graph import FLOAT, Graph
-from tests.imports.operators import CASES
 from tests.support import MATMUL
 
 
@@ -107,18 +106,19 @@ def test_an_onnx_operator_of_another_domain_is_not_taken_for_the_standard_one(tm
     assert "mine::Relu" in issue["message"]
 
 
-def test_no_tflite_operator_that_the_table_lacks_reaches_the_npu(tmp_path):
-    """The import's tests show that the cases of the listed operators compile."""
+def test_the_screen_and_compile_agree_on_every_tflite_operator(tmp_path):
+    """Each gets the form that most operators have, which many refuse."""
     paths = []
-    for name in [name for name in CASES if name.split(":")[0] not in listed("tflite")]:
-        graph = Graph(FLOAT)
-        paths.append(write(tmp_path / f"{name}.tflite", graph.file(CASES[name](graph))))
-    # Any other gets the form that most operators have.
-    for name in (
-        {name for name in vars(schema.BuiltinOperator) if name.isupper()} - listed("tflite") - {"CUSTOM"}
-    ):
+    for name in sorted(name for name in vars(schema.BuiltinOperator) if name.isupper()):
         graph = Graph(FLOAT)
         x = graph.x()
-        paths.append(write(tmp_path / f"unary {name}.tflite", graph.file(graph.op(name, [x], graph.like(x)))))
-    envelope = check(*paths, "--exact", status=1)
-    assert not [report["ops"] for report in backends(envelope) if report["npuPlacementPctReal"]]
+        paths.append(write(tmp_path / f"{name}.tflite", graph.file(graph.op(name, [x], graph.like(x)))))
+    screened = check(*paths, status=1)
+    assert {report["npuCoverage"] for report in backends(screened)} == {"full-eligible"}
+    assert check(*paths, "--exact", status=1)["issues"] == screened["issues"]
+    refused = [path for path in paths if str(path) not in {it["source"] for it in screened["data"]["models"]}]
+    for path, issue in zip(refused, screened["issues"], strict=True):
+        assert f"cannot be imported: {path.stem} (" in issue["message"] or path.stem in {
+            "CUSTOM",
+            "VAR_HANDLE",
+        }

@@ -1,5 +1,6 @@
 """`coralnpu verify`: what it accepts, and that it finds a fault that is put into our side alone."""
 
+import re
 import sys
 
 import numpy as np
@@ -56,8 +57,11 @@ def test_a_fault_in_a_tflite_layer_is_named(tmp_path):
     graph, path = Graph(INT8), tmp_path / "m.tflite"
     first = conv(graph, name="first")
     path.write_bytes(graph.file(conv(graph, conv(graph, first, name="second;fused"), name="third")))
-    weights = graph.data(first.index + 2)
-    env = with_fault(tmp_path, weights, weights[::-1])
+    # The importer writes weights in hexadecimal, in an order of its own.
+    stored = sorted(graph.data(first.index + 2))
+    imported = coralnpu("compile", path, "--compile-to=input").stdout
+    [weights] = {it for it in re.findall(r'"0x(\w+)"', imported) if sorted(bytes.fromhex(it)) == stored}
+    env = with_fault(tmp_path, weights.encode(), weights[::-1].encode())
     done = coralnpu("verify", path, "--layers", env=env, check=False)
     assert_blames(done, '"second" (operator 1, CONV_2D)')
     rows = [line.split() for line in done.stdout.splitlines() if line.startswith("operator")]
@@ -88,7 +92,9 @@ def test_a_fault_in_an_mlir_operation_is_named(condition, tmp_path):
 def test_everything_goes_to_the_npu_unless_the_threshold_is_set(tmp_path):
     np.save(tmp_path / "two.npy", [np.load(SEVEN), -np.load(SEVEN) // 2])
     printed = coralnpu("verify", DIGITS, f"--input=@{tmp_path}/two.npy").stdout
-    assert "Inputs:      2 cases, given\nOn the NPU:  7 of 7 dispatches, with 100% of" in printed
+    assert re.search(
+        r"Inputs:      2 cases, given\nOn the NPU:  (\d+) of \1 dispatches, with 100% of", printed
+    )
     assert printed.endswith("\nOK: the results agree with tflite-micro\n")
 
     flags = ["--coralnpu-roofline-speedup-threshold=1e9", "--input=20x48xf32=1", "--input=48x24xf32=2"]

@@ -1,4 +1,6 @@
-//! The lists of operators that the compiler may place on the NPU: one data file for each source format.
+//! The lists of operators that the compiler may place on the NPU, one for each source format.
+//!
+//! TFLite's is the importer's own. The others are data files.
 
 use std::collections::HashSet;
 
@@ -8,11 +10,7 @@ use crate::operators::Format;
 
 const SCHEMA: &str = "coralnpu.op-table.v1";
 
-const BUILT_IN: [&str; 3] = [
-    include_str!("../tables/tflite.json"),
-    include_str!("../tables/onnx.json"),
-    include_str!("../tables/mlir.json"),
-];
+const BUILT_IN: [&str; 2] = [include_str!("../tables/onnx.json"), include_str!("../tables/mlir.json")];
 
 #[derive(Debug, thiserror::Error)]
 pub enum TableError {
@@ -51,11 +49,20 @@ impl Table {
     }
 
     pub fn built_in() -> Vec<Self> {
-        let parse = |text| {
-            let table = Self::parse(String::new(), text).expect("the built-in tables are well formed");
-            Self { name: format!("{}@{}", table.format.word(), table.compiler_version), ..table }
+        let tflite = Self {
+            schema: SCHEMA.into(),
+            format: Format::Tflite,
+            compiler_version: env!("CARGO_PKG_VERSION").into(),
+            stance: screening(),
+            operators: coralnpu_tflite::operators().map(String::from).collect(),
+            name: String::new(),
         };
-        BUILT_IN.map(parse).into()
+        let parse = |text| Self::parse(String::new(), text).expect("the built-in tables are well formed");
+        let named = |table: Self| Self {
+            name: format!("{}@{}", table.format.word(), table.compiler_version),
+            ..table
+        };
+        [tflite].into_iter().chain(BUILT_IN.map(parse)).map(named).collect()
     }
 
     /// In a table for MLIR, `dialect.*` stands for every operation of the dialect.
@@ -76,8 +83,6 @@ mod tests {
         let formats: Vec<_> = tables.iter().map(|table| table.format).collect();
         assert_eq!(formats, [Format::Tflite, Format::Onnx, Format::Mlir]);
         assert!(tables.iter().all(|table| table.compiler_version == env!("CARGO_PKG_VERSION")));
-        let builtins = coralnpu_tflite::builtin_names();
-        assert_eq!(tables[0].operators.iter().find(|name| !builtins.contains(&name.as_str())), None);
     }
 
     #[test]

@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use signal_hook::consts::{SIGKILL, SIGXCPU, SIGXFSZ};
+use signal_hook::consts::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGKILL, SIGSEGV, SIGXCPU, SIGXFSZ};
 use signal_hook::low_level::signal_name;
 
 use crate::diagnostics::{compiler_cause, runtime_cause};
@@ -44,6 +44,13 @@ impl Finished {
             }
             None => format!("{} failed without a message ({})", self.tool, self.status),
         }
+    }
+
+    /// Whether a fault of its own ended it, and not a limit or another process.
+    pub fn has_crashed(&self) -> bool {
+        self.status
+            .signal()
+            .is_some_and(|signal| [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV].contains(&signal))
     }
 
     /// Why a compile or an import failed.

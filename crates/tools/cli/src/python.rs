@@ -44,7 +44,8 @@ impl Script {
         if finished.status.success() {
             return Ok(Ok(finished.stdout));
         }
-        Ok(Err(cause(&finished.stderr).unwrap_or_else(|| finished.ending())))
+        let ending = || if finished.has_crashed() { "it crashed".into() } else { finished.ending() };
+        Ok(Err(cause(&finished.stderr).unwrap_or_else(ending)))
     }
 }
 

@@ -4,20 +4,22 @@ use coralnpu_tflite::{Error, Model, Subgraph, Tensor};
 
 use super::{Format, Listing, Operator, Price, product};
 
-pub fn read(bytes: &[u8]) -> Result<Listing, Error> {
+/// With `outputs`, only the operators that those tensors need.
+pub fn read(bytes: &[u8], outputs: Option<&[usize]>) -> Result<Listing, Error> {
     let model = Model::read(bytes)?;
     let graph = model.main();
     let describe = |operator: &coralnpu_tflite::Operator| Operator {
         name: operator.name().into_owned(),
         price: price(graph, operator),
     };
+    let needed = outputs.map_or_else(|| (0..graph.operators.len()).collect(), |it| graph.operators_for(it));
     let mut notes = Vec::new();
     if graph.inputs.iter().any(|&input| graph.tensors[input].dynamic.contains(&0)) {
         notes.push("The batch is dynamic. MACs are for the batch that the file was exported with.".into());
     }
     Ok(Listing::Read {
         format: Format::Tflite,
-        operators: graph.operators.iter().map(describe).collect(),
+        operators: needed.into_iter().map(|index| describe(&graph.operators[index])).collect(),
         notes,
     })
 }

@@ -41,15 +41,14 @@ pub struct Parameter {
 pub struct Interface {
     pub stateful: bool,
     aliases: Vec<String>,
-    pub inputs: Vec<Port>,
-    pub outputs: Vec<Port>,
+    inputs: Vec<Port>,
 }
 
-/// An input or an output of a model.
+/// An input of a model.
 #[derive(Deserialize)]
-pub struct Port {
+struct Port {
     shape: Vec<Option<usize>>,
-    pub dtype: String,
+    dtype: String,
 }
 
 impl Function {
@@ -74,7 +73,9 @@ impl Function {
         let names = public.iter().flat_map(|&index| all[index].names()).collect::<Vec<_>>().join(", ");
         let cause = match name {
             _ if public.is_empty() => "has no public function".into(),
-            Some(name) => format!("has no function {name:?}; --function takes one of {names}"),
+            Some(name) => {
+                format!("has no function {name:?}; --function takes one of its public functions: {names}")
+            }
             None => format!("has several public functions; name one of {names} with --function"),
         };
         Err(Error::file(file, cause))
@@ -114,7 +115,7 @@ impl Function {
 }
 
 impl Port {
-    pub fn ty(&self) -> Option<TensorType> {
+    fn ty(&self) -> Option<TensorType> {
         Some(TensorType { element: Element::of_numpy(&self.dtype)?, shape: self.shape.clone() })
     }
 

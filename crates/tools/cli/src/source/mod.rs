@@ -13,6 +13,7 @@ mod tflite;
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
+pub use self::tflite::Ending;
 use crate::arguments::{Arguments, unknown_value};
 use crate::error::{Error, Result};
 use crate::files::{MAX_FILE_BYTES, read_some};
@@ -132,8 +133,8 @@ pub struct Source {
     /// The file, or the MLIR that a text format became.
     bytes: Vec<u8>,
     batch: Option<NonZeroU16>,
-    /// Where the importer is to end the model.
-    outputs: Vec<String>,
+    /// Only for TFLite. An ONNX model is cut as it is read.
+    ending: Option<Ending>,
     /// Whether `path` no longer gives `bytes`: it was a pipe, or the bytes were changed.
     needs_copy: bool,
 }
@@ -164,12 +165,6 @@ impl Source {
                 "is not a TFLite, ONNX or MLIR model, and --batch applies only to those",
             ));
         }
-        if !outputs.is_empty() && !matches!(handler.format, Format::Tflite | Format::Onnx) {
-            return Err(Error::file(
-                path,
-                "is not a TFLite or ONNX model, and --output-tensors applies only to those",
-            ));
-        }
         let needs_copy = !path.is_file() || path.starts_with("/dev");
         let mut source = Self {
             path: path.to_owned(),
@@ -177,11 +172,18 @@ impl Source {
             handler,
             bytes,
             batch,
-            outputs,
+            ending: None,
             needs_copy,
         };
-        if source.format == Format::Onnx && !source.outputs.is_empty() {
-            source.bytes = onnx::cut(&source)?;
+        match source.format {
+            _ if outputs.is_empty() => {}
+            Format::Tflite => source.ending = Some(tflite::ending(&source, &outputs)?),
+            Format::Onnx => source.bytes = onnx::cut(&source, &outputs)?,
+            _ => {
+                return Err(
+                    source.error("is not a TFLite or ONNX model, and --output-tensors applies only to those")
+                );
+            }
         }
         match handler.kind {
             Kind::Text { to_mlir, .. } => {
@@ -212,7 +214,7 @@ impl Source {
             handler,
             bytes,
             batch: None,
-            outputs: Vec::new(),
+            ending: None,
             needs_copy: true,
         }
     }
@@ -229,6 +231,11 @@ impl Source {
             _ if self.needs_copy => write_copy(&self.path, &self.bytes, scratch),
             _ => Ok(self.path.clone()),
         }
+    }
+
+    /// Fails if the importer refuses the model, where asking it needs no tool.
+    pub fn try_import(&self) -> Result<()> {
+        if self.format == Format::Tflite { tflite::to_mlir(self).map(drop) } else { Ok(()) }
     }
 
     /// The cause of a failed compile, with the operator that it is about if that can be found.
@@ -252,7 +259,16 @@ impl Source {
 
     /// An edited copy, which keeps the name.
     pub fn with_contents(&self, bytes: Vec<u8>) -> Self {
-        Self { path: self.path.clone(), bytes, outputs: self.outputs.clone(), needs_copy: true, ..*self }
+        Self { path: self.path.clone(), bytes, ending: self.ending.clone(), needs_copy: true, ..*self }
+    }
+
+    pub fn ending(&self) -> Option<&Ending> {
+        self.ending.as_ref()
+    }
+
+    /// The same TFLite model, with other results.
+    pub fn with_ending(&self, ending: Ending) -> Self {
+        Self { ending: Some(ending), ..self.with_contents(self.bytes.clone()) }
     }
 
     fn error(&self, cause: impl ToString) -> Error {

@@ -30,11 +30,11 @@ const IMPORT: Script = Script { package: &ONNX_IMPORTER, text: include_str!("imp
 const CUT: Script = Script { package: &ONNX_IMPORTER, text: include_str!("cut_onnx.py") };
 
 /// The file without the nodes that the chosen outputs do not need.
-pub(super) fn cut(source: &Source) -> Result<Vec<u8>> {
+pub(super) fn cut(source: &Source, outputs: &[String]) -> Result<Vec<u8>> {
     Model::read(source.bytes()).map_err(|cause| source.error(cause))?;
     let scratch = Scratch::new()?;
     let copy = write_copy(&source.path, &source.bytes, scratch.path())?;
-    let arguments = [copy.as_os_str()].into_iter().chain(source.outputs.iter().map(AsRef::as_ref));
+    let arguments = [copy.as_os_str()].into_iter().chain(outputs.iter().map(AsRef::as_ref));
     CUT.run(&Tools::host()?, arguments, "Importing", false)?.map_err(|cause| source.error(cause))
 }
 

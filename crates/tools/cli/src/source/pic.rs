@@ -48,7 +48,7 @@ impl Program {
             handler: &HANDLER,
             bytes,
             batch: None,
-            outputs: Vec::new(),
+            ending: None,
             needs_copy: true,
         })
     }

@@ -1,7 +1,5 @@
 //! TFLite models, which `coralnpu_tflite` imports in this process.
 
-use std::path::PathBuf;
-
 use coralnpu_tflite::{Model, Request};
 
 use super::{Format, Handler, Kind, Source, Workspace};
@@ -15,37 +13,54 @@ pub(super) static HANDLER: Handler = Handler {
         description: "a TFLite model",
         has_magic: coralnpu_tflite::has_magic,
         takes_batch: true,
-        check: |source| request(source, &read(source)?).map(drop),
-        import: Some(import),
+        check: |source| read(source).map(drop),
+        import: Some(|source, workspace| write_copy(&source.path, to_mlir(source)?, workspace.scratch)),
         blame: Some(blame),
     },
 };
 
 /// What shows that a message is about MLIR, or about a crash, and not about the model.
-const INTERNALS: [&str; 6] = ["' op ", "failed to ", "tensor<", "memref<", "SIGSEGV", "SIGABRT"];
+const INTERNALS: [&str; 7] =
+    ["' op ", "failed to ", "tensor<", "memref<", "by signal", "PLEASE submit", "Assertion"];
 
 fn read(source: &Source) -> Result<Model<'_>> {
     Model::read(&source.bytes).map_err(|cause| source.error(cause))
 }
 
-fn request(source: &Source, model: &Model) -> Result<Request> {
-    let find = |name: &String| model.main().find_tensor(name).map_err(|cause| source.error(cause));
-    let outputs: Vec<_> = source.outputs.iter().map(find).collect::<Result<_>>()?;
-    Ok(Request { batch: source.batch, outputs: Some(outputs).filter(|it| !it.is_empty()) })
+/// Where a model ends, in the place of its own results.
+#[derive(Clone)]
+pub struct Ending {
+    pub subgraph: usize,
+    pub tensors: Vec<usize>,
 }
 
-fn import(source: &Source, workspace: &Workspace) -> Result<PathBuf> {
+/// Finds the tensors of the main subgraph that have these names.
+pub(super) fn ending(source: &Source, names: &[String]) -> Result<Ending> {
     let model = read(source)?;
-    let imported =
-        coralnpu_tflite::import(&model, &request(source, &model)?).map_err(|it| source.error(it))?;
-    write_copy(&source.path, imported.mlir, workspace.scratch)
+    let find = |name: &String| model.main().find_tensor(name).map_err(|cause| source.error(cause));
+    Ok(Ending { subgraph: 0, tensors: names.iter().map(find).collect::<Result<_>>()? })
+}
+
+pub(super) fn to_mlir(source: &Source) -> Result<String> {
+    let mut model = read(source)?;
+    // The importer cuts the first subgraph. No operator calls that of a signature, so any can take its place.
+    if let Some(Ending { subgraph: subgraph @ 1.., .. }) = source.ending {
+        model.subgraphs.swap(0, subgraph);
+        model.signatures.retain(|signature| signature.subgraph == subgraph);
+        model.signatures.iter_mut().for_each(|signature| signature.subgraph = 0);
+    }
+    let request = Request { batch: source.batch, outputs: source.ending.clone().map(|it| it.tensors) };
+    Ok(coralnpu_tflite::import(&model, &request).map_err(|cause| source.error(cause))?.mlir)
 }
 
 /// Each op has its layer's name for a location, which leads back to the operator.
 fn blame(source: &Source, _: &Workspace, cause: &str) -> Option<String> {
     let located = cause.strip_prefix("loc(").and_then(|rest| rest.split_once("): "));
     let (location, message) = located.or(cause.split_once(":0:0: ")).unwrap_or(("", cause));
+    // A limit of the system is the user's to lift.
+    let is_limit = ["ulimit", "lack of memory"].iter().any(|it| message.contains(it));
     let message = match INTERNALS.iter().any(|it| message.contains(it)) {
+        true if is_limit => message.rsplit(": ").next().unwrap_or(message),
         true => "IREE cannot compile it. --verbose shows why, and --output-tensors ends the model sooner",
         false => message,
     };

@@ -20,7 +20,7 @@ use crate::formats::text;
 use crate::process::{print_err, print_out};
 use crate::scratch::Scratch;
 use crate::source::mlir::BYTECODE_MAGIC;
-use crate::source::{Format, Source, read_source};
+use crate::source::{Ending, Format, Source, read_source};
 use crate::toolchain::{Tools, load_plugin_flag};
 
 pub const COMMAND: Command = Command {
@@ -76,12 +76,15 @@ fn check_all(request: &Request, exact: bool, envelope: &mut Envelope) {
     let check = |path: &Path| -> Result<Finding> {
         let bytes = read_source(path)?;
         let hash = request.point_files.is_some().then(|| bench::sha256(&bytes));
-        let listing = list(path, &bytes)?;
+        let listing = list(path, &bytes, None)?;
         // A model's own importer says whether it is taken, and ends it where the user asks.
         let is_model = matches!(listing, Listing::Read { format: Listed::Tflite | Listed::Onnx, .. });
         let source = (is_model || exact).then(|| Source::new(path, bytes, &request.selection)).transpose()?;
+        source.as_ref().map(Source::try_import).transpose()?;
         let listing = match &source {
-            Some(source) if !request.selection.outputs.is_empty() => list(path, source.bytes())?,
+            Some(source) if !request.selection.outputs.is_empty() => {
+                list(path, source.bytes(), source.ending())?
+            }
             _ => listing,
         };
         if let (false, Listing::Read { format: Listed::Onnx, operators, .. }) = (exact, &listing) {
@@ -123,7 +126,7 @@ fn refuse_unconverted(path: &Path, operators: &[Operator]) -> Result<()> {
 }
 
 /// The contents decide the format. The extension decides whether a file that does not parse is an error.
-fn list(path: &Path, bytes: &[u8]) -> Result<Listing> {
+fn list(path: &Path, bytes: &[u8], ending: Option<&Ending>) -> Result<Listing> {
     let failed = |cause: &dyn ToString| Error::file(path, cause.to_string());
     let mlir = |bytes: &[u8]| {
         read_mlir(&text::decode(bytes).map_err(|cause| failed(&cause))?).map_err(|cause| failed(&cause))
@@ -132,7 +135,9 @@ fn list(path: &Path, bytes: &[u8]) -> Result<Listing> {
     let other = || not_accepted("the screen reads TFLite, ONNX and MLIR text, and this is none of them");
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     match extension.to_str().unwrap_or_default() {
-        _ if coralnpu_tflite::has_magic(bytes) => read_tflite(bytes).map_err(|cause| failed(&cause)),
+        _ if coralnpu_tflite::has_magic(bytes) => {
+            read_tflite(bytes, ending.map(|it| &it.tensors[..])).map_err(|cause| failed(&cause))
+        }
         _ if bytes.starts_with(BYTECODE_MAGIC) => not_accepted(
             "only the host reads MLIR bytecode; `coralnpu opt FILE -o FILE.mlir` makes text of it",
         ),

@@ -1,6 +1,6 @@
 //! An MLIR program, whose reference is stock IREE on the CPU, without the plugin.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::Path;
 
 use super::bench::Bench;
@@ -35,7 +35,7 @@ pub struct Mlir<'a> {
 }
 
 impl<'a> Mlir<'a> {
-    pub fn new(source: &'a Source, function: Option<&OsStr>, host: &Tools, scratch: &Path) -> Result<Self> {
+    pub fn new(source: &'a Source, function: &str, host: &Tools, scratch: &Path) -> Result<Self> {
         let input = match source.text().and_then(old_linalg::respell) {
             Some((text, _)) => write_copy(&source.path, text, scratch)?,
             None => source.for_host(host, scratch, false)?,
@@ -53,20 +53,7 @@ impl<'a> Mlir<'a> {
         if text.contains(I48) {
             text = print(&[load_plugin_flag(None)?, "--coralnpu-extend-i48".into()])?;
         }
-        let is_public =
-            |it: &&Operation| it.property("sym_visibility").is_none_or(|it| it.starts_with("\"public"));
-        let names: Vec<_> = generic::functions(&text).iter().filter(is_public).filter_map(name_of).collect();
-        let function = match (function, &names[..]) {
-            (None, [only]) => only.clone(),
-            (Some(name), _) if names.iter().any(|other| name == other.as_str()) => name.display().to_string(),
-            _ => {
-                return Err(Error::file(
-                    &source.path,
-                    format!("needs --function with one of its public functions: {names:?}"),
-                ));
-            }
-        };
-        let program = Self { source, text, function };
+        let program = Self { source, text, function: function.into() };
         if program.signature(&program.text)?[1].is_empty() {
             return Err(Error::file(
                 &source.path,
@@ -199,11 +186,11 @@ impl Subject for Mlir<'_> {
         self.tensors().into_iter().map(|(layer, ..)| layer).collect()
     }
 
-    fn exposing(&self, layers: &[usize]) -> Result<Vec<u8>> {
+    fn exposing(&self, layers: &[usize]) -> Result<Source> {
         let text = self
             .edited(layers)
             .ok_or_else(|| Error::file(&self.source.path, "its function has several blocks"))?;
-        Ok(text.into_bytes())
+        Ok(self.source.with_contents(text.into_bytes()))
     }
 
     fn reference(&self, source: &Source, bench: &Bench) -> Result<Reference> {

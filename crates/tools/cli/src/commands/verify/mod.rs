@@ -48,8 +48,8 @@ trait Subject {
     fn result_names(&self) -> Vec<String>;
     /// The tensors between the operators, in the order in which they are computed.
     fn layers(&self) -> Vec<Layer>;
-    /// The model's file, with the results of these layers after its own.
-    fn exposing(&self, layers: &[usize]) -> Result<Vec<u8>>;
+    /// The model, with the results of these layers after its own.
+    fn exposing(&self, layers: &[usize]) -> Result<Source>;
     /// Runs `source`, which is the model or what [`Self::exposing`] made of it.
     fn reference(&self, source: &Source, bench: &Bench) -> Result<Reference>;
 }
@@ -100,14 +100,14 @@ fn run(mut arguments: Arguments) -> Result<()> {
     }
 
     let host = Tools::host()?;
-    let subject: Box<dyn Subject> = match source.format {
-        Format::Tflite => Box::new(tflite::Tflite::new(&source)?),
-        Format::Onnx => Box::new(onnx::Onnx::new(&source)?),
-        _ => Box::new(mlir::Mlir::new(&source, npu.function.as_deref(), &host, scratch.path())?),
-    };
-    let inputs = subject.inputs()?;
     // The compiler goes first, since it explains best what is wrong with a model.
     let compiled = npu.compile(&source, &host)?;
+    let subject: Box<dyn Subject> = match source.format {
+        Format::Tflite => Box::new(tflite::Tflite::new(&source, &compiled.function)?),
+        Format::Onnx => Box::new(onnx::Onnx::new(&source)?),
+        _ => Box::new(mlir::Mlir::new(&source, &compiled.function.name, &host, scratch.path())?),
+    };
+    let inputs = subject.inputs()?;
     let is_stream = compiled.function.interface.stateful || subject.has_state();
     let count = match count {
         _ if is_stream => count.unwrap_or(DEFAULT_CALLS),
@@ -189,7 +189,6 @@ impl Trial<'_> {
         let exposed: Vec<_> =
             chosen.iter().copied().filter(|&index| layers[index].result.is_none()).collect();
         let edited = (!exposed.is_empty()).then(|| self.subject.exposing(&exposed)).transpose()?;
-        let edited = edited.map(|contents| self.source.with_contents(contents));
         let source = edited.as_ref().unwrap_or(self.source);
         let differences = self.outcome(source, self.npu.compile(source, self.bench.host)?)?.differences;
         let mut added = differences.len() - exposed.len()..;

@@ -23,7 +23,7 @@ use crate::toolchain::Tools;
 
 pub struct Npu {
     pub compiler: Compiler,
-    pub function: Option<OsString>,
+    function: Option<OsString>,
     settings: Settings,
 }
 

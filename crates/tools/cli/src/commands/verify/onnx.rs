@@ -86,11 +86,9 @@ impl Subject for Onnx<'_> {
         self.layers.iter().map(layer).collect()
     }
 
-    fn exposing(&self, layers: &[usize]) -> Result<Vec<u8>> {
-        Ok(coralnpu_onnx::with_outputs(
-            self.source.bytes(),
-            layers.iter().map(|&it| self.layers[it].1.clone()),
-        ))
+    fn exposing(&self, layers: &[usize]) -> Result<Source> {
+        let names = layers.iter().map(|&it| self.layers[it].1.clone());
+        Ok(self.source.with_contents(coralnpu_onnx::with_outputs(self.source.bytes(), names)))
     }
 
     fn reference(&self, source: &Source, bench: &Bench) -> Result<Reference> {

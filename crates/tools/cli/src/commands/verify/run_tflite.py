@@ -1,8 +1,15 @@
-"""Runs a TFLite model. Arguments: tflite-micro|LiteRT MODEL FOLDER CASES, and each input as TYPE=@FILE."""
+"""Runs a TFLite model. Arguments: REQUEST MODEL FOLDER CASES, and each input as TYPE=@FILE.
 
+REQUEST is JSON: the `library`, tflite-micro or LiteRT, the `subgraph`, and the tensors of its `outputs`.
+One interpreter takes all the cases, so whatever state the model has lasts from one to the next.
+"""
+
+import contextlib
 import json
+import os
 import sys
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,82 +20,178 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Runner = Callable[[list[Array]], list[Array]]
 
-#: Operators that take int8 weights under float activations.
-HYBRID = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "BATCH_MATMUL", "UNIDIRECTIONAL_SEQUENCE_LSTM")
+#: The start of the host's name for an element type, and that of NumPy's.
+KINDS = {"i": "int", "ui": "uint", "f": "float", "cf": "complex"}
 
 
 def read_input(value: str) -> Array:
     spec, path = value.split("=@", 1)
     *shape, element = spec.split("x")
-    name = "bool" if element == "i1" else element.replace("i", "int").replace("f", "float")
+    kind = element.rstrip("0123456789")
+    name = "bool" if element == "i1" else KINDS[kind] + element.removeprefix(kind)
     return np.fromfile(path, name).reshape([int(size) for size in shape])
 
 
-def dequantize_weights(model: Any, schema: Any) -> bool:
-    """tflite-micro refuses hybrid operators, and LiteRT quantises their inputs, which is an approximation."""
-    graph, changed = model.subgraphs[0], False
-    codes = [max(code.builtinCode, code.deprecatedBuiltinCode) for code in model.operatorCodes]
-    hybrid = {getattr(schema.BuiltinOperator, name) for name in HYBRID}
-    for operator in (it for it in graph.operators if codes[it.opcodeIndex] in hybrid):
-        if graph.tensors[operator.outputs[0]].type != schema.TensorType.FLOAT32:
-            continue
-        for tensor in (graph.tensors[index] for index in operator.inputs if index >= 0):
-            data, parameters = model.buffers[tensor.buffer].data, tensor.quantization
-            if tensor.type != schema.TensorType.INT8 or data is None:
-                continue
-            along = [-1 if axis == parameters.quantizedDimension else 1 for axis in range(len(tensor.shape))]
-            stored = data.view(np.int8).reshape(tensor.shape) - np.reshape(parameters.zeroPoint, along)
-            reals = stored.astype(np.float32) * np.reshape(parameters.scale, along)
-            tensor.type, tensor.quantization, tensor.buffer = (
-                schema.TensorType.FLOAT32,
-                None,
-                len(model.buffers),
-            )
-            model.buffers.append(schema.BufferT())
-            model.buffers[-1].data = np.frombuffer(reals.tobytes(), np.uint8)
-            changed = True
-    return changed
+def indices(vector: Any) -> list[int]:
+    """Without the operands that are left out. The schema has `None` for an empty vector."""
+    return [] if vector is None else [int(index) for index in vector if index >= 0]
 
 
-def tflite_micro(contents: bytes, graph: Any) -> Runner:
+class Editor:
+    """A model, unpacked."""
+
+    def __init__(self, contents: bytes, schema: Any) -> None:
+        self.schema, self.model = schema, schema.ModelT.InitFromPackedBuf(contents, 0)
+        self.names = {code: name for name, code in vars(schema.BuiltinOperator).items()}
+        # Weights can follow the flatbuffer, where packing it again would lose them.
+        for buffer in (it for it in self.model.buffers if it.offset > 1):
+            buffer.data = np.frombuffer(contents, np.uint8, buffer.size, buffer.offset)
+            buffer.offset = buffer.size = 0
+        # A plan of the arena holds only for the graph that it was made for.
+        self.model.metadata = self.model.signatureDefs = None
+
+    @property
+    def graph(self) -> Any:
+        return self.model.subgraphs[0]
+
+    def name(self, operator: Any) -> str:
+        code = self.model.operatorCodes[operator.opcodeIndex]
+        return self.names.get(max(code.builtinCode, code.deprecatedBuiltinCode), "")
+
+    def enter_at(self, subgraph: int) -> None:
+        """An interpreter runs the first subgraph. No operator calls that of a signature."""
+        graphs = self.model.subgraphs
+        graphs[0], graphs[subgraph] = graphs[subgraph], graphs[0]
+
+    def end_at(self, outputs: list[int]) -> None:
+        """Drops the operators that neither these tensors need, nor the variables that those read."""
+        if outputs == indices(self.graph.outputs):
+            return
+        operators, needed = self.graph.operators or [], set(outputs)
+        variables = {
+            it.outputs[0]: (it.builtinOptions.container, it.builtinOptions.sharedName)
+            for it in operators
+            if self.name(it) == "VAR_HANDLE"
+        }
+
+        def is_needed(operator: Any) -> bool:
+            if self.name(operator) == "ASSIGN_VARIABLE":
+                return variables.get(operator.inputs[0]) in {
+                    variables.get(it) for it in needed & variables.keys()
+                }
+            return not indices(operator.outputs) or not needed.isdisjoint(indices(operator.outputs))
+
+        count = 0
+        while count < len(needed):
+            count = len(needed)
+            for operator in filter(is_needed, reversed(operators)):
+                needed.update(indices(operator.inputs))
+        self.graph.operators, self.graph.outputs = list(filter(is_needed, operators)), outputs
+
+    def drop_unused_codes(self) -> None:
+        """An interpreter refuses a model that names an unknown operator, even if nothing uses it."""
+        operators = [it for graph in self.model.subgraphs for it in graph.operators or ()]
+        used = sorted({it.opcodeIndex for it in operators})
+        self.model.operatorCodes = [self.model.operatorCodes[index] for index in used]
+        for operator in operators:
+            operator.opcodeIndex = used.index(operator.opcodeIndex)
+
+    def dequantize_weights(self) -> bool:
+        """tflite-micro refuses hybrid operators, and LiteRT quantises their inputs, which is inexact."""
+        types, changed = self.schema.TensorType, False
+        for graph in self.model.subgraphs:
+            for operator in graph.operators or ():
+                is_float = [graph.tensors[it].type == types.FLOAT32 for it in indices(operator.outputs)]
+                if is_float[:1] != [True] or self.name(operator) in {"DEQUANTIZE", "CAST", "CUSTOM"}:
+                    continue
+                for tensor in (graph.tensors[index] for index in indices(operator.inputs)):
+                    changed |= tensor.type == types.INT8 and self.dequantize(tensor)
+        return changed
+
+    def dequantize(self, tensor: Any) -> bool:
+        data, parameters = self.model.buffers[tensor.buffer].data, tensor.quantization
+        if data is None or parameters is None or parameters.scale is None:
+            return False
+        along = [-1 if axis == parameters.quantizedDimension else 1 for axis in range(len(tensor.shape))]
+        zero_points = 0 if parameters.zeroPoint is None else np.reshape(parameters.zeroPoint, along)
+        stored = data.view(np.int8).reshape(tensor.shape).astype(np.int32) - zero_points
+        reals = stored.astype(np.float32) * np.reshape(parameters.scale, along)
+        tensor.type, tensor.quantization = self.schema.TensorType.FLOAT32, None
+        tensor.buffer = len(self.model.buffers)
+        self.model.buffers.append(self.schema.BufferT())
+        self.model.buffers[-1].data = np.frombuffer(reals.tobytes(), np.uint8)
+        return True
+
+    def pack(self) -> bytes:
+        builder = flatbuffers.Builder(0)
+        builder.Finish(self.model.Pack(builder), b"TFL3")
+        return bytes(builder.Output())
+
+
+@contextlib.contextmanager
+def failing_on_a_log() -> Iterator[None]:
+    """tflite-micro logs the cause of a failure, and some of its kernels then go on as if they had worked."""
+    with tempfile.TemporaryFile() as log:
+        stderr, raised = os.dup(2), ""
+        os.dup2(log.fileno(), 2)
+        try:
+            yield
+        except (RuntimeError, ValueError) as error:
+            raised = str(error)
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
+        log.seek(0)
+        if cause := log.read().decode(errors="replace").strip() or raised:
+            sys.exit(cause)
+
+
+def tflite_micro(contents: bytes, model: Any) -> Runner:
     from tflite_micro.python.tflite_micro import runtime
 
+    graph, interpreters = model.subgraphs[0], list[Any]()
     # Room for every tensor at once, and for the kernels' sums.
-    arena = (1 << 20) + 16 * sum(int(np.prod(it.shape)) for it in graph.tensors if it.shape is not None)
+    tensors = [it for graph in model.subgraphs for it in graph.tensors or ()]
+    arena = (1 << 20) + 16 * sum(int(np.prod(it.shape)) for it in tensors if it.shape is not None)
 
-    def run_one(inputs: list[Array]) -> list[Array]:
-        interpreter = runtime.Interpreter.from_bytes(contents, arena_size=min(arena, 1 << 30))
-        for index, array in enumerate(inputs):
-            interpreter.set_input(array, index)
-        interpreter.invoke()
-        return [np.array(interpreter.get_output(index)) for index in range(len(graph.outputs))]
+    def run_item(item: int, inputs: list[Array]) -> list[Array]:
+        with failing_on_a_log():
+            if item == len(interpreters):
+                interpreters.append(runtime.Interpreter.from_bytes(contents, arena_size=min(arena, 1 << 30)))
+            for index, array in enumerate(inputs):
+                interpreters[item].set_input(array, index)
+            interpreters[item].invoke()
+            results = [np.array(interpreters[item].get_output(index)) for index in range(len(graph.outputs))]
+        return results
 
     def run(inputs: list[Array]) -> list[Array]:
         """It cannot resize a model, so a batch goes through item by item."""
-        grown = [
-            x.size != np.prod(graph.tensors[it].shape) for x, it in zip(inputs, graph.inputs, strict=True)
-        ]
+        shapes = [indices(graph.tensors[it].shape) for it in indices(graph.inputs)]
+        grown = [x.size != np.prod(shape) for x, shape in zip(inputs, shapes, strict=True)]
         if not any(grown):
-            return run_one(inputs)
+            return run_item(0, inputs)
         items = range(len(inputs[grown.index(True)]))
-        runs = [run_one([x[[i]] if it else x for x, it in zip(inputs, grown, strict=True)]) for i in items]
+        runs = [
+            run_item(i, [x[[i]] if it else x for x, it in zip(inputs, grown, strict=True)]) for i in items
+        ]
         return [np.concatenate(parts) for parts in zip(*runs, strict=True)]
 
     return run
 
 
-def litert(contents: bytes) -> Runner:
+def litert(contents: bytes, first: list[Array]) -> Runner:
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+    interpreter = Interpreter(
+        model_content=contents, experimental_op_resolver_type=OpResolverType.BUILTIN_REF
+    )
+    tensors = [details["index"] for details in interpreter.get_input_details()]
+    for index, array in zip(tensors, first, strict=True):
+        interpreter.resize_tensor_input(index, array.shape)
+    interpreter.allocate_tensors()
+
     def run(inputs: list[Array]) -> list[Array]:
-        interpreter = Interpreter(
-            model_content=contents, experimental_op_resolver_type=OpResolverType.BUILTIN_REF
-        )
-        indices = [details["index"] for details in interpreter.get_input_details()]
-        for index, array in zip(indices, inputs, strict=True):
-            interpreter.resize_tensor_input(index, array.shape)
-        interpreter.allocate_tensors()
-        for index, array in zip(indices, inputs, strict=True):
+        for index, array in zip(tensors, inputs, strict=True):
             interpreter.set_tensor(index, array)
         interpreter.invoke()
         return [interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()]
@@ -98,7 +201,11 @@ def litert(contents: bytes) -> Runner:
 
 def step(graph: Any, index: int) -> float:
     """One step of a quantised tensor, or of the one from which a float tensor comes."""
-    sources = [it.inputs[0] for it in graph.operators if index in it.outputs and len(it.inputs) == 1]
+    sources = [
+        it.inputs[0]
+        for it in graph.operators
+        if index in indices(it.outputs) and len(indices(it.inputs)) == 1
+    ]
     for tensor in (index, *sources):
         scales = getattr(graph.tensors[tensor].quantization, "scale", None)
         if scales is not None and len(scales):
@@ -106,31 +213,30 @@ def step(graph: Any, index: int) -> float:
     return 0
 
 
-def main(name: str, path: str, folder: str, cases: str, *values: str) -> None:
+def main(request: str, path: str, folder: str, cases: str, *values: str) -> None:
+    asked = json.loads(request)
+    name = asked["library"]
     if name == "LiteRT":
         from ai_edge_litert import schema_py_generated as schema
     else:
         from tflite_micro.tensorflow.lite.micro.python import schema_py_generated as schema
-    contents, note = Path(path).read_bytes(), None
-    model = schema.ModelT.InitFromPackedBuf(contents, 0)
-    if dequantize_weights(model, schema):
-        builder = flatbuffers.Builder(0)
-        builder.Finish(model.Pack(builder), b"TFL3")
-        contents, note = bytes(builder.Output()), "on the model with its int8 weights dequantised"
-    graph = model.subgraphs[0]
-    run = litert(contents) if name == "LiteRT" else tflite_micro(contents, graph)
+    editor = Editor(Path(path).read_bytes(), schema)
+    editor.enter_at(asked["subgraph"])
+    editor.end_at(asked["outputs"])
+    editor.drop_unused_codes()
+    note = "on the model with its int8 weights dequantised" if editor.dequantize_weights() else None
 
     count = len(values) // int(cases)
+
+    def inputs(case: int) -> list[Array]:
+        return [read_input(value) for value in values[case * count : (case + 1) * count]]
+
+    run = litert(editor.pack(), inputs(0)) if name == "LiteRT" else tflite_micro(editor.pack(), editor.model)
     for case in range(int(cases)):
-        try:
-            results = run([read_input(value) for value in values[case * count : (case + 1) * count]])
-        except (RuntimeError, ValueError) as error:
-            # tflite-micro has already logged a better cause.
-            sys.exit(str(error))
-        for index, result in enumerate(results):
+        for index, result in enumerate(run(inputs(case))):
             np.save(f"{folder}/{case}-{index}.npy", result)
     # LiteRT's kernels round otherwise than tflite-micro's.
-    steps = [step(graph, index) if name == "LiteRT" else 0 for index in graph.outputs]
+    steps = [step(editor.graph, index) if name == "LiteRT" else 0 for index in editor.graph.outputs]
     print(json.dumps({"name": name, "note": note, "steps": steps}))
 
 

@@ -1,14 +1,16 @@
 //! A TFLite model, whose reference is tflite-micro, or LiteRT where that cannot run it.
 
-use coralnpu_tflite::{Element as Stored, Model, Tensor};
+use coralnpu_tflite::{Element as Stored, Model, Operator, Subgraph, Tensor};
+use serde_json::json;
 
 use super::bench::Bench;
 use super::reference::{Reference, run_script};
 use super::{Layer, Subject};
 use crate::error::{Error, Result};
 use crate::python::{LITERT, Script, TFLITE_MICRO};
+use crate::runner::function::Function;
 use crate::seeded::Input;
-use crate::source::Source;
+use crate::source::{Ending, Source};
 use crate::tensor::{Element, TensorType};
 
 const SCRIPT: &str = include_str!("run_tflite.py");
@@ -16,37 +18,53 @@ const SCRIPT: &str = include_str!("run_tflite.py");
 pub struct Tflite<'a> {
     source: &'a Source,
     model: Model<'a>,
+    /// That of the function.
+    subgraph: usize,
+    /// The tensors of its results.
+    outputs: Vec<usize>,
     /// The operator and the tensor of each layer.
     layers: Vec<(usize, usize)>,
 }
 
 impl<'a> Tflite<'a> {
-    pub fn new(source: &'a Source) -> Result<Self> {
+    pub fn new(source: &'a Source, function: &Function) -> Result<Self> {
         let model = Model::read(source.bytes()).map_err(|cause| Error::file(&source.path, cause))?;
-        let graph = model.main();
+        let signature = function.names().find_map(|name| model.signatures.iter().find(|it| it.key == name));
+        let subgraph = signature.map_or(0, |signature| signature.subgraph);
+        let graph = &model.subgraphs[subgraph];
+        let outputs = source.ending().map_or(&graph.outputs, |ending| &ending.tensors).clone();
         // Weights that are only being unpacked are no layer.
-        let computes = |index: &usize| {
-            graph.operators[*index].inputs.iter().flatten().any(|&it| !graph.tensors[it].is_constant())
-        };
-        let results =
-            |index: usize| graph.operators[index].outputs.iter().map(move |&tensor| (index, tensor));
-        let layers = (0..graph.operators.len()).filter(computes).flat_map(results);
-        let layers = layers.filter(|&(_, tensor)| element(&graph.tensors[tensor]).is_some()).collect();
-        Ok(Self { source, model, layers })
+        let mut is_constant: Vec<_> =
+            graph.tensors.iter().map(|it| it.is_constant() && !it.is_variable).collect();
+        let mut layers = Vec::new();
+        for index in graph.operators_for(&outputs) {
+            let Operator { inputs, outputs, .. } = &graph.operators[index];
+            let unpacks = !inputs.is_empty() && inputs.iter().flatten().all(|&input| is_constant[input]);
+            for &tensor in outputs {
+                is_constant[tensor] = unpacks;
+                layers.extend(
+                    (!unpacks && element(&graph.tensors[tensor]).is_some()).then_some((index, tensor)),
+                );
+            }
+        }
+        Ok(Self { source, model, subgraph, outputs, layers })
+    }
+
+    fn graph(&self) -> &Subgraph<'a> {
+        &self.model.subgraphs[self.subgraph]
+    }
+
+    /// A stripped model has only the index, which `--output-tensors` takes too.
+    fn name(&self, tensor: usize) -> String {
+        match self.graph().tensors[tensor].short_name() {
+            "" => tensor.to_string(),
+            name => name.into(),
+        }
     }
 }
 
 fn element(tensor: &Tensor) -> Option<Element> {
-    Some(match tensor.element {
-        Stored::F32 => Element::F32,
-        Stored::F16 => Element::F16,
-        Stored::BOOL => Element::Bool,
-        Stored::U8 => Element::Unsigned(8),
-        Stored::I8 | Stored::I16 | Stored::I32 | Stored::I64 => {
-            Element::Integer(tensor.element.bits()? as u8)
-        }
-        _ => return None,
-    })
+    Element::of_numpy(&tensor.element.to_string())
 }
 
 /// The stored values of a quantised tensor as [`Input::range`] has them, and its scale.
@@ -63,7 +81,7 @@ fn stored_range(tensor: &Tensor) -> Option<([f64; 3], f64)> {
 
 impl Subject for Tflite<'_> {
     fn inputs(&self) -> Result<Vec<Input>> {
-        let graph = self.model.main();
+        let graph = self.graph();
         let shapes =
             graph.input_shapes(self.source.batch()).map_err(|cause| Error::file(&self.source.path, cause))?;
         let input = |(&index, shape): (&usize, Vec<usize>)| {
@@ -89,31 +107,31 @@ impl Subject for Tflite<'_> {
     }
 
     fn result_names(&self) -> Vec<String> {
-        self.model
-            .main()
-            .outputs
-            .iter()
-            .map(|&tensor| layer_name(&self.model.main().tensors[tensor]))
-            .collect()
+        self.outputs.iter().map(|&tensor| self.name(tensor)).collect()
     }
 
     fn layers(&self) -> Vec<Layer> {
-        let graph = self.model.main();
         let layer = |&(index, tensor): &(usize, usize)| Layer {
-            place: format!("operator {index}, {}", graph.operators[index].name()),
-            name: layer_name(&graph.tensors[tensor]),
-            result: graph.outputs.iter().position(|&output| output == tensor),
+            place: format!("operator {index}, {}", self.graph().operators[index].name()),
+            name: self.name(tensor),
+            result: self.outputs.iter().position(|&output| output == tensor),
         };
         self.layers.iter().map(layer).collect()
     }
 
-    fn exposing(&self, _: &[usize]) -> Result<Vec<u8>> {
-        Err(Error::file(&self.source.path, "is a TFLite model, whose layers cannot be exposed"))
+    fn exposing(&self, layers: &[usize]) -> Result<Source> {
+        let tensors =
+            self.outputs.iter().copied().chain(layers.iter().map(|&it| self.layers[it].1)).collect();
+        Ok(self.source.with_ending(Ending { subgraph: self.subgraph, tensors }))
     }
 
     fn reference(&self, source: &Source, bench: &Bench) -> Result<Reference> {
-        let run =
-            |package, name: &str| run_script(&Script { package, text: SCRIPT }, name.as_ref(), source, bench);
+        let outputs = source.ending().map_or(&self.outputs, |ending| &ending.tensors);
+        let run = |package, library: &str| {
+            let request =
+                json!({"library": library, "subgraph": self.subgraph, "outputs": outputs}).to_string();
+            run_script(&Script { package, text: SCRIPT }, request.as_ref(), source, bench)
+        };
         let why = match run(&TFLITE_MICRO, "tflite-micro")? {
             Ok(reference) => return Ok(reference),
             Err(cause) => format!("tflite-micro cannot run it: {}", cause.trim_end_matches('.')),
@@ -125,9 +143,4 @@ impl Subject for Tflite<'_> {
             }
         }
     }
-}
-
-/// TensorFlow joins the names of fused operations with semicolons.
-fn layer_name(tensor: &Tensor) -> String {
-    tensor.name.split(';').find(|name| !name.is_empty()).unwrap_or_default().to_owned()
 }
