@@ -11,6 +11,7 @@
 
 pub mod convolution;
 pub mod fixed;
+pub mod fourier;
 pub mod gather;
 mod ir;
 pub mod matmul;
@@ -25,5 +26,5 @@ pub use coralnpu_mlir_text::{Scalar, Subscript};
 
 pub use crate::ir::{
     Builder, Checkpoint, Compare, Fault, Function, Global, Indexed, MAX_ELEMENTS, MAX_RANK, Op, Result, Run,
-    Tensor, Value, broadcast, count,
+    Seen, Tensor, Value, broadcast, count,
 };

@@ -12,7 +12,7 @@ mod value;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
-use coralnpu_mlir_text::syntax::{commas, parameters, quoted};
+use coralnpu_mlir_text::syntax::{commas, quoted};
 use coralnpu_mlir_text::{self as text, Region, Scalar, Type};
 
 use self::constant::Constant;
@@ -89,6 +89,15 @@ pub struct Builder {
     steps_left: Cell<usize>,
 }
 
+/// What the elements of an argument or a result are to the caller.
+#[derive(Clone, Copy)]
+pub enum Seen {
+    Plain,
+    Unsigned,
+    /// Each i64 is two floats.
+    Complex,
+}
+
 /// A point to which the builder can go back.
 #[derive(Clone, Copy)]
 pub struct Checkpoint(text::Mark);
@@ -125,29 +134,30 @@ impl Builder {
         self.tensor(|out| out.argument(Type::tensor(shape, element)))
     }
 
-    /// All that was built since the last function. Each result says whether the caller sees it as unsigned. The module keeps the strings
-    /// of `reflection`.
+    /// All that was built since the last function. The module keeps the strings of `reflection`.
     pub fn function(
         &self,
         name: &str,
-        arguments: &[Tensor],
-        results: &[(Tensor, bool)],
+        arguments: &[(Tensor, Seen)],
+        results: &[(Tensor, Seen)],
         reflection: &[(&str, String)],
     ) -> String {
         let values: Vec<_> = results.iter().map(|(result, _)| result.written()).collect();
-        let declared = values.iter().zip(results).map(|(value, &(_, is_unsigned))| match is_unsigned {
-            true => {
-                let seen = text::syntax::tensor_type(value.shape(), format!("u{}", value.element()));
-                format!("{} {{iree.abi.encoding = {seen}}}", value.ty())
-            }
-            false => value.ty().to_string(),
-        });
+        let declared = |&(tensor, seen): &(Tensor, Seen)| {
+            let element = match seen {
+                Seen::Plain => return tensor.ty().to_string(),
+                Seen::Unsigned => format!("u{}", tensor.element()),
+                Seen::Complex => "complex<f32>".to_owned(),
+            };
+            let seen = text::syntax::tensor_type(&tensor.shape(), element).to_string();
+            format!("{} {{iree.abi.encoding = {seen}}}", tensor.ty())
+        };
         let entries = reflection.iter().map(|(key, value)| format!("{key} = {}", quoted(value)));
         let head = format!(
             "@{}({}) -> ({}) attributes {{iree.reflection = {{{}}}}}",
             quoted(name),
-            parameters(&tensor::written(arguments)),
-            commas(declared),
+            commas(arguments.iter().map(|it| format!("{}: {}", it.0.written(), declared(it)))),
+            commas(results.iter().map(declared)),
             commas(entries)
         );
         let function = self.out.borrow_mut().function_with(head, &values);

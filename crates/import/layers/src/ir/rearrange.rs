@@ -149,6 +149,14 @@ impl<'b> Tensor<'b> {
         self.slice(&self.shape().into_iter().enumerate().map(run_of).collect::<Vec<_>>())
     }
 
+    /// Cuts one dimension to `length`, or adds zeros at its end.
+    pub fn fitted(self, axis: usize, length: usize) -> Self {
+        let kept = self.shape().get(axis).map_or(0, |&size| size.min(length));
+        let amounts: Vec<_> =
+            (0..self.rank()).map(|it| [0, if it == axis { length - kept } else { 0 }]).collect();
+        self.slice_along(axis, Run::new(0, kept)).pad(&amounts, self.builder.integer(self.element(), 0))
+    }
+
     /// What is at one index of a dimension, without that dimension.
     pub fn pick(self, axis: usize, index: usize) -> Self {
         let others = self.shape().into_iter().enumerate().filter(|&(other, _)| other != axis);

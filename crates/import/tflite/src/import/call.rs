@@ -99,6 +99,12 @@ impl<'b> Call<'b> {
         }
     }
 
+    /// The same, for an input that must have one of these types.
+    pub fn typed(&self, position: usize, elements: &[Element]) -> Result<Tensor<'b>> {
+        let tensor = self.declared(position)?;
+        if elements.contains(&tensor.element) { self.held(position) } else { Err(tensor.no_type()) }
+    }
+
     pub fn input(&self, position: usize) -> Result<Operand<'b>> {
         let (tensor, value) = (self.declared(position)?, self.held(position)?);
         match (tensor.is_paired(), self.part) {

@@ -29,7 +29,7 @@ pub(super) fn write(
         builder.start_layer(declared(input).short_name());
         let [argument, held] = declared(input).argument(builder, shape).map_err(at(input))?;
         builder.check().map_err(at(input))?;
-        arguments.push(argument);
+        arguments.push((argument, declared(input).seen(false)));
         slots.push(Slot::Tensor(held));
     }
     let mut pass =
@@ -63,7 +63,7 @@ pub(super) fn write(
             }
             tensor.release(held)
         });
-        Ok((builder.check().and(released).map_err(at(output))?, tensor.element.is_unsigned()))
+        Ok((builder.check().and(released).map_err(at(output))?, tensor.seen(true)))
     };
     let results: Vec<_> = outputs.iter().enumerate().map(result).collect::<Result<_, ImportError>>()?;
     let inputs: Vec<_> = graph.inputs.iter().copied().zip(shapes.iter().cloned()).collect();

@@ -9,7 +9,7 @@
 //! | complex64, uint64 | Two parts along a first dimension: real and imaginary, or low and high word |
 
 use coralnpu_layers::fixed::Affine;
-use coralnpu_layers::{Builder, Fault, Result, Scalar, Tensor, Value};
+use coralnpu_layers::{Builder, Fault, Result, Scalar, Seen, Tensor, Value};
 
 use crate::Element;
 
@@ -120,10 +120,19 @@ impl<'b> Declared<'b> {
     /// The type that the caller sees.
     pub fn outer(self) -> Result<Scalar> {
         match self.element {
-            Element::I2 | Element::I4 | Element::BF16 | Element::COMPLEX => Err(self.no_type()),
+            Element::I2 | Element::I4 | Element::BF16 => Err(self.no_type()),
             Element::F16 => Ok(Scalar::F16),
-            Element::U64 => Ok(Scalar::I64),
+            Element::U64 | Element::COMPLEX => Ok(Scalar::I64),
             _ => self.scalar(),
+        }
+    }
+
+    /// What the caller is told beyond [`Self::outer`]. An argument has no sign, so that it takes either.
+    pub fn seen(self, is_result: bool) -> Seen {
+        match self.element {
+            Element::COMPLEX => Seen::Complex,
+            element if is_result && element.is_unsigned() => Seen::Unsigned,
+            _ => Seen::Plain,
         }
     }
 
@@ -151,7 +160,7 @@ impl<'b> Declared<'b> {
         let (outer, shape) = (self.outer()?, held.shape());
         Ok(match self.element {
             Element::U8 => held.map(|x| x ^ -128),
-            Element::U64 => {
+            Element::U64 | Element::COMPLEX => {
                 held.reshape(&[2, held.count() / 2]).transpose(&[1, 0]).bitcast(&shape[1..], outer)
             }
             Element::I64 => widened(held),

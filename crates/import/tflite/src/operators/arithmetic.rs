@@ -3,6 +3,7 @@
 use coralnpu_layers::fixed::{self, Affine, Multiplier, Rounding};
 use coralnpu_layers::{Compare, Fault, Function, Result, Scalar, Tensor, Value};
 
+use super::complex;
 use crate::Element;
 use crate::import::{Call, Kind};
 
@@ -97,6 +98,9 @@ impl<'c, 'b> Scaled<'c, 'b> {
 
 pub fn add<'b>(call: &Call<'b>, subtracts: bool) -> Result<Tensor<'b>> {
     let combine = |a, b| if subtracts { a - b } else { a + b };
+    if call.declared(0)?.is(Element::COMPLEX) {
+        return complex::combine(call, |[a, b], [c, d]| [combine(a, c), combine(b, d)]);
+    }
     let Some(scaled) = Scaled::of(call)? else { return of_numbers(call, combine) };
     let bits = if scaled.inputs[0].stored == Scalar::I16 { 15 } else { ADDITION_BITS };
     scaled.map_aligned(bits, |unit| unit, |[a, b]| combine(a, b))
@@ -134,6 +138,9 @@ pub fn finish_sum<'b>(x: Affine, y: Affine) -> Result<impl Fn(Value<'b>) -> Valu
 }
 
 pub fn mul<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
+    if call.declared(0)?.is(Element::COMPLEX) {
+        return complex::combine(call, |[a, b], [c, d]| [a * c - b * d, a * d + b * c]);
+    }
     let Some(scaled) = Scaled::of(call)? else { return of_numbers(call, |a, b| a * b) };
     let [a, b, y] = scaled.scales();
     let factor = Multiplier::new(a * b / y)?;

@@ -75,8 +75,7 @@ pub fn bitcast<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
 
 /// The real part, or with an `index` of 1 the imaginary one.
 pub fn part<'b>(call: &Call<'b>, index: usize) -> Result<Tensor<'b>> {
-    let tensor = call.declared(0)?;
-    if tensor.is(Element::COMPLEX) { Ok(call.held(0)?.pick(0, index)) } else { Err(tensor.no_type()) }
+    Ok(call.typed(0, &[Element::COMPLEX])?.pick(0, index))
 }
 
 pub fn magnitude<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {

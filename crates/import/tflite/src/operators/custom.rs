@@ -58,6 +58,10 @@ impl<'b> Attributes<'b> {
         })
     }
 
+    pub fn size(&self, name: &str, range: RangeInclusive<usize>) -> Result<usize> {
+        self.within(name, *range.start() as i64..=*range.end() as i64).map(|it| it as usize)
+    }
+
     pub fn real(&self, name: &str) -> Result<f32> {
         self.number(name).map(|it| it as f32)
     }

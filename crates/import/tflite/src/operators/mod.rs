@@ -3,14 +3,17 @@
 mod activation;
 mod arithmetic;
 mod compare;
+mod complex;
 mod control;
 mod convert;
 mod custom;
+mod fourier;
 mod lookup;
 mod normalize;
 mod recurrent;
 mod reduce;
 mod shape;
+mod signal;
 mod slice;
 mod spatial;
 mod variable;
@@ -132,6 +135,7 @@ static TABLE: &[(&str, Lowering)] = &[
     ("RESIZE_BILINEAR", One(spatial::resize_bilinear)),
     ("RESIZE_NEAREST_NEIGHBOR", Moves(|call| spatial::resize(call)?.nearest(call.value(0)?))),
     ("REVERSE_V2", Moves(slice::reverse)),
+    ("RFFT2D", One(fourier::of_planes)),
     ("RIGHT_SHIFT", One(arithmetic::right_shift)),
     ("ROUND", One(|call| activation::function(call, Function::RoundEven))),
     ("RSQRT", One(activation::rsqrt)),
@@ -156,6 +160,20 @@ static TABLE: &[(&str, Lowering)] = &[
     ("SUB", One(|call| arithmetic::add(call, true))),
     ("SUM", One(|call| reduce::sum(call, false))),
     ("SVDF", One(recurrent::svdf)),
+    ("SignalDelay", One(signal::stream::delay)),
+    ("SignalEnergy", One(signal::frame::energy)),
+    ("SignalFftAutoScale", Many(signal::frame::auto_scale)),
+    ("SignalFilterBank", One(signal::filter_bank::accumulate)),
+    ("SignalFilterBankLog", One(signal::gain::logarithm)),
+    ("SignalFilterBankSpectralSubtraction", Many(signal::gain::subtract_noise)),
+    ("SignalFilterBankSquareRoot", One(signal::filter_bank::square_root)),
+    ("SignalFramer", Many(signal::stream::frames)),
+    ("SignalIrfft", One(fourier::inverse)),
+    ("SignalOverlapAdd", One(signal::stream::overlap_add)),
+    ("SignalPCAN", One(signal::gain::normalize)),
+    ("SignalRfft", One(fourier::forward)),
+    ("SignalStacker", Many(signal::stream::stack)),
+    ("SignalWindow", One(signal::frame::window)),
     ("TANH", One(|call| activation::sigmoid(call, true))),
     ("TILE", Moves(|call| Ok(call.value(0)?.tile(&call.sizes(1, "list of repeats")?)))),
     ("TOPK_V2", Many(reduce::top_k)),

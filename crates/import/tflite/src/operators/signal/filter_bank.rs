@@ -1,0 +1,97 @@
+//! From the energies of bins to the amplitudes of channels, by way of uint64.
+
+use coralnpu_layers::{Compare, Fault, Function, Result, Scalar, Tensor, Value};
+
+use super::long;
+use crate::Element;
+use crate::import::Call;
+use crate::operators::custom::Attributes;
+
+/// A bin and its weight.
+type Term = [i64; 2];
+
+/// What the tables and their copies take for each term.
+const BYTES_PER_TERM: usize = 64;
+
+/// Weighted sums of bins. The bins are cut into digits so narrow that an i32 holds the sum of each.
+pub fn accumulate<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
+    let (builder, x) = (call.builder, call.typed(0, &[Element::U32])?);
+    let [bins] = x.dimensions()?;
+    let filters = filters(call, bins)?;
+    let (channels, depth) = (filters.len(), filters.iter().map(Vec::len).max().unwrap_or(0));
+    let [places, weights] = [(0, Scalar::I32), (1, Scalar::I16)].map(|(field, element)| {
+        let row = |step| filters.iter().map(move |terms| terms.get(step).map_or(0, |it: &Term| it[field]));
+        builder.integers(&[depth, channels], element, &(0..depth).flat_map(row).collect::<Vec<_>>())
+    });
+    let gain = filters.iter().map(|terms| terms.iter().map(|it| it[1].abs()).sum()).fold(1, i64::max);
+    let bits = i64::from((i64::from(i32::MAX) / gain + 1).ilog2()).max(1);
+    let shifts = builder.words((0..32).step_by(bits as usize));
+    let inputs = [places.map(|it| x.at(&[it])).along([2, 1]), weights.along([2, 1]), shifts.along([0])];
+    let sums = builder.sum(&inputs, [&[shifts.count(), channels], &[depth]], Scalar::I32, |it| {
+        (it[0].shr_unsigned(it[2]) & ((1 << bits) - 1)) * it[1].to(Scalar::I32)
+    });
+    let digits: Vec<_> = (0..shifts.count()).map(|digit| sums.pick(0, digit)).collect();
+    Ok(builder.map_to(&digits, &[2, channels], |digits| {
+        let zero = builder.integer(Scalar::I64, 0);
+        let total =
+            digits.iter().zip(0..).fold(zero, |total, (it, n)| total + (it.to(Scalar::I64) << (n * bits)));
+        builder.position(0).is(Compare::Equal, 0).select(total.to(Scalar::I32), (total >> 32).to(Scalar::I32))
+    }))
+}
+
+/// The terms of each channel. The file has bands of bins, and a channel spans two: it takes the second table of
+/// weights for the first band, and the first table for the next.
+fn filters(call: &Call, bins: usize) -> Result<Vec<Vec<Term>>> {
+    let table =
+        |position, what| call.typed(position, &[Element::I16]).and_then(|_| call.integers(position, what));
+    let (weights, unweights) = (table(1, "table of weights")?, table(2, "table of unweights")?);
+    let (first_bins, first_weights) = (table(3, "list of first bins")?, table(4, "list of first weights")?);
+    let widths = table(5, "list of widths")?;
+    let bands = widths.len().min(first_bins.len()).min(first_weights.len());
+    let channels = Attributes::of(call).size("num_channels", 1..=bands.saturating_sub(1))?;
+    let widest = widths[..=channels].iter().copied().fold(0, i64::max) as usize;
+    call.builder
+        .spend(2 * widest * channels * BYTES_PER_TERM + 8 * (weights.len() + unweights.len() + bands));
+    call.builder.check()?;
+    let terms = |band: usize, weights: &[i64]| {
+        let term = |step| {
+            let (bin, place) = (first_bins[band] + step, usize::try_from(first_weights[band] + step).ok()?);
+            // Bands are padded with weights of 0, which may lie past the last bin.
+            Some([bin, *weights.get(place)?]).filter(|it| it[1] == 0 || (0..bins as i64).contains(&bin))
+        };
+        let terms: Option<Vec<_>> = (0..widths[band]).map(term).collect();
+        terms.ok_or_else(|| Fault::invalid(format!("its band {band} lies outside its input or its weights")))
+    };
+    let filter = |channel| {
+        let both = [terms(channel, &unweights)?, terms(channel + 1, &weights)?];
+        Ok(both.into_iter().flatten().filter(|it| it[1] != 0).collect())
+    };
+    (0..channels).map(filter).collect()
+}
+
+/// The nearest integer to each root, shifted right by the second input.
+pub fn square_root<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
+    let (x, bits) = (call.typed(0, &[Element::U64])?, call.typed(1, &[Element::I32])?.reshape(&[]));
+    Ok(call.builder.map([x.pick(0, 0), x.pick(0, 1), bits], |[low, high, bits]| {
+        // A root is never rounded up past half of the bits that its square needs, be those 32 or 64.
+        let (root, most) = (root([low, high]), high.is(Compare::Equal, 0).select(high.constant(0xffff), -1));
+        root.is(Compare::Less, long(most)).select(root.to(Scalar::I32), most).shr_unsigned(bits & 31)
+    }))
+}
+
+/// Of the two words of a uint64. A float gives its first 22 bits, the remainder all but the last, and a test that one.
+fn root([low, high]: [Value; 2]) -> Value {
+    let square = (long(high) << 32) + long(low);
+    let rough =
+        (high.unsigned_to(Scalar::F32) * 2f32.powi(32) + low.unsigned_to(Scalar::F32)).apply(Function::Sqrt);
+    // The NPU converts between floats and 32 bits only.
+    let quarter = (rough * 0.25).to(Scalar::I32);
+    let first = (long(quarter) << 2) + long((rough - quarter.to(Scalar::F32) * 4).to(Scalar::I32));
+    let rest = square - first * first;
+    let [upper, lower] = [rest >> 16, rest & 0xffff].map(|it| it.to(Scalar::I32).to(Scalar::F32));
+    let step = (upper * 65536 + lower) / (rough * 2).max_number(1);
+    let near = first + step.to(Scalar::I32).to(Scalar::I64);
+    let rest = square - near * near;
+    let is_over = rest.is(Compare::LessOrEqual, -near) & near.is(Compare::Greater, 0);
+    near + (rest.is(Compare::Greater, near).to(Scalar::I32) - is_over.to(Scalar::I32)).to(Scalar::I64)
+}
