@@ -1,11 +1,13 @@
 """Writes int8 TFLite models, and runs models on tflite-micro or LiteRT."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import flatbuffers
 import numpy as np
+from flatbuffers import flexbuffers
 from tflite_micro.python.tflite_micro import runtime
 from tflite_micro.tensorflow.lite.micro.python import schema_py_generated as schema
 
@@ -67,14 +69,19 @@ def activation_option(activation: str) -> dict[str, int]:
     return {"fusedActivationFunction": getattr(schema.ActivationFunctionType, activation)}
 
 
+def _empty_subgraph(name: str) -> Any:
+    graph = schema.SubGraphT()
+    graph.name, graph.tensors, graph.operators, graph.inputs, graph.outputs = name, [], [], [], []
+    return graph
+
+
 class Model:
     """A model under construction. Each layer takes the name and the quantization of its result."""
 
     def __init__(self, dynamic_batch: bool = False) -> None:
         self._dynamic_batch = dynamic_batch
-        self._graph = schema.SubGraphT()
-        self._graph.name = "main"
-        self._graph.tensors, self._graph.operators, self._graph.inputs = [], [], []
+        self._graph = _empty_subgraph("main")
+        self._graphs = [self._graph]
         self._buffers = [schema.BufferT()]
         self._codes: list[str] = []
 
@@ -144,15 +151,25 @@ class Model:
     def _file(self, outputs: list[int]) -> bytes:
         self._graph.outputs = outputs
         model = schema.ModelT()
-        model.version, model.subgraphs, model.buffers = SCHEMA_VERSION, [self._graph], self._buffers
+        model.version, model.subgraphs, model.buffers = SCHEMA_VERSION, self._graphs, self._buffers
         model.operatorCodes = [schema.OperatorCodeT() for _ in self._codes]
         for entry, code in zip(model.operatorCodes, self._codes, strict=True):
             entry.builtinCode = getattr(schema.BuiltinOperator, code, schema.BuiltinOperator.CUSTOM)
             entry.deprecatedBuiltinCode = min(entry.builtinCode, 127)
+            # LiteRT has no first version of this operator.
+            entry.version = 2 if code == "BROADCAST_TO" else 1
             entry.customCode = code if entry.builtinCode == schema.BuiltinOperator.CUSTOM else None
         builder = flatbuffers.Builder(0)
         builder.Finish(model.Pack(builder), b"TFL3")
         return bytes(builder.Output())
+
+    @contextmanager
+    def _subgraph(self) -> Iterator[int]:
+        """What is added meanwhile goes to a new subgraph, whose index this gives."""
+        caller, self._graph = self._graph, _empty_subgraph(f"subgraph{len(self._graphs)}")
+        self._graphs.append(self._graph)
+        yield len(self._graphs) - 1
+        self._graph = caller
 
     def _tensor(self, name: str, shape: Sequence[int], element: str) -> int:
         tensor = schema.TensorT()
@@ -208,6 +225,8 @@ class Model:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, f"{table}Options")
             operator.builtinOptions = getattr(schema, f"{table}OptionsT")()
             vars(operator.builtinOptions).update(options)
+        elif options:
+            operator.customOptions = list(flexbuffers.Dumps(options))
         self._graph.operators.append(operator)
 
 
@@ -227,25 +246,42 @@ def input_specs(model: bytes) -> list[tuple[tuple[int, ...], np.dtype[Any]]]:
     return [_spec(graph.tensors[index]) for index in graph.inputs]
 
 
-def run_tflite_micro(model: bytes, inputs: Sequence[Array]) -> list[Array]:
+def stream_tflite_micro(model: bytes, calls: Sequence[Sequence[Array]]) -> list[list[Array]]:
+    """The results of successive calls, between which the model keeps its state."""
     interpreter = runtime.Interpreter.from_bytes(model, arena_size=ARENA_BYTES)
-    for index, array in enumerate(inputs):
-        interpreter.set_input(array, index)
-    interpreter.invoke()
-    results = len(read_model(model).subgraphs[0].outputs)
-    return [np.array(interpreter.get_output(index)) for index in range(results)]
+    count, results = schema.Model.GetRootAs(model).Subgraphs(0).OutputsLength(), []
+    for inputs in calls:
+        for index, array in enumerate(inputs):
+            interpreter.set_input(array, index)
+        interpreter.invoke()
+        results.append([np.array(interpreter.get_output(index)) for index in range(count)])
+    return results
+
+
+def stream_litert(
+    model: bytes, calls: Sequence[Sequence[Array]], optimized: bool = False
+) -> list[list[Array]]:
+    """The same with LiteRT's reference kernels, or its optimised ones."""
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES if optimized else OpResolverType.BUILTIN_REF
+    interpreter = Interpreter(model_content=model, experimental_op_resolver_type=kernels)
+    interpreter.allocate_tensors()
+    results = []
+    for inputs in calls:
+        for details, array in zip(interpreter.get_input_details(), inputs, strict=True):
+            interpreter.set_tensor(details["index"], array)
+        interpreter.invoke()
+        results.append([interpreter.get_tensor(it["index"]) for it in interpreter.get_output_details()])
+    return results
+
+
+def run_tflite_micro(model: bytes, inputs: Sequence[Array]) -> list[Array]:
+    return stream_tflite_micro(model, [inputs])[0]
 
 
 def run_litert(model: bytes, inputs: Sequence[Array]) -> list[Array]:
-    """With LiteRT's reference kernels."""
-    from ai_edge_litert.interpreter import Interpreter, OpResolverType
-
-    interpreter = Interpreter(model_content=model, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
-    interpreter.allocate_tensors()
-    for details, array in zip(interpreter.get_input_details(), inputs, strict=True):
-        interpreter.set_tensor(details["index"], array)
-    interpreter.invoke()
-    return [interpreter.get_tensor(details["index"]) for details in interpreter.get_output_details()]
+    return stream_litert(model, [inputs])[0]
 
 
 @dataclass(frozen=True)
