@@ -1,5 +1,7 @@
 //! The options of builtin operators, as far as they are read.
 
+use flatbuffers::Vector;
+
 use super::read::text;
 use super::schema;
 
@@ -47,12 +49,14 @@ pub struct Options {
     pub numbers: [i32; 2],
     /// The leading truth values, such as `keep_dims`, `align_corners` and `half_pixel_centers`, or `adj_x` and `adj_y`.
     pub flags: [bool; 2],
-    /// A softmax's beta, a leaky ReLU's alpha, an LSTM's clip, or the floats of an operator that has several.
+    /// A softmax's beta, a leaky ReLU's alpha, an LSTM's clips, or the floats of an operator that has several.
     pub reals: Vec<f32>,
-    /// A reshape's shape, or the axes to squeeze.
+    /// A reshape's shape, the axes to squeeze, or the subgraphs to choose from.
     pub list: Option<Vec<i32>>,
     /// The container and the name of a variable.
     pub variable: [String; 2],
+    /// The lists and the axes of a StableHLO operator, in the order of the schema. An axis is a list of one.
+    pub fields: Vec<Vec<i64>>,
 }
 
 impl Options {
@@ -133,7 +137,7 @@ impl Options {
             (options.flags, activation) = ([it.keep_dims(), it.weights_format() != 0], it.activation());
         } else if let Some(it) = operator.options_as_lstm() {
             (options.flags, options.reals) =
-                ([it.time_major(), it.diagonal_recurrent()], vec![it.cell_clip()]);
+                ([it.time_major(), it.diagonal_recurrent()], vec![it.cell_clip(), it.projection_clip()]);
             activation = it.activation();
         } else if let Some(it) = operator.options_as_softmax().or_else(|| operator.options_as_leaky_relu()) {
             options.reals = vec![it.value()];
@@ -168,6 +172,57 @@ impl Options {
             4 => Activation::Tanh,
             _ => Activation::Other,
         };
+        options.read_stablehlo(operator);
         options
+    }
+
+    fn read_stablehlo(&mut self, operator: &schema::Operator) {
+        let list = |it: Option<Vector<schema::Long>>| it.into_iter().flatten().map(|it| it.value()).collect();
+        let one = |it: Option<&schema::Long>| vec![it.map_or(0, |it| it.value())];
+        let lists = (operator.stablehlo_as_broadcast())
+            .or_else(|| operator.stablehlo_as_slice())
+            .or_else(|| operator.stablehlo_as_dynamic_slice())
+            .or_else(|| operator.stablehlo_as_pad())
+            .or_else(|| operator.stablehlo_as_dot())
+            .or_else(|| operator.stablehlo_as_transpose());
+        if let Some(it) = lists {
+            self.fields = [it.first(), it.second(), it.third(), it.fourth()].map(list).into();
+        } else if let Some(it) = operator.stablehlo_as_concatenate().or_else(|| operator.stablehlo_as_iota())
+        {
+            self.fields = vec![one(it.axis())];
+        } else if let Some(it) = operator.stablehlo_as_compare().or_else(|| operator.stablehlo_as_repeat()) {
+            self.numbers = [it.first(), it.second()];
+        } else if let Some(it) = operator.stablehlo_as_composite() {
+            self.numbers[0] = it.subgraph();
+        } else if let Some(it) = operator.stablehlo_as_case() {
+            self.list = it.values().map(Vec::from_iter);
+        } else if let Some(it) = operator.stablehlo_as_reduce() {
+            (self.fields, self.numbers[0]) = (vec![list(it.axes())], it.body());
+        } else if let Some(it) = operator.stablehlo_as_reduce_window() {
+            let lists = [it.sides(), it.strides(), it.input_dilations(), it.dilations(), it.padding()];
+            (self.fields, self.numbers[0]) = (lists.map(list).into(), it.body());
+        } else if let Some(it) = operator.stablehlo_as_gather() {
+            self.fields = [it.within(), it.dropped(), it.mapped()].map(list).into();
+            self.fields.extend([one(it.depth_axis()), list(it.sides())]);
+        } else if let Some(it) = operator.stablehlo_as_scatter() {
+            (self.fields, self.numbers[0]) =
+                ([it.within(), it.dropped(), it.mapped()].map(list).into(), it.body());
+            self.fields.push(one(it.depth_axis()));
+        } else if let Some(it) = operator.stablehlo_as_convolution() {
+            self.fields = [it.strides(), it.padding(), it.input_dilations(), it.dilations()].map(list).into();
+            self.fields.push(it.reversed().into_iter().flatten().map(i64::from).collect());
+            self.fields.extend([one(it.input_batch()), one(it.input_channels()), list(it.input_spatial())]);
+            self.fields.extend([
+                one(it.weights_channels()),
+                one(it.weights_units()),
+                list(it.weights_spatial()),
+            ]);
+            self.fields.extend([
+                one(it.result_batch()),
+                one(it.result_channels()),
+                list(it.result_spatial()),
+            ]);
+            self.fields.extend([it.groups(), it.batch_groups()].map(one));
+        }
     }
 }

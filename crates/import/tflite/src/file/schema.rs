@@ -240,6 +240,153 @@ pub struct OptionsUnionTableOffset {}
     since = "2.0.0",
     note = "Use associated constants instead. This will no longer be generated in 2021."
 )]
+pub const ENUM_MIN_STABLEHLO: u8 = 0;
+#[deprecated(
+    since = "2.0.0",
+    note = "Use associated constants instead. This will no longer be generated in 2021."
+)]
+pub const ENUM_MAX_STABLEHLO: u8 = 23;
+#[deprecated(
+    since = "2.0.0",
+    note = "Use associated constants instead. This will no longer be generated in 2021."
+)]
+#[allow(non_camel_case_types)]
+pub const ENUM_VALUES_STABLEHLO: [Stablehlo; 18] = [
+    Stablehlo::NONE,
+    Stablehlo::Concatenate,
+    Stablehlo::Broadcast,
+    Stablehlo::Slice,
+    Stablehlo::Convolution,
+    Stablehlo::Reduce,
+    Stablehlo::Scatter,
+    Stablehlo::Compare,
+    Stablehlo::DynamicSlice,
+    Stablehlo::Pad,
+    Stablehlo::Iota,
+    Stablehlo::Dot,
+    Stablehlo::ReduceWindow,
+    Stablehlo::Repeat,
+    Stablehlo::Gather,
+    Stablehlo::Transpose,
+    Stablehlo::Composite,
+    Stablehlo::Case,
+];
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
+#[repr(transparent)]
+pub struct Stablehlo(pub u8);
+#[allow(non_upper_case_globals)]
+impl Stablehlo {
+    pub const NONE: Self = Self(0);
+    pub const Concatenate: Self = Self(1);
+    pub const Broadcast: Self = Self(2);
+    pub const Slice: Self = Self(3);
+    pub const Convolution: Self = Self(4);
+    pub const Reduce: Self = Self(6);
+    pub const Scatter: Self = Self(7);
+    pub const Compare: Self = Self(8);
+    pub const DynamicSlice: Self = Self(9);
+    pub const Pad: Self = Self(10);
+    pub const Iota: Self = Self(11);
+    pub const Dot: Self = Self(12);
+    pub const ReduceWindow: Self = Self(13);
+    pub const Repeat: Self = Self(15);
+    pub const Gather: Self = Self(16);
+    pub const Transpose: Self = Self(17);
+    pub const Composite: Self = Self(21);
+    pub const Case: Self = Self(23);
+    pub const ENUM_MIN: u8 = 0;
+    pub const ENUM_MAX: u8 = 23;
+    pub const ENUM_VALUES: &'static [Self] = &[
+        Self::NONE,
+        Self::Concatenate,
+        Self::Broadcast,
+        Self::Slice,
+        Self::Convolution,
+        Self::Reduce,
+        Self::Scatter,
+        Self::Compare,
+        Self::DynamicSlice,
+        Self::Pad,
+        Self::Iota,
+        Self::Dot,
+        Self::ReduceWindow,
+        Self::Repeat,
+        Self::Gather,
+        Self::Transpose,
+        Self::Composite,
+        Self::Case,
+    ];
+    pub fn variant_name(self) -> Option<&'static str> {
+        match self {
+            Self::NONE => Some("NONE"),
+            Self::Concatenate => Some("Concatenate"),
+            Self::Broadcast => Some("Broadcast"),
+            Self::Slice => Some("Slice"),
+            Self::Convolution => Some("Convolution"),
+            Self::Reduce => Some("Reduce"),
+            Self::Scatter => Some("Scatter"),
+            Self::Compare => Some("Compare"),
+            Self::DynamicSlice => Some("DynamicSlice"),
+            Self::Pad => Some("Pad"),
+            Self::Iota => Some("Iota"),
+            Self::Dot => Some("Dot"),
+            Self::ReduceWindow => Some("ReduceWindow"),
+            Self::Repeat => Some("Repeat"),
+            Self::Gather => Some("Gather"),
+            Self::Transpose => Some("Transpose"),
+            Self::Composite => Some("Composite"),
+            Self::Case => Some("Case"),
+            _ => None,
+        }
+    }
+}
+impl ::core::fmt::Debug for Stablehlo {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter) -> ::core::fmt::Result {
+        if let Some(name) = self.variant_name() {
+            f.write_str(name)
+        } else {
+            f.write_fmt(format_args!("<UNKNOWN {:?}>", self.0))
+        }
+    }
+}
+impl<'a> ::flatbuffers::Follow<'a> for Stablehlo {
+    type Inner = Self;
+    unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+        let b = unsafe { ::flatbuffers::read_scalar_at::<u8>(buf, loc) };
+        Self(b)
+    }
+}
+impl ::flatbuffers::Push for Stablehlo {
+    type Output = Stablehlo;
+    unsafe fn push(&self, dst: &mut [u8], _written_len: usize) {
+        unsafe { ::flatbuffers::emplace_scalar::<u8>(dst, self.0) };
+    }
+}
+impl ::flatbuffers::EndianScalar for Stablehlo {
+    type Scalar = u8;
+    fn to_little_endian(self) -> u8 {
+        self.0.to_le()
+    }
+    #[allow(clippy::wrong_self_convention)]
+    fn from_little_endian(v: u8) -> Self {
+        let b = u8::from_le(v);
+        Self(b)
+    }
+}
+impl<'a> ::flatbuffers::Verifiable for Stablehlo {
+    fn run_verifier(
+        v: &mut ::flatbuffers::Verifier,
+        pos: usize,
+    ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+        u8::run_verifier(v, pos)
+    }
+}
+impl ::flatbuffers::SimpleToVerifyInSlice for Stablehlo {}
+pub struct StablehloUnionTableOffset {}
+#[deprecated(
+    since = "2.0.0",
+    note = "Use associated constants instead. This will no longer be generated in 2021."
+)]
 pub const ENUM_MIN_INDICES: u8 = 0;
 #[deprecated(
     since = "2.0.0",
@@ -1113,6 +1260,7 @@ impl<'a> ::flatbuffers::Follow<'a> for Lstm<'a> {
 impl<'a> Lstm<'a> {
     pub const VT_ACTIVATION: ::flatbuffers::VOffsetT = 4;
     pub const VT_CELL_CLIP: ::flatbuffers::VOffsetT = 6;
+    pub const VT_PROJECTION_CLIP: ::flatbuffers::VOffsetT = 8;
     pub const VT_TIME_MAJOR: ::flatbuffers::VOffsetT = 10;
     pub const VT_DIAGONAL_RECURRENT: ::flatbuffers::VOffsetT = 14;
     pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -1124,6 +1272,7 @@ impl<'a> Lstm<'a> {
         args: &'args LstmArgs,
     ) -> ::flatbuffers::WIPOffset<Lstm<'bldr>> {
         let mut builder = LstmBuilder::new(_fbb);
+        builder.add_projection_clip(args.projection_clip);
         builder.add_cell_clip(args.cell_clip);
         builder.add_diagonal_recurrent(args.diagonal_recurrent);
         builder.add_time_major(args.time_major);
@@ -1135,6 +1284,9 @@ impl<'a> Lstm<'a> {
     }
     pub fn cell_clip(&self) -> f32 {
         unsafe { self._tab.get::<f32>(Lstm::VT_CELL_CLIP, Some(0.0)).unwrap() }
+    }
+    pub fn projection_clip(&self) -> f32 {
+        unsafe { self._tab.get::<f32>(Lstm::VT_PROJECTION_CLIP, Some(0.0)).unwrap() }
     }
     pub fn time_major(&self) -> bool {
         unsafe { self._tab.get::<bool>(Lstm::VT_TIME_MAJOR, Some(false)).unwrap() }
@@ -1151,6 +1303,7 @@ impl ::flatbuffers::Verifiable for Lstm<'_> {
         v.visit_table(pos)?
             .visit_field::<i8>("activation", Self::VT_ACTIVATION, false)?
             .visit_field::<f32>("cell_clip", Self::VT_CELL_CLIP, false)?
+            .visit_field::<f32>("projection_clip", Self::VT_PROJECTION_CLIP, false)?
             .visit_field::<bool>("time_major", Self::VT_TIME_MAJOR, false)?
             .visit_field::<bool>("diagonal_recurrent", Self::VT_DIAGONAL_RECURRENT, false)?
             .finish();
@@ -1160,12 +1313,19 @@ impl ::flatbuffers::Verifiable for Lstm<'_> {
 pub struct LstmArgs {
     pub activation: i8,
     pub cell_clip: f32,
+    pub projection_clip: f32,
     pub time_major: bool,
     pub diagonal_recurrent: bool,
 }
 impl<'a> Default for LstmArgs {
     fn default() -> Self {
-        LstmArgs { activation: 0, cell_clip: 0.0, time_major: false, diagonal_recurrent: false }
+        LstmArgs {
+            activation: 0,
+            cell_clip: 0.0,
+            projection_clip: 0.0,
+            time_major: false,
+            diagonal_recurrent: false,
+        }
     }
 }
 pub struct LstmBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
@@ -1178,6 +1338,9 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> LstmBuilder<'a, 'b, A> {
     }
     pub fn add_cell_clip(&mut self, cell_clip: f32) {
         self.fbb_.push_slot::<f32>(Lstm::VT_CELL_CLIP, cell_clip, 0.0);
+    }
+    pub fn add_projection_clip(&mut self, projection_clip: f32) {
+        self.fbb_.push_slot::<f32>(Lstm::VT_PROJECTION_CLIP, projection_clip, 0.0);
     }
     pub fn add_time_major(&mut self, time_major: bool) {
         self.fbb_.push_slot::<bool>(Lstm::VT_TIME_MAJOR, time_major, false);
@@ -1199,6 +1362,7 @@ impl ::core::fmt::Debug for Lstm<'_> {
         let mut ds = f.debug_struct("Lstm");
         ds.field("activation", &self.activation());
         ds.field("cell_clip", &self.cell_clip());
+        ds.field("projection_clip", &self.projection_clip());
         ds.field("time_major", &self.time_major());
         ds.field("diagonal_recurrent", &self.diagonal_recurrent());
         ds.finish()
@@ -2320,6 +2484,1271 @@ impl ::core::fmt::Debug for Reals<'_> {
         ds.finish()
     }
 }
+pub enum AxisOffset {}
+#[derive(Copy, Clone, PartialEq)]
+pub struct Axis<'a> {
+    pub _tab: ::flatbuffers::Table<'a>,
+}
+impl<'a> ::flatbuffers::Follow<'a> for Axis<'a> {
+    type Inner = Axis<'a>;
+    unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+        Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+    }
+}
+impl<'a> Axis<'a> {
+    pub const VT_AXIS: ::flatbuffers::VOffsetT = 4;
+    pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+        Axis { _tab: table }
+    }
+    #[allow(unused_mut)]
+    pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+        _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+        args: &'args AxisArgs<'args>,
+    ) -> ::flatbuffers::WIPOffset<Axis<'bldr>> {
+        let mut builder = AxisBuilder::new(_fbb);
+        if let Some(x) = args.axis {
+            builder.add_axis(x);
+        }
+        builder.finish()
+    }
+    pub fn axis(&self) -> Option<&'a Long> {
+        unsafe { self._tab.get::<Long>(Axis::VT_AXIS, None) }
+    }
+}
+impl ::flatbuffers::Verifiable for Axis<'_> {
+    fn run_verifier(
+        v: &mut ::flatbuffers::Verifier,
+        pos: usize,
+    ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+        v.visit_table(pos)?.visit_field::<Long>("axis", Self::VT_AXIS, false)?.finish();
+        Ok(())
+    }
+}
+pub struct AxisArgs<'a> {
+    pub axis: Option<&'a Long>,
+}
+impl<'a> Default for AxisArgs<'a> {
+    fn default() -> Self {
+        AxisArgs { axis: None }
+    }
+}
+pub struct AxisBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+    fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+    start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> AxisBuilder<'a, 'b, A> {
+    pub fn add_axis(&mut self, axis: &Long) {
+        self.fbb_.push_slot_always::<&Long>(Axis::VT_AXIS, axis);
+    }
+    pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> AxisBuilder<'a, 'b, A> {
+        let start = _fbb.start_table();
+        AxisBuilder { fbb_: _fbb, start_: start }
+    }
+    pub fn finish(self) -> ::flatbuffers::WIPOffset<Axis<'a>> {
+        let o = self.fbb_.end_table(self.start_);
+        ::flatbuffers::WIPOffset::new(o.value())
+    }
+}
+impl ::core::fmt::Debug for Axis<'_> {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        let mut ds = f.debug_struct("Axis");
+        ds.field("axis", &self.axis());
+        ds.finish()
+    }
+}
+pub enum ListsOffset {}
+#[derive(Copy, Clone, PartialEq)]
+pub struct Lists<'a> {
+    pub _tab: ::flatbuffers::Table<'a>,
+}
+impl<'a> ::flatbuffers::Follow<'a> for Lists<'a> {
+    type Inner = Lists<'a>;
+    unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+        Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+    }
+}
+impl<'a> Lists<'a> {
+    pub const VT_FIRST: ::flatbuffers::VOffsetT = 4;
+    pub const VT_SECOND: ::flatbuffers::VOffsetT = 6;
+    pub const VT_THIRD: ::flatbuffers::VOffsetT = 8;
+    pub const VT_FOURTH: ::flatbuffers::VOffsetT = 10;
+    pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+        Lists { _tab: table }
+    }
+    #[allow(unused_mut)]
+    pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+        _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+        args: &'args ListsArgs<'args>,
+    ) -> ::flatbuffers::WIPOffset<Lists<'bldr>> {
+        let mut builder = ListsBuilder::new(_fbb);
+        if let Some(x) = args.fourth {
+            builder.add_fourth(x);
+        }
+        if let Some(x) = args.third {
+            builder.add_third(x);
+        }
+        if let Some(x) = args.second {
+            builder.add_second(x);
+        }
+        if let Some(x) = args.first {
+            builder.add_first(x);
+        }
+        builder.finish()
+    }
+    pub fn first(&self) -> Option<::flatbuffers::Vector<'a, Long>> {
+        unsafe {
+            self._tab
+                .get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Long>>>(Lists::VT_FIRST, None)
+        }
+    }
+    pub fn second(&self) -> Option<::flatbuffers::Vector<'a, Long>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Long>>>(
+                Lists::VT_SECOND,
+                None,
+            )
+        }
+    }
+    pub fn third(&self) -> Option<::flatbuffers::Vector<'a, Long>> {
+        unsafe {
+            self._tab
+                .get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Long>>>(Lists::VT_THIRD, None)
+        }
+    }
+    pub fn fourth(&self) -> Option<::flatbuffers::Vector<'a, Long>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Long>>>(
+                Lists::VT_FOURTH,
+                None,
+            )
+        }
+    }
+}
+impl ::flatbuffers::Verifiable for Lists<'_> {
+    fn run_verifier(
+        v: &mut ::flatbuffers::Verifier,
+        pos: usize,
+    ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+        v.visit_table(pos)?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Long>>>(
+                "first",
+                Self::VT_FIRST,
+                false,
+            )?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Long>>>(
+                "second",
+                Self::VT_SECOND,
+                false,
+            )?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Long>>>(
+                "third",
+                Self::VT_THIRD,
+                false,
+            )?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Long>>>(
+                "fourth",
+                Self::VT_FOURTH,
+                false,
+            )?
+            .finish();
+        Ok(())
+    }
+}
+pub struct ListsArgs<'a> {
+    pub first: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Long>>>,
+    pub second: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Long>>>,
+    pub third: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Long>>>,
+    pub fourth: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Long>>>,
+}
+impl<'a> Default for ListsArgs<'a> {
+    fn default() -> Self {
+        ListsArgs { first: None, second: None, third: None, fourth: None }
+    }
+}
+pub struct ListsBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+    fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+    start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ListsBuilder<'a, 'b, A> {
+    pub fn add_first(&mut self, first: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, Long>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Lists::VT_FIRST, first);
+    }
+    pub fn add_second(&mut self, second: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, Long>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Lists::VT_SECOND, second);
+    }
+    pub fn add_third(&mut self, third: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, Long>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Lists::VT_THIRD, third);
+    }
+    pub fn add_fourth(&mut self, fourth: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, Long>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Lists::VT_FOURTH, fourth);
+    }
+    pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ListsBuilder<'a, 'b, A> {
+        let start = _fbb.start_table();
+        ListsBuilder { fbb_: _fbb, start_: start }
+    }
+    pub fn finish(self) -> ::flatbuffers::WIPOffset<Lists<'a>> {
+        let o = self.fbb_.end_table(self.start_);
+        ::flatbuffers::WIPOffset::new(o.value())
+    }
+}
+impl ::core::fmt::Debug for Lists<'_> {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        let mut ds = f.debug_struct("Lists");
+        ds.field("first", &self.first());
+        ds.field("second", &self.second());
+        ds.field("third", &self.third());
+        ds.field("fourth", &self.fourth());
+        ds.finish()
+    }
+}
+pub enum CompositeOffset {}
+#[derive(Copy, Clone, PartialEq)]
+pub struct Composite<'a> {
+    pub _tab: ::flatbuffers::Table<'a>,
+}
+impl<'a> ::flatbuffers::Follow<'a> for Composite<'a> {
+    type Inner = Composite<'a>;
+    unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+        Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+    }
+}
+impl<'a> Composite<'a> {
+    pub const VT_SUBGRAPH: ::flatbuffers::VOffsetT = 6;
+    pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+        Composite { _tab: table }
+    }
+    #[allow(unused_mut)]
+    pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+        _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+        args: &'args CompositeArgs,
+    ) -> ::flatbuffers::WIPOffset<Composite<'bldr>> {
+        let mut builder = CompositeBuilder::new(_fbb);
+        builder.add_subgraph(args.subgraph);
+        builder.finish()
+    }
+    pub fn subgraph(&self) -> i32 {
+        unsafe { self._tab.get::<i32>(Composite::VT_SUBGRAPH, Some(0)).unwrap() }
+    }
+}
+impl ::flatbuffers::Verifiable for Composite<'_> {
+    fn run_verifier(
+        v: &mut ::flatbuffers::Verifier,
+        pos: usize,
+    ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+        v.visit_table(pos)?.visit_field::<i32>("subgraph", Self::VT_SUBGRAPH, false)?.finish();
+        Ok(())
+    }
+}
+pub struct CompositeArgs {
+    pub subgraph: i32,
+}
+impl<'a> Default for CompositeArgs {
+    fn default() -> Self {
+        CompositeArgs { subgraph: 0 }
+    }
+}
+pub struct CompositeBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+    fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+    start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> CompositeBuilder<'a, 'b, A> {
+    pub fn add_subgraph(&mut self, subgraph: i32) {
+        self.fbb_.push_slot::<i32>(Composite::VT_SUBGRAPH, subgraph, 0);
+    }
+    pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> CompositeBuilder<'a, 'b, A> {
+        let start = _fbb.start_table();
+        CompositeBuilder { fbb_: _fbb, start_: start }
+    }
+    pub fn finish(self) -> ::flatbuffers::WIPOffset<Composite<'a>> {
+        let o = self.fbb_.end_table(self.start_);
+        ::flatbuffers::WIPOffset::new(o.value())
+    }
+}
+impl ::core::fmt::Debug for Composite<'_> {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        let mut ds = f.debug_struct("Composite");
+        ds.field("subgraph", &self.subgraph());
+        ds.finish()
+    }
+}
+pub enum ReduceOffset {}
+#[derive(Copy, Clone, PartialEq)]
+pub struct Reduce<'a> {
+    pub _tab: ::flatbuffers::Table<'a>,
+}
+impl<'a> ::flatbuffers::Follow<'a> for Reduce<'a> {
+    type Inner = Reduce<'a>;
+    unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+        Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+    }
+}
+impl<'a> Reduce<'a> {
+    pub const VT_AXES: ::flatbuffers::VOffsetT = 4;
+    pub const VT_BODY: ::flatbuffers::VOffsetT = 6;
+    pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+        Reduce { _tab: table }
+    }
+    #[allow(unused_mut)]
+    pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+        _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+        args: &'args ReduceArgs<'args>,
+    ) -> ::flatbuffers::WIPOffset<Reduce<'bldr>> {
+        let mut builder = ReduceBuilder::new(_fbb);
+        builder.add_body(args.body);
+        if let Some(x) = args.axes {
+            builder.add_axes(x);
+        }
+        builder.finish()
+    }
+    pub fn axes(&self) -> Option<::flatbuffers::Vector<'a, Long>> {
+        unsafe {
+            self._tab
+                .get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Long>>>(Reduce::VT_AXES, None)
+        }
+    }
+    pub fn body(&self) -> i32 {
+        unsafe { self._tab.get::<i32>(Reduce::VT_BODY, Some(0)).unwrap() }
+    }
+}
+impl ::flatbuffers::Verifiable for Reduce<'_> {
+    fn run_verifier(
+        v: &mut ::flatbuffers::Verifier,
+        pos: usize,
+    ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+        v.visit_table(pos)?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Long>>>(
+                "axes",
+                Self::VT_AXES,
+                false,
+            )?
+            .visit_field::<i32>("body", Self::VT_BODY, false)?
+            .finish();
+        Ok(())
+    }
+}
+pub struct ReduceArgs<'a> {
+    pub axes: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Long>>>,
+    pub body: i32,
+}
+impl<'a> Default for ReduceArgs<'a> {
+    fn default() -> Self {
+        ReduceArgs { axes: None, body: 0 }
+    }
+}
+pub struct ReduceBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+    fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+    start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ReduceBuilder<'a, 'b, A> {
+    pub fn add_axes(&mut self, axes: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, Long>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Reduce::VT_AXES, axes);
+    }
+    pub fn add_body(&mut self, body: i32) {
+        self.fbb_.push_slot::<i32>(Reduce::VT_BODY, body, 0);
+    }
+    pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ReduceBuilder<'a, 'b, A> {
+        let start = _fbb.start_table();
+        ReduceBuilder { fbb_: _fbb, start_: start }
+    }
+    pub fn finish(self) -> ::flatbuffers::WIPOffset<Reduce<'a>> {
+        let o = self.fbb_.end_table(self.start_);
+        ::flatbuffers::WIPOffset::new(o.value())
+    }
+}
+impl ::core::fmt::Debug for Reduce<'_> {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        let mut ds = f.debug_struct("Reduce");
+        ds.field("axes", &self.axes());
+        ds.field("body", &self.body());
+        ds.finish()
+    }
+}
+pub enum GatherOffset {}
+#[derive(Copy, Clone, PartialEq)]
+pub struct Gather<'a> {
+    pub _tab: ::flatbuffers::Table<'a>,
+}
+impl<'a> ::flatbuffers::Follow<'a> for Gather<'a> {
+    type Inner = Gather<'a>;
+    unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+        Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+    }
+}
+impl<'a> Gather<'a> {
+    pub const VT_WITHIN: ::flatbuffers::VOffsetT = 4;
+    pub const VT_DROPPED: ::flatbuffers::VOffsetT = 6;
+    pub const VT_MAPPED: ::flatbuffers::VOffsetT = 8;
+    pub const VT_DEPTH_AXIS: ::flatbuffers::VOffsetT = 10;
+    pub const VT_SIDES: ::flatbuffers::VOffsetT = 12;
+    pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+        Gather { _tab: table }
+    }
+    #[allow(unused_mut)]
+    pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+        _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+        args: &'args GatherArgs<'args>,
+    ) -> ::flatbuffers::WIPOffset<Gather<'bldr>> {
+        let mut builder = GatherBuilder::new(_fbb);
+        if let Some(x) = args.sides {
+            builder.add_sides(x);
+        }
+        if let Some(x) = args.depth_axis {
+            builder.add_depth_axis(x);
+        }
+        if let Some(x) = args.mapped {
+            builder.add_mapped(x);
+        }
+        if let Some(x) = args.dropped {
+            builder.add_dropped(x);
+        }
+        if let Some(x) = args.within {
+            builder.add_within(x);
+        }
+        builder.finish()
+    }
+    pub fn within(&self) -> Option<::flatbuffers::Vector<'a, Long>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Long>>>(
+                Gather::VT_WITHIN,
+                None,
+            )
+        }
+    }
+    pub fn dropped(&self) -> Option<::flatbuffers::Vector<'a, Long>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Long>>>(
+                Gather::VT_DROPPED,
+                None,
+            )
+        }
+    }
+    pub fn mapped(&self) -> Option<::flatbuffers::Vector<'a, Long>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Long>>>(
+                Gather::VT_MAPPED,
+                None,
+            )
+        }
+    }
+    pub fn depth_axis(&self) -> Option<&'a Long> {
+        unsafe { self._tab.get::<Long>(Gather::VT_DEPTH_AXIS, None) }
+    }
+    pub fn sides(&self) -> Option<::flatbuffers::Vector<'a, Long>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Long>>>(
+                Gather::VT_SIDES,
+                None,
+            )
+        }
+    }
+}
+impl ::flatbuffers::Verifiable for Gather<'_> {
+    fn run_verifier(
+        v: &mut ::flatbuffers::Verifier,
+        pos: usize,
+    ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+        v.visit_table(pos)?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Long>>>(
+                "within",
+                Self::VT_WITHIN,
+                false,
+            )?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Long>>>(
+                "dropped",
+                Self::VT_DROPPED,
+                false,
+            )?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Long>>>(
+                "mapped",
+                Self::VT_MAPPED,
+                false,
+            )?
+            .visit_field::<Long>("depth_axis", Self::VT_DEPTH_AXIS, false)?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Long>>>(
+                "sides",
+                Self::VT_SIDES,
+                false,
+            )?
+            .finish();
+        Ok(())
+    }
+}
+pub struct GatherArgs<'a> {
+    pub within: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Long>>>,
+    pub dropped: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Long>>>,
+    pub mapped: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Long>>>,
+    pub depth_axis: Option<&'a Long>,
+    pub sides: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Long>>>,
+}
+impl<'a> Default for GatherArgs<'a> {
+    fn default() -> Self {
+        GatherArgs { within: None, dropped: None, mapped: None, depth_axis: None, sides: None }
+    }
+}
+pub struct GatherBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+    fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+    start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> GatherBuilder<'a, 'b, A> {
+    pub fn add_within(&mut self, within: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, Long>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Gather::VT_WITHIN, within);
+    }
+    pub fn add_dropped(&mut self, dropped: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, Long>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Gather::VT_DROPPED, dropped);
+    }
+    pub fn add_mapped(&mut self, mapped: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, Long>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Gather::VT_MAPPED, mapped);
+    }
+    pub fn add_depth_axis(&mut self, depth_axis: &Long) {
+        self.fbb_.push_slot_always::<&Long>(Gather::VT_DEPTH_AXIS, depth_axis);
+    }
+    pub fn add_sides(&mut self, sides: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, Long>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Gather::VT_SIDES, sides);
+    }
+    pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> GatherBuilder<'a, 'b, A> {
+        let start = _fbb.start_table();
+        GatherBuilder { fbb_: _fbb, start_: start }
+    }
+    pub fn finish(self) -> ::flatbuffers::WIPOffset<Gather<'a>> {
+        let o = self.fbb_.end_table(self.start_);
+        ::flatbuffers::WIPOffset::new(o.value())
+    }
+}
+impl ::core::fmt::Debug for Gather<'_> {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        let mut ds = f.debug_struct("Gather");
+        ds.field("within", &self.within());
+        ds.field("dropped", &self.dropped());
+        ds.field("mapped", &self.mapped());
+        ds.field("depth_axis", &self.depth_axis());
+        ds.field("sides", &self.sides());
+        ds.finish()
+    }
+}
+pub enum ScatterOffset {}
+#[derive(Copy, Clone, PartialEq)]
+pub struct Scatter<'a> {
+    pub _tab: ::flatbuffers::Table<'a>,
+}
+impl<'a> ::flatbuffers::Follow<'a> for Scatter<'a> {
+    type Inner = Scatter<'a>;
+    unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+        Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+    }
+}
+impl<'a> Scatter<'a> {
+    pub const VT_WITHIN: ::flatbuffers::VOffsetT = 6;
+    pub const VT_DROPPED: ::flatbuffers::VOffsetT = 8;
+    pub const VT_MAPPED: ::flatbuffers::VOffsetT = 10;
+    pub const VT_DEPTH_AXIS: ::flatbuffers::VOffsetT = 12;
+    pub const VT_BODY: ::flatbuffers::VOffsetT = 16;
+    pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+        Scatter { _tab: table }
+    }
+    #[allow(unused_mut)]
+    pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+        _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+        args: &'args ScatterArgs<'args>,
+    ) -> ::flatbuffers::WIPOffset<Scatter<'bldr>> {
+        let mut builder = ScatterBuilder::new(_fbb);
+        builder.add_body(args.body);
+        if let Some(x) = args.depth_axis {
+            builder.add_depth_axis(x);
+        }
+        if let Some(x) = args.mapped {
+            builder.add_mapped(x);
+        }
+        if let Some(x) = args.dropped {
+            builder.add_dropped(x);
+        }
+        if let Some(x) = args.within {
+            builder.add_within(x);
+        }
+        builder.finish()
+    }
+    pub fn within(&self) -> Option<::flatbuffers::Vector<'a, Long>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Long>>>(
+                Scatter::VT_WITHIN,
+                None,
+            )
+        }
+    }
+    pub fn dropped(&self) -> Option<::flatbuffers::Vector<'a, Long>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Long>>>(
+                Scatter::VT_DROPPED,
+                None,
+            )
+        }
+    }
+    pub fn mapped(&self) -> Option<::flatbuffers::Vector<'a, Long>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Long>>>(
+                Scatter::VT_MAPPED,
+                None,
+            )
+        }
+    }
+    pub fn depth_axis(&self) -> Option<&'a Long> {
+        unsafe { self._tab.get::<Long>(Scatter::VT_DEPTH_AXIS, None) }
+    }
+    pub fn body(&self) -> i32 {
+        unsafe { self._tab.get::<i32>(Scatter::VT_BODY, Some(0)).unwrap() }
+    }
+}
+impl ::flatbuffers::Verifiable for Scatter<'_> {
+    fn run_verifier(
+        v: &mut ::flatbuffers::Verifier,
+        pos: usize,
+    ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+        v.visit_table(pos)?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Long>>>(
+                "within",
+                Self::VT_WITHIN,
+                false,
+            )?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Long>>>(
+                "dropped",
+                Self::VT_DROPPED,
+                false,
+            )?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Long>>>(
+                "mapped",
+                Self::VT_MAPPED,
+                false,
+            )?
+            .visit_field::<Long>("depth_axis", Self::VT_DEPTH_AXIS, false)?
+            .visit_field::<i32>("body", Self::VT_BODY, false)?
+            .finish();
+        Ok(())
+    }
+}
+pub struct ScatterArgs<'a> {
+    pub within: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Long>>>,
+    pub dropped: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Long>>>,
+    pub mapped: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Long>>>,
+    pub depth_axis: Option<&'a Long>,
+    pub body: i32,
+}
+impl<'a> Default for ScatterArgs<'a> {
+    fn default() -> Self {
+        ScatterArgs { within: None, dropped: None, mapped: None, depth_axis: None, body: 0 }
+    }
+}
+pub struct ScatterBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+    fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+    start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ScatterBuilder<'a, 'b, A> {
+    pub fn add_within(&mut self, within: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, Long>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Scatter::VT_WITHIN, within);
+    }
+    pub fn add_dropped(&mut self, dropped: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, Long>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Scatter::VT_DROPPED, dropped);
+    }
+    pub fn add_mapped(&mut self, mapped: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, Long>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Scatter::VT_MAPPED, mapped);
+    }
+    pub fn add_depth_axis(&mut self, depth_axis: &Long) {
+        self.fbb_.push_slot_always::<&Long>(Scatter::VT_DEPTH_AXIS, depth_axis);
+    }
+    pub fn add_body(&mut self, body: i32) {
+        self.fbb_.push_slot::<i32>(Scatter::VT_BODY, body, 0);
+    }
+    pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ScatterBuilder<'a, 'b, A> {
+        let start = _fbb.start_table();
+        ScatterBuilder { fbb_: _fbb, start_: start }
+    }
+    pub fn finish(self) -> ::flatbuffers::WIPOffset<Scatter<'a>> {
+        let o = self.fbb_.end_table(self.start_);
+        ::flatbuffers::WIPOffset::new(o.value())
+    }
+}
+impl ::core::fmt::Debug for Scatter<'_> {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        let mut ds = f.debug_struct("Scatter");
+        ds.field("within", &self.within());
+        ds.field("dropped", &self.dropped());
+        ds.field("mapped", &self.mapped());
+        ds.field("depth_axis", &self.depth_axis());
+        ds.field("body", &self.body());
+        ds.finish()
+    }
+}
+pub enum ReduceWindowOffset {}
+#[derive(Copy, Clone, PartialEq)]
+pub struct ReduceWindow<'a> {
+    pub _tab: ::flatbuffers::Table<'a>,
+}
+impl<'a> ::flatbuffers::Follow<'a> for ReduceWindow<'a> {
+    type Inner = ReduceWindow<'a>;
+    unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+        Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+    }
+}
+impl<'a> ReduceWindow<'a> {
+    pub const VT_SIDES: ::flatbuffers::VOffsetT = 4;
+    pub const VT_STRIDES: ::flatbuffers::VOffsetT = 6;
+    pub const VT_INPUT_DILATIONS: ::flatbuffers::VOffsetT = 8;
+    pub const VT_DILATIONS: ::flatbuffers::VOffsetT = 10;
+    pub const VT_PADDING: ::flatbuffers::VOffsetT = 12;
+    pub const VT_BODY: ::flatbuffers::VOffsetT = 14;
+    pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+        ReduceWindow { _tab: table }
+    }
+    #[allow(unused_mut)]
+    pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+        _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+        args: &'args ReduceWindowArgs<'args>,
+    ) -> ::flatbuffers::WIPOffset<ReduceWindow<'bldr>> {
+        let mut builder = ReduceWindowBuilder::new(_fbb);
+        builder.add_body(args.body);
+        if let Some(x) = args.padding {
+            builder.add_padding(x);
+        }
+        if let Some(x) = args.dilations {
+            builder.add_dilations(x);
+        }
+        if let Some(x) = args.input_dilations {
+            builder.add_input_dilations(x);
+        }
+        if let Some(x) = args.strides {
+            builder.add_strides(x);
+        }
+        if let Some(x) = args.sides {
+            builder.add_sides(x);
+        }
+        builder.finish()
+    }
+    pub fn sides(&self) -> Option<::flatbuffers::Vector<'a, Long>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Long>>>(
+                ReduceWindow::VT_SIDES,
+                None,
+            )
+        }
+    }
+    pub fn strides(&self) -> Option<::flatbuffers::Vector<'a, Long>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Long>>>(
+                ReduceWindow::VT_STRIDES,
+                None,
+            )
+        }
+    }
+    pub fn input_dilations(&self) -> Option<::flatbuffers::Vector<'a, Long>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Long>>>(
+                ReduceWindow::VT_INPUT_DILATIONS,
+                None,
+            )
+        }
+    }
+    pub fn dilations(&self) -> Option<::flatbuffers::Vector<'a, Long>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Long>>>(
+                ReduceWindow::VT_DILATIONS,
+                None,
+            )
+        }
+    }
+    pub fn padding(&self) -> Option<::flatbuffers::Vector<'a, Long>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Long>>>(
+                ReduceWindow::VT_PADDING,
+                None,
+            )
+        }
+    }
+    pub fn body(&self) -> i32 {
+        unsafe { self._tab.get::<i32>(ReduceWindow::VT_BODY, Some(0)).unwrap() }
+    }
+}
+impl ::flatbuffers::Verifiable for ReduceWindow<'_> {
+    fn run_verifier(
+        v: &mut ::flatbuffers::Verifier,
+        pos: usize,
+    ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+        v.visit_table(pos)?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Long>>>(
+                "sides",
+                Self::VT_SIDES,
+                false,
+            )?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Long>>>(
+                "strides",
+                Self::VT_STRIDES,
+                false,
+            )?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Long>>>(
+                "input_dilations",
+                Self::VT_INPUT_DILATIONS,
+                false,
+            )?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Long>>>(
+                "dilations",
+                Self::VT_DILATIONS,
+                false,
+            )?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Long>>>(
+                "padding",
+                Self::VT_PADDING,
+                false,
+            )?
+            .visit_field::<i32>("body", Self::VT_BODY, false)?
+            .finish();
+        Ok(())
+    }
+}
+pub struct ReduceWindowArgs<'a> {
+    pub sides: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Long>>>,
+    pub strides: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Long>>>,
+    pub input_dilations: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Long>>>,
+    pub dilations: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Long>>>,
+    pub padding: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Long>>>,
+    pub body: i32,
+}
+impl<'a> Default for ReduceWindowArgs<'a> {
+    fn default() -> Self {
+        ReduceWindowArgs {
+            sides: None,
+            strides: None,
+            input_dilations: None,
+            dilations: None,
+            padding: None,
+            body: 0,
+        }
+    }
+}
+pub struct ReduceWindowBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+    fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+    start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ReduceWindowBuilder<'a, 'b, A> {
+    pub fn add_sides(&mut self, sides: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, Long>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(ReduceWindow::VT_SIDES, sides);
+    }
+    pub fn add_strides(&mut self, strides: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, Long>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(ReduceWindow::VT_STRIDES, strides);
+    }
+    pub fn add_input_dilations(
+        &mut self,
+        input_dilations: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, Long>>,
+    ) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(
+            ReduceWindow::VT_INPUT_DILATIONS,
+            input_dilations,
+        );
+    }
+    pub fn add_dilations(&mut self, dilations: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, Long>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(ReduceWindow::VT_DILATIONS, dilations);
+    }
+    pub fn add_padding(&mut self, padding: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, Long>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(ReduceWindow::VT_PADDING, padding);
+    }
+    pub fn add_body(&mut self, body: i32) {
+        self.fbb_.push_slot::<i32>(ReduceWindow::VT_BODY, body, 0);
+    }
+    pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ReduceWindowBuilder<'a, 'b, A> {
+        let start = _fbb.start_table();
+        ReduceWindowBuilder { fbb_: _fbb, start_: start }
+    }
+    pub fn finish(self) -> ::flatbuffers::WIPOffset<ReduceWindow<'a>> {
+        let o = self.fbb_.end_table(self.start_);
+        ::flatbuffers::WIPOffset::new(o.value())
+    }
+}
+impl ::core::fmt::Debug for ReduceWindow<'_> {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        let mut ds = f.debug_struct("ReduceWindow");
+        ds.field("sides", &self.sides());
+        ds.field("strides", &self.strides());
+        ds.field("input_dilations", &self.input_dilations());
+        ds.field("dilations", &self.dilations());
+        ds.field("padding", &self.padding());
+        ds.field("body", &self.body());
+        ds.finish()
+    }
+}
+pub enum ConvolutionOffset {}
+#[derive(Copy, Clone, PartialEq)]
+pub struct Convolution<'a> {
+    pub _tab: ::flatbuffers::Table<'a>,
+}
+impl<'a> ::flatbuffers::Follow<'a> for Convolution<'a> {
+    type Inner = Convolution<'a>;
+    unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+        Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+    }
+}
+impl<'a> Convolution<'a> {
+    pub const VT_STRIDES: ::flatbuffers::VOffsetT = 4;
+    pub const VT_PADDING: ::flatbuffers::VOffsetT = 6;
+    pub const VT_INPUT_DILATIONS: ::flatbuffers::VOffsetT = 8;
+    pub const VT_DILATIONS: ::flatbuffers::VOffsetT = 10;
+    pub const VT_REVERSED: ::flatbuffers::VOffsetT = 12;
+    pub const VT_INPUT_BATCH: ::flatbuffers::VOffsetT = 14;
+    pub const VT_INPUT_CHANNELS: ::flatbuffers::VOffsetT = 16;
+    pub const VT_INPUT_SPATIAL: ::flatbuffers::VOffsetT = 18;
+    pub const VT_WEIGHTS_CHANNELS: ::flatbuffers::VOffsetT = 20;
+    pub const VT_WEIGHTS_UNITS: ::flatbuffers::VOffsetT = 22;
+    pub const VT_WEIGHTS_SPATIAL: ::flatbuffers::VOffsetT = 24;
+    pub const VT_RESULT_BATCH: ::flatbuffers::VOffsetT = 26;
+    pub const VT_RESULT_CHANNELS: ::flatbuffers::VOffsetT = 28;
+    pub const VT_RESULT_SPATIAL: ::flatbuffers::VOffsetT = 30;
+    pub const VT_GROUPS: ::flatbuffers::VOffsetT = 32;
+    pub const VT_BATCH_GROUPS: ::flatbuffers::VOffsetT = 34;
+    pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+        Convolution { _tab: table }
+    }
+    #[allow(unused_mut)]
+    pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+        _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+        args: &'args ConvolutionArgs<'args>,
+    ) -> ::flatbuffers::WIPOffset<Convolution<'bldr>> {
+        let mut builder = ConvolutionBuilder::new(_fbb);
+        if let Some(x) = args.batch_groups {
+            builder.add_batch_groups(x);
+        }
+        if let Some(x) = args.groups {
+            builder.add_groups(x);
+        }
+        if let Some(x) = args.result_spatial {
+            builder.add_result_spatial(x);
+        }
+        if let Some(x) = args.result_channels {
+            builder.add_result_channels(x);
+        }
+        if let Some(x) = args.result_batch {
+            builder.add_result_batch(x);
+        }
+        if let Some(x) = args.weights_spatial {
+            builder.add_weights_spatial(x);
+        }
+        if let Some(x) = args.weights_units {
+            builder.add_weights_units(x);
+        }
+        if let Some(x) = args.weights_channels {
+            builder.add_weights_channels(x);
+        }
+        if let Some(x) = args.input_spatial {
+            builder.add_input_spatial(x);
+        }
+        if let Some(x) = args.input_channels {
+            builder.add_input_channels(x);
+        }
+        if let Some(x) = args.input_batch {
+            builder.add_input_batch(x);
+        }
+        if let Some(x) = args.reversed {
+            builder.add_reversed(x);
+        }
+        if let Some(x) = args.dilations {
+            builder.add_dilations(x);
+        }
+        if let Some(x) = args.input_dilations {
+            builder.add_input_dilations(x);
+        }
+        if let Some(x) = args.padding {
+            builder.add_padding(x);
+        }
+        if let Some(x) = args.strides {
+            builder.add_strides(x);
+        }
+        builder.finish()
+    }
+    pub fn strides(&self) -> Option<::flatbuffers::Vector<'a, Long>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Long>>>(
+                Convolution::VT_STRIDES,
+                None,
+            )
+        }
+    }
+    pub fn padding(&self) -> Option<::flatbuffers::Vector<'a, Long>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Long>>>(
+                Convolution::VT_PADDING,
+                None,
+            )
+        }
+    }
+    pub fn input_dilations(&self) -> Option<::flatbuffers::Vector<'a, Long>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Long>>>(
+                Convolution::VT_INPUT_DILATIONS,
+                None,
+            )
+        }
+    }
+    pub fn dilations(&self) -> Option<::flatbuffers::Vector<'a, Long>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Long>>>(
+                Convolution::VT_DILATIONS,
+                None,
+            )
+        }
+    }
+    pub fn reversed(&self) -> Option<::flatbuffers::Vector<'a, u8>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, u8>>>(
+                Convolution::VT_REVERSED,
+                None,
+            )
+        }
+    }
+    pub fn input_batch(&self) -> Option<&'a Long> {
+        unsafe { self._tab.get::<Long>(Convolution::VT_INPUT_BATCH, None) }
+    }
+    pub fn input_channels(&self) -> Option<&'a Long> {
+        unsafe { self._tab.get::<Long>(Convolution::VT_INPUT_CHANNELS, None) }
+    }
+    pub fn input_spatial(&self) -> Option<::flatbuffers::Vector<'a, Long>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Long>>>(
+                Convolution::VT_INPUT_SPATIAL,
+                None,
+            )
+        }
+    }
+    pub fn weights_channels(&self) -> Option<&'a Long> {
+        unsafe { self._tab.get::<Long>(Convolution::VT_WEIGHTS_CHANNELS, None) }
+    }
+    pub fn weights_units(&self) -> Option<&'a Long> {
+        unsafe { self._tab.get::<Long>(Convolution::VT_WEIGHTS_UNITS, None) }
+    }
+    pub fn weights_spatial(&self) -> Option<::flatbuffers::Vector<'a, Long>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Long>>>(
+                Convolution::VT_WEIGHTS_SPATIAL,
+                None,
+            )
+        }
+    }
+    pub fn result_batch(&self) -> Option<&'a Long> {
+        unsafe { self._tab.get::<Long>(Convolution::VT_RESULT_BATCH, None) }
+    }
+    pub fn result_channels(&self) -> Option<&'a Long> {
+        unsafe { self._tab.get::<Long>(Convolution::VT_RESULT_CHANNELS, None) }
+    }
+    pub fn result_spatial(&self) -> Option<::flatbuffers::Vector<'a, Long>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, Long>>>(
+                Convolution::VT_RESULT_SPATIAL,
+                None,
+            )
+        }
+    }
+    pub fn groups(&self) -> Option<&'a Long> {
+        unsafe { self._tab.get::<Long>(Convolution::VT_GROUPS, None) }
+    }
+    pub fn batch_groups(&self) -> Option<&'a Long> {
+        unsafe { self._tab.get::<Long>(Convolution::VT_BATCH_GROUPS, None) }
+    }
+}
+impl ::flatbuffers::Verifiable for Convolution<'_> {
+    fn run_verifier(
+        v: &mut ::flatbuffers::Verifier,
+        pos: usize,
+    ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+        v.visit_table(pos)?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Long>>>(
+                "strides",
+                Self::VT_STRIDES,
+                false,
+            )?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Long>>>(
+                "padding",
+                Self::VT_PADDING,
+                false,
+            )?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Long>>>(
+                "input_dilations",
+                Self::VT_INPUT_DILATIONS,
+                false,
+            )?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Long>>>(
+                "dilations",
+                Self::VT_DILATIONS,
+                false,
+            )?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, u8>>>(
+                "reversed",
+                Self::VT_REVERSED,
+                false,
+            )?
+            .visit_field::<Long>("input_batch", Self::VT_INPUT_BATCH, false)?
+            .visit_field::<Long>("input_channels", Self::VT_INPUT_CHANNELS, false)?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Long>>>(
+                "input_spatial",
+                Self::VT_INPUT_SPATIAL,
+                false,
+            )?
+            .visit_field::<Long>("weights_channels", Self::VT_WEIGHTS_CHANNELS, false)?
+            .visit_field::<Long>("weights_units", Self::VT_WEIGHTS_UNITS, false)?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Long>>>(
+                "weights_spatial",
+                Self::VT_WEIGHTS_SPATIAL,
+                false,
+            )?
+            .visit_field::<Long>("result_batch", Self::VT_RESULT_BATCH, false)?
+            .visit_field::<Long>("result_channels", Self::VT_RESULT_CHANNELS, false)?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, Long>>>(
+                "result_spatial",
+                Self::VT_RESULT_SPATIAL,
+                false,
+            )?
+            .visit_field::<Long>("groups", Self::VT_GROUPS, false)?
+            .visit_field::<Long>("batch_groups", Self::VT_BATCH_GROUPS, false)?
+            .finish();
+        Ok(())
+    }
+}
+pub struct ConvolutionArgs<'a> {
+    pub strides: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Long>>>,
+    pub padding: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Long>>>,
+    pub input_dilations: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Long>>>,
+    pub dilations: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Long>>>,
+    pub reversed: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, u8>>>,
+    pub input_batch: Option<&'a Long>,
+    pub input_channels: Option<&'a Long>,
+    pub input_spatial: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Long>>>,
+    pub weights_channels: Option<&'a Long>,
+    pub weights_units: Option<&'a Long>,
+    pub weights_spatial: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Long>>>,
+    pub result_batch: Option<&'a Long>,
+    pub result_channels: Option<&'a Long>,
+    pub result_spatial: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, Long>>>,
+    pub groups: Option<&'a Long>,
+    pub batch_groups: Option<&'a Long>,
+}
+impl<'a> Default for ConvolutionArgs<'a> {
+    fn default() -> Self {
+        ConvolutionArgs {
+            strides: None,
+            padding: None,
+            input_dilations: None,
+            dilations: None,
+            reversed: None,
+            input_batch: None,
+            input_channels: None,
+            input_spatial: None,
+            weights_channels: None,
+            weights_units: None,
+            weights_spatial: None,
+            result_batch: None,
+            result_channels: None,
+            result_spatial: None,
+            groups: None,
+            batch_groups: None,
+        }
+    }
+}
+pub struct ConvolutionBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+    fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+    start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ConvolutionBuilder<'a, 'b, A> {
+    pub fn add_strides(&mut self, strides: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, Long>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Convolution::VT_STRIDES, strides);
+    }
+    pub fn add_padding(&mut self, padding: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, Long>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Convolution::VT_PADDING, padding);
+    }
+    pub fn add_input_dilations(
+        &mut self,
+        input_dilations: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, Long>>,
+    ) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(
+            Convolution::VT_INPUT_DILATIONS,
+            input_dilations,
+        );
+    }
+    pub fn add_dilations(&mut self, dilations: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, Long>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Convolution::VT_DILATIONS, dilations);
+    }
+    pub fn add_reversed(&mut self, reversed: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, u8>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Convolution::VT_REVERSED, reversed);
+    }
+    pub fn add_input_batch(&mut self, input_batch: &Long) {
+        self.fbb_.push_slot_always::<&Long>(Convolution::VT_INPUT_BATCH, input_batch);
+    }
+    pub fn add_input_channels(&mut self, input_channels: &Long) {
+        self.fbb_.push_slot_always::<&Long>(Convolution::VT_INPUT_CHANNELS, input_channels);
+    }
+    pub fn add_input_spatial(
+        &mut self,
+        input_spatial: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, Long>>,
+    ) {
+        self.fbb_
+            .push_slot_always::<::flatbuffers::WIPOffset<_>>(Convolution::VT_INPUT_SPATIAL, input_spatial);
+    }
+    pub fn add_weights_channels(&mut self, weights_channels: &Long) {
+        self.fbb_.push_slot_always::<&Long>(Convolution::VT_WEIGHTS_CHANNELS, weights_channels);
+    }
+    pub fn add_weights_units(&mut self, weights_units: &Long) {
+        self.fbb_.push_slot_always::<&Long>(Convolution::VT_WEIGHTS_UNITS, weights_units);
+    }
+    pub fn add_weights_spatial(
+        &mut self,
+        weights_spatial: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, Long>>,
+    ) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(
+            Convolution::VT_WEIGHTS_SPATIAL,
+            weights_spatial,
+        );
+    }
+    pub fn add_result_batch(&mut self, result_batch: &Long) {
+        self.fbb_.push_slot_always::<&Long>(Convolution::VT_RESULT_BATCH, result_batch);
+    }
+    pub fn add_result_channels(&mut self, result_channels: &Long) {
+        self.fbb_.push_slot_always::<&Long>(Convolution::VT_RESULT_CHANNELS, result_channels);
+    }
+    pub fn add_result_spatial(
+        &mut self,
+        result_spatial: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, Long>>,
+    ) {
+        self.fbb_
+            .push_slot_always::<::flatbuffers::WIPOffset<_>>(Convolution::VT_RESULT_SPATIAL, result_spatial);
+    }
+    pub fn add_groups(&mut self, groups: &Long) {
+        self.fbb_.push_slot_always::<&Long>(Convolution::VT_GROUPS, groups);
+    }
+    pub fn add_batch_groups(&mut self, batch_groups: &Long) {
+        self.fbb_.push_slot_always::<&Long>(Convolution::VT_BATCH_GROUPS, batch_groups);
+    }
+    pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ConvolutionBuilder<'a, 'b, A> {
+        let start = _fbb.start_table();
+        ConvolutionBuilder { fbb_: _fbb, start_: start }
+    }
+    pub fn finish(self) -> ::flatbuffers::WIPOffset<Convolution<'a>> {
+        let o = self.fbb_.end_table(self.start_);
+        ::flatbuffers::WIPOffset::new(o.value())
+    }
+}
+impl ::core::fmt::Debug for Convolution<'_> {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        let mut ds = f.debug_struct("Convolution");
+        ds.field("strides", &self.strides());
+        ds.field("padding", &self.padding());
+        ds.field("input_dilations", &self.input_dilations());
+        ds.field("dilations", &self.dilations());
+        ds.field("reversed", &self.reversed());
+        ds.field("input_batch", &self.input_batch());
+        ds.field("input_channels", &self.input_channels());
+        ds.field("input_spatial", &self.input_spatial());
+        ds.field("weights_channels", &self.weights_channels());
+        ds.field("weights_units", &self.weights_units());
+        ds.field("weights_spatial", &self.weights_spatial());
+        ds.field("result_batch", &self.result_batch());
+        ds.field("result_channels", &self.result_channels());
+        ds.field("result_spatial", &self.result_spatial());
+        ds.field("groups", &self.groups());
+        ds.field("batch_groups", &self.batch_groups());
+        ds.finish()
+    }
+}
 pub enum ShortsOffset {}
 #[derive(Copy, Clone, PartialEq)]
 pub struct Shorts<'a> {
@@ -3245,6 +4674,8 @@ impl<'a> Operator<'a> {
     pub const VT_OPTIONS_TYPE: ::flatbuffers::VOffsetT = 10;
     pub const VT_OPTIONS: ::flatbuffers::VOffsetT = 12;
     pub const VT_CUSTOM_OPTIONS: ::flatbuffers::VOffsetT = 14;
+    pub const VT_STABLEHLO_TYPE: ::flatbuffers::VOffsetT = 26;
+    pub const VT_STABLEHLO: ::flatbuffers::VOffsetT = 28;
     pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
         Operator { _tab: table }
     }
@@ -3254,6 +4685,9 @@ impl<'a> Operator<'a> {
         args: &'args OperatorArgs<'args>,
     ) -> ::flatbuffers::WIPOffset<Operator<'bldr>> {
         let mut builder = OperatorBuilder::new(_fbb);
+        if let Some(x) = args.stablehlo {
+            builder.add_stablehlo(x);
+        }
         if let Some(x) = args.custom_options {
             builder.add_custom_options(x);
         }
@@ -3267,6 +4701,7 @@ impl<'a> Operator<'a> {
             builder.add_inputs(x);
         }
         builder.add_code(args.code);
+        builder.add_stablehlo_type(args.stablehlo_type);
         builder.add_options_type(args.options_type);
         builder.finish()
     }
@@ -3304,6 +4739,15 @@ impl<'a> Operator<'a> {
                 Operator::VT_CUSTOM_OPTIONS,
                 None,
             )
+        }
+    }
+    pub fn stablehlo_type(&self) -> Stablehlo {
+        unsafe { self._tab.get::<Stablehlo>(Operator::VT_STABLEHLO_TYPE, Some(Stablehlo::NONE)).unwrap() }
+    }
+    pub fn stablehlo(&self) -> Option<::flatbuffers::Table<'a>> {
+        unsafe {
+            self._tab
+                .get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Table<'a>>>(Operator::VT_STABLEHLO, None)
         }
     }
     #[allow(non_snake_case)]
@@ -3618,6 +5062,142 @@ impl<'a> Operator<'a> {
             None
         }
     }
+    #[allow(non_snake_case)]
+    pub fn stablehlo_as_concatenate(&self) -> Option<Axis<'a>> {
+        if self.stablehlo_type() == Stablehlo::Concatenate {
+            self.stablehlo().map(|t| unsafe { Axis::init_from_table(t) })
+        } else {
+            None
+        }
+    }
+    #[allow(non_snake_case)]
+    pub fn stablehlo_as_broadcast(&self) -> Option<Lists<'a>> {
+        if self.stablehlo_type() == Stablehlo::Broadcast {
+            self.stablehlo().map(|t| unsafe { Lists::init_from_table(t) })
+        } else {
+            None
+        }
+    }
+    #[allow(non_snake_case)]
+    pub fn stablehlo_as_slice(&self) -> Option<Lists<'a>> {
+        if self.stablehlo_type() == Stablehlo::Slice {
+            self.stablehlo().map(|t| unsafe { Lists::init_from_table(t) })
+        } else {
+            None
+        }
+    }
+    #[allow(non_snake_case)]
+    pub fn stablehlo_as_convolution(&self) -> Option<Convolution<'a>> {
+        if self.stablehlo_type() == Stablehlo::Convolution {
+            self.stablehlo().map(|t| unsafe { Convolution::init_from_table(t) })
+        } else {
+            None
+        }
+    }
+    #[allow(non_snake_case)]
+    pub fn stablehlo_as_reduce(&self) -> Option<Reduce<'a>> {
+        if self.stablehlo_type() == Stablehlo::Reduce {
+            self.stablehlo().map(|t| unsafe { Reduce::init_from_table(t) })
+        } else {
+            None
+        }
+    }
+    #[allow(non_snake_case)]
+    pub fn stablehlo_as_scatter(&self) -> Option<Scatter<'a>> {
+        if self.stablehlo_type() == Stablehlo::Scatter {
+            self.stablehlo().map(|t| unsafe { Scatter::init_from_table(t) })
+        } else {
+            None
+        }
+    }
+    #[allow(non_snake_case)]
+    pub fn stablehlo_as_compare(&self) -> Option<Numbers<'a>> {
+        if self.stablehlo_type() == Stablehlo::Compare {
+            self.stablehlo().map(|t| unsafe { Numbers::init_from_table(t) })
+        } else {
+            None
+        }
+    }
+    #[allow(non_snake_case)]
+    pub fn stablehlo_as_dynamic_slice(&self) -> Option<Lists<'a>> {
+        if self.stablehlo_type() == Stablehlo::DynamicSlice {
+            self.stablehlo().map(|t| unsafe { Lists::init_from_table(t) })
+        } else {
+            None
+        }
+    }
+    #[allow(non_snake_case)]
+    pub fn stablehlo_as_pad(&self) -> Option<Lists<'a>> {
+        if self.stablehlo_type() == Stablehlo::Pad {
+            self.stablehlo().map(|t| unsafe { Lists::init_from_table(t) })
+        } else {
+            None
+        }
+    }
+    #[allow(non_snake_case)]
+    pub fn stablehlo_as_iota(&self) -> Option<Axis<'a>> {
+        if self.stablehlo_type() == Stablehlo::Iota {
+            self.stablehlo().map(|t| unsafe { Axis::init_from_table(t) })
+        } else {
+            None
+        }
+    }
+    #[allow(non_snake_case)]
+    pub fn stablehlo_as_dot(&self) -> Option<Lists<'a>> {
+        if self.stablehlo_type() == Stablehlo::Dot {
+            self.stablehlo().map(|t| unsafe { Lists::init_from_table(t) })
+        } else {
+            None
+        }
+    }
+    #[allow(non_snake_case)]
+    pub fn stablehlo_as_reduce_window(&self) -> Option<ReduceWindow<'a>> {
+        if self.stablehlo_type() == Stablehlo::ReduceWindow {
+            self.stablehlo().map(|t| unsafe { ReduceWindow::init_from_table(t) })
+        } else {
+            None
+        }
+    }
+    #[allow(non_snake_case)]
+    pub fn stablehlo_as_repeat(&self) -> Option<Numbers<'a>> {
+        if self.stablehlo_type() == Stablehlo::Repeat {
+            self.stablehlo().map(|t| unsafe { Numbers::init_from_table(t) })
+        } else {
+            None
+        }
+    }
+    #[allow(non_snake_case)]
+    pub fn stablehlo_as_gather(&self) -> Option<Gather<'a>> {
+        if self.stablehlo_type() == Stablehlo::Gather {
+            self.stablehlo().map(|t| unsafe { Gather::init_from_table(t) })
+        } else {
+            None
+        }
+    }
+    #[allow(non_snake_case)]
+    pub fn stablehlo_as_transpose(&self) -> Option<Lists<'a>> {
+        if self.stablehlo_type() == Stablehlo::Transpose {
+            self.stablehlo().map(|t| unsafe { Lists::init_from_table(t) })
+        } else {
+            None
+        }
+    }
+    #[allow(non_snake_case)]
+    pub fn stablehlo_as_composite(&self) -> Option<Composite<'a>> {
+        if self.stablehlo_type() == Stablehlo::Composite {
+            self.stablehlo().map(|t| unsafe { Composite::init_from_table(t) })
+        } else {
+            None
+        }
+    }
+    #[allow(non_snake_case)]
+    pub fn stablehlo_as_case(&self) -> Option<Integers<'a>> {
+        if self.stablehlo_type() == Stablehlo::Case {
+            self.stablehlo().map(|t| unsafe { Integers::init_from_table(t) })
+        } else {
+            None
+        }
+    }
 }
 impl ::flatbuffers::Verifiable for Operator<'_> {
     fn run_verifier(
@@ -3808,6 +5388,85 @@ impl ::flatbuffers::Verifiable for Operator<'_> {
                 Self::VT_CUSTOM_OPTIONS,
                 false,
             )?
+            .visit_union::<Stablehlo, _>(
+                "stablehlo_type",
+                Self::VT_STABLEHLO_TYPE,
+                "stablehlo",
+                Self::VT_STABLEHLO,
+                false,
+                |key, v, pos| match key {
+                    Stablehlo::Concatenate => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Axis>>(
+                        "Stablehlo::Concatenate",
+                        pos,
+                    ),
+                    Stablehlo::Broadcast => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Lists>>(
+                        "Stablehlo::Broadcast",
+                        pos,
+                    ),
+                    Stablehlo::Slice => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Lists>>(
+                        "Stablehlo::Slice",
+                        pos,
+                    ),
+                    Stablehlo::Convolution => v
+                        .verify_union_variant::<::flatbuffers::ForwardsUOffset<Convolution>>(
+                            "Stablehlo::Convolution",
+                            pos,
+                        ),
+                    Stablehlo::Reduce => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Reduce>>(
+                        "Stablehlo::Reduce",
+                        pos,
+                    ),
+                    Stablehlo::Scatter => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Scatter>>(
+                        "Stablehlo::Scatter",
+                        pos,
+                    ),
+                    Stablehlo::Compare => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Numbers>>(
+                        "Stablehlo::Compare",
+                        pos,
+                    ),
+                    Stablehlo::DynamicSlice => v
+                        .verify_union_variant::<::flatbuffers::ForwardsUOffset<Lists>>(
+                            "Stablehlo::DynamicSlice",
+                            pos,
+                        ),
+                    Stablehlo::Pad => {
+                        v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Lists>>("Stablehlo::Pad", pos)
+                    }
+                    Stablehlo::Iota => {
+                        v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Axis>>("Stablehlo::Iota", pos)
+                    }
+                    Stablehlo::Dot => {
+                        v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Lists>>("Stablehlo::Dot", pos)
+                    }
+                    Stablehlo::ReduceWindow => v
+                        .verify_union_variant::<::flatbuffers::ForwardsUOffset<ReduceWindow>>(
+                            "Stablehlo::ReduceWindow",
+                            pos,
+                        ),
+                    Stablehlo::Repeat => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Numbers>>(
+                        "Stablehlo::Repeat",
+                        pos,
+                    ),
+                    Stablehlo::Gather => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Gather>>(
+                        "Stablehlo::Gather",
+                        pos,
+                    ),
+                    Stablehlo::Transpose => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Lists>>(
+                        "Stablehlo::Transpose",
+                        pos,
+                    ),
+                    Stablehlo::Composite => v
+                        .verify_union_variant::<::flatbuffers::ForwardsUOffset<Composite>>(
+                            "Stablehlo::Composite",
+                            pos,
+                        ),
+                    Stablehlo::Case => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Integers>>(
+                        "Stablehlo::Case",
+                        pos,
+                    ),
+                    _ => Ok(()),
+                },
+            )?
             .finish();
         Ok(())
     }
@@ -3819,6 +5478,8 @@ pub struct OperatorArgs<'a> {
     pub options_type: Options,
     pub options: Option<::flatbuffers::WIPOffset<::flatbuffers::UnionWIPOffset>>,
     pub custom_options: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, u8>>>,
+    pub stablehlo_type: Stablehlo,
+    pub stablehlo: Option<::flatbuffers::WIPOffset<::flatbuffers::UnionWIPOffset>>,
 }
 impl<'a> Default for OperatorArgs<'a> {
     fn default() -> Self {
@@ -3829,6 +5490,8 @@ impl<'a> Default for OperatorArgs<'a> {
             options_type: Options::NONE,
             options: None,
             custom_options: None,
+            stablehlo_type: Stablehlo::NONE,
+            stablehlo: None,
         }
     }
 }
@@ -3858,6 +5521,12 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> OperatorBuilder<'a, 'b, A> {
     ) {
         self.fbb_
             .push_slot_always::<::flatbuffers::WIPOffset<_>>(Operator::VT_CUSTOM_OPTIONS, custom_options);
+    }
+    pub fn add_stablehlo_type(&mut self, stablehlo_type: Stablehlo) {
+        self.fbb_.push_slot::<Stablehlo>(Operator::VT_STABLEHLO_TYPE, stablehlo_type, Stablehlo::NONE);
+    }
+    pub fn add_stablehlo(&mut self, stablehlo: ::flatbuffers::WIPOffset<::flatbuffers::UnionWIPOffset>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Operator::VT_STABLEHLO, stablehlo);
     }
     pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> OperatorBuilder<'a, 'b, A> {
         let start = _fbb.start_table();
@@ -4155,6 +5824,132 @@ impl ::core::fmt::Debug for Operator<'_> {
             }
         };
         ds.field("custom_options", &self.custom_options());
+        ds.field("stablehlo_type", &self.stablehlo_type());
+        match self.stablehlo_type() {
+            Stablehlo::Concatenate => {
+                if let Some(x) = self.stablehlo_as_concatenate() {
+                    ds.field("stablehlo", &x)
+                } else {
+                    ds.field("stablehlo", &"InvalidFlatbuffer: Union discriminant does not match value.")
+                }
+            }
+            Stablehlo::Broadcast => {
+                if let Some(x) = self.stablehlo_as_broadcast() {
+                    ds.field("stablehlo", &x)
+                } else {
+                    ds.field("stablehlo", &"InvalidFlatbuffer: Union discriminant does not match value.")
+                }
+            }
+            Stablehlo::Slice => {
+                if let Some(x) = self.stablehlo_as_slice() {
+                    ds.field("stablehlo", &x)
+                } else {
+                    ds.field("stablehlo", &"InvalidFlatbuffer: Union discriminant does not match value.")
+                }
+            }
+            Stablehlo::Convolution => {
+                if let Some(x) = self.stablehlo_as_convolution() {
+                    ds.field("stablehlo", &x)
+                } else {
+                    ds.field("stablehlo", &"InvalidFlatbuffer: Union discriminant does not match value.")
+                }
+            }
+            Stablehlo::Reduce => {
+                if let Some(x) = self.stablehlo_as_reduce() {
+                    ds.field("stablehlo", &x)
+                } else {
+                    ds.field("stablehlo", &"InvalidFlatbuffer: Union discriminant does not match value.")
+                }
+            }
+            Stablehlo::Scatter => {
+                if let Some(x) = self.stablehlo_as_scatter() {
+                    ds.field("stablehlo", &x)
+                } else {
+                    ds.field("stablehlo", &"InvalidFlatbuffer: Union discriminant does not match value.")
+                }
+            }
+            Stablehlo::Compare => {
+                if let Some(x) = self.stablehlo_as_compare() {
+                    ds.field("stablehlo", &x)
+                } else {
+                    ds.field("stablehlo", &"InvalidFlatbuffer: Union discriminant does not match value.")
+                }
+            }
+            Stablehlo::DynamicSlice => {
+                if let Some(x) = self.stablehlo_as_dynamic_slice() {
+                    ds.field("stablehlo", &x)
+                } else {
+                    ds.field("stablehlo", &"InvalidFlatbuffer: Union discriminant does not match value.")
+                }
+            }
+            Stablehlo::Pad => {
+                if let Some(x) = self.stablehlo_as_pad() {
+                    ds.field("stablehlo", &x)
+                } else {
+                    ds.field("stablehlo", &"InvalidFlatbuffer: Union discriminant does not match value.")
+                }
+            }
+            Stablehlo::Iota => {
+                if let Some(x) = self.stablehlo_as_iota() {
+                    ds.field("stablehlo", &x)
+                } else {
+                    ds.field("stablehlo", &"InvalidFlatbuffer: Union discriminant does not match value.")
+                }
+            }
+            Stablehlo::Dot => {
+                if let Some(x) = self.stablehlo_as_dot() {
+                    ds.field("stablehlo", &x)
+                } else {
+                    ds.field("stablehlo", &"InvalidFlatbuffer: Union discriminant does not match value.")
+                }
+            }
+            Stablehlo::ReduceWindow => {
+                if let Some(x) = self.stablehlo_as_reduce_window() {
+                    ds.field("stablehlo", &x)
+                } else {
+                    ds.field("stablehlo", &"InvalidFlatbuffer: Union discriminant does not match value.")
+                }
+            }
+            Stablehlo::Repeat => {
+                if let Some(x) = self.stablehlo_as_repeat() {
+                    ds.field("stablehlo", &x)
+                } else {
+                    ds.field("stablehlo", &"InvalidFlatbuffer: Union discriminant does not match value.")
+                }
+            }
+            Stablehlo::Gather => {
+                if let Some(x) = self.stablehlo_as_gather() {
+                    ds.field("stablehlo", &x)
+                } else {
+                    ds.field("stablehlo", &"InvalidFlatbuffer: Union discriminant does not match value.")
+                }
+            }
+            Stablehlo::Transpose => {
+                if let Some(x) = self.stablehlo_as_transpose() {
+                    ds.field("stablehlo", &x)
+                } else {
+                    ds.field("stablehlo", &"InvalidFlatbuffer: Union discriminant does not match value.")
+                }
+            }
+            Stablehlo::Composite => {
+                if let Some(x) = self.stablehlo_as_composite() {
+                    ds.field("stablehlo", &x)
+                } else {
+                    ds.field("stablehlo", &"InvalidFlatbuffer: Union discriminant does not match value.")
+                }
+            }
+            Stablehlo::Case => {
+                if let Some(x) = self.stablehlo_as_case() {
+                    ds.field("stablehlo", &x)
+                } else {
+                    ds.field("stablehlo", &"InvalidFlatbuffer: Union discriminant does not match value.")
+                }
+            }
+            _ => {
+                let x: Option<()> = None;
+                ds.field("stablehlo", &x)
+            }
+        };
         ds.finish()
     }
 }

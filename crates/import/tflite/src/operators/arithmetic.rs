@@ -184,6 +184,11 @@ pub fn floor_div<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     })
 }
 
+/// With the sign of the dividend.
+pub fn rem<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
+    of_numbers(call, |a, b| remainder(a, b)[0])
+}
+
 pub fn floor_mod<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     of_numbers(call, |a, b| {
         let [rest, is_opposite] = remainder(a, b);

@@ -1,6 +1,6 @@
 //! The operators that call other subgraphs.
 
-use coralnpu_layers::{Fault, Result, Scalar, Tensor};
+use coralnpu_layers::{Compare, Fault, Result, Scalar, Tensor};
 
 use crate::Element;
 use crate::import::{Call, Slot, widened};
@@ -33,16 +33,46 @@ fn truth<'b>(results: &[Slot<'b>]) -> Result<Tensor<'b>> {
     }
 }
 
+fn arguments<'b>(call: &Call<'b>, first: usize) -> Result<Vec<Slot<'b>>> {
+    (first..call.operator.inputs.len()).map(|it| call.slot(it)).collect()
+}
+
+/// The results of one of the subgraphs that the first input chooses from.
+fn arm<'b>(call: &Call<'b>, subgraph: usize) -> Result<Vec<Tensor<'b>>> {
+    let results = call.context.call(subgraph, &arguments(call, 1)?)?;
+    results.into_iter().enumerate().map(|(position, slot)| firm(call, position, slot)).collect()
+}
+
 pub fn branch<'b>(call: &Call<'b>) -> Result<Vec<Tensor<'b>>> {
-    let arguments: Vec<_> = (1..call.operator.inputs.len()).map(|it| call.slot(it)).collect::<Result<_>>()?;
-    call.builder.branch(truth(&[call.slot(0)?])?, |holds| {
-        let results = call.context.call(subgraphs(call)[usize::from(!holds)], &arguments)?;
-        results.into_iter().enumerate().map(|(position, slot)| firm(call, position, slot)).collect()
-    })
+    call.builder.branch(truth(&[call.slot(0)?])?, |holds| arm(call, subgraphs(call)[usize::from(!holds)]))
+}
+
+/// `STABLEHLO_CASE`. An index that is out of range means the last subgraph.
+pub fn case<'b>(call: &Call<'b>) -> Result<Vec<Tensor<'b>>> {
+    // Halving the range keeps the nesting shallow.
+    fn among<'b>(call: &Call<'b>, index: Tensor<'b>, arms: &[i32], first: i64) -> Result<Vec<Tensor<'b>>> {
+        let (low, high) = match arms {
+            [] => return Err(Fault::invalid("it has no branch")),
+            &[only] => return arm(call, only as usize),
+            _ => arms.split_at(arms.len() / 2),
+        };
+        let middle = first + low.len() as i64;
+        let is_low = index.map(|it| it.is(Compare::GreaterOrEqual, 0) & it.is(Compare::Less, middle));
+        call.builder.branch(is_low, |holds| match holds {
+            true => among(call, index, low, first),
+            false => among(call, index, high, middle),
+        })
+    }
+    among(call, call.indices(0)?, call.options.list.as_deref().unwrap_or_default(), 0)
+}
+
+/// `STABLEHLO_COMPOSITE`, as the subgraph that spells it out.
+pub fn composite<'b>(call: &Call<'b>) -> Result<Vec<Slot<'b>>> {
+    call.context.call(subgraphs(call)[0], &arguments(call, 0)?)
 }
 
 pub fn repeat<'b>(call: &Call<'b>) -> Result<Vec<Slot<'b>>> {
-    let first: Vec<_> = (0..call.operator.inputs.len()).map(|it| call.slot(it)).collect::<Result<_>>()?;
+    let first = arguments(call, 0)?;
     let checkpoint = call.builder.checkpoint();
     if let Some(last) = unrolled(call, first.clone())? {
         return Ok(last);
