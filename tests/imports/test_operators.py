@@ -179,7 +179,7 @@ def svdf(g):
             ["LSTM (operator 1, ", "peepholes and a projection and layer"],
         ),
         (
-            FLOAT,
+            INT8,
             lambda g: lstm(g, without=(1, 5, 12)),
             ["UNIDIRECTIONAL_SEQUENCE_LSTM (operator 1, ", "CIFG"],
         ),

@@ -5,7 +5,7 @@
 
 use crate::convolution::Filter;
 use crate::fixed::{Affine, Multiplier, Sigmoid};
-use crate::{Fault, Function, Result, Run, Scalar, Tensor, Value};
+use crate::{Fault, Function, Result, Run, Scalar, Tensor, Value, reduce};
 
 /// What a gate of integers is before its activation.
 pub const GATE: Affine = Affine { scale: 1.0 / 4096.0, zero_point: 0, stored: Scalar::I16 };
@@ -19,7 +19,48 @@ pub trait Cell<'b> {
     fn next_hidden(&self, gate: [Value<'b>; 2], cell: Value<'b>) -> Value<'b>;
 }
 
-/// Runs over `x`, which is `[steps, batch, depth]`, from the hidden and the cell state, which are `[batch, units]`.
+/// What a cell of floats may have beyond the plain one. Each list is of the input, forget, candidate and output gates.
+#[derive(Default)]
+pub struct Variants<'b> {
+    /// The filters have no input gate, which is 1 less the forget gate.
+    pub is_coupled: bool,
+    /// By what the cell state is multiplied, to be added to a gate.
+    pub peepholes: [Option<Tensor<'b>>; 4],
+    /// The factors and the biases that follow the normalisation of a gate over its units.
+    pub norms: [Option<[Tensor<'b>; 2]>; 4],
+    /// What makes the hidden state of the cell's output, and the greatest magnitude of that.
+    pub projection: Option<(Filter<'b>, f32)>,
+}
+
+impl<'b> Variants<'b> {
+    /// Two terms whose sum is a gate before its activation, from the `shares` of all gates.
+    fn gate(&self, gate: usize, shares: [Tensor<'b>; 2], state: Tensor<'b>) -> Result<[Tensor<'b>; 2]> {
+        /// LiteRT adds this to the variance.
+        const EPSILON: f32 = 1e-8;
+        let (builder, [_, units]) = (state.builder(), state.dimensions()?);
+        let Some(place) = gate.checked_sub(self.is_coupled.into()) else {
+            return Ok(self.gate(1, shares, state)?.map(|term| term.map(|it| -it)));
+        };
+        let [a, b] = shares.map(|it| it.slice_along(1, Run::new(place * units, units)));
+        let b =
+            self.peepholes[gate].map_or(b, |weights| builder.map([b, weights, state], |[b, w, c]| b + w * c));
+        let Some([factors, biases]) = self.norms[gate] else { return Ok([a, b]) };
+        let mean = |x, term: fn(Value<'b>) -> Value<'b>| {
+            Ok(reduce::sum(x, &[1], term)?.map(|sum| sum / units as f32).expand(1))
+        };
+        let sums = builder.map([a, b], |[a, b]| a + b);
+        let centred = builder.map([sums, mean(sums, |it| it)?], |[sum, mean]| sum - mean);
+        let scales = mean(centred, |it| it * it)?.map(|variance| (variance + EPSILON).apply(Function::Rsqrt));
+        Ok([builder.map([centred, scales, factors], |[x, scale, factor]| x * scale * factor), biases])
+    }
+
+    fn project(&self, output: Tensor<'b>) -> Result<Tensor<'b>> {
+        let Some((filter, clip)) = &self.projection else { return Ok(output) };
+        filter.convolve(output, &[], &|sum| sum.bound([-clip, *clip]))
+    }
+}
+
+/// Runs over `x`, which is `[steps, batch, depth]`, from the hidden and the cell state, which have a row for each item.
 /// The `filters` of the input and of the hidden state have the units of the input, forget, candidate and output gates.
 ///
 /// Gives the hidden state at each step, and the last of both states.
@@ -27,49 +68,53 @@ pub fn lstm<'b>(
     x: Tensor<'b>,
     filters: &[Filter<'b>; 2],
     cell: &dyn Cell<'b>,
+    variants: &Variants<'b>,
     [hidden, state]: [Tensor<'b>; 2],
 ) -> Result<[Tensor<'b>; 3]> {
-    let (builder, [steps, batch, depth], [_, units]) = (x.builder(), x.dimensions()?, hidden.dimensions()?);
-    if x.count() == 0 || units == 0 {
+    let (builder, [steps, batch, depth], [_, width]) = (x.builder(), x.dimensions()?, hidden.dimensions()?);
+    if x.count() == 0 || state.count() == 0 || width == 0 {
         return Err(Fault::Shapes);
     }
     let share = |x, filter: &Filter<'b>| filter.convolve(x, &[], &|sum| cell.share(sum));
-    let shares = share(x.reshape(&[steps * batch, depth]), &filters[0])?.reshape(&[steps, batch * 4 * units]);
-    let mut outcome = Ok(());
-    let first = [hidden, state, builder.zeros(&[steps, batch * units], hidden.element())];
+    let shares = share(x.reshape(&[steps * batch, depth]), &filters[0])?;
+    let shares = shares.reshape(&[steps, shares.count() / steps]);
+    let first = [hidden, state, builder.zeros(&[steps, batch * width], hidden.element())];
     let [hidden, state, outputs] = builder.repeat(steps, first, |step, [hidden, state, outputs]| {
-        let recurrent = share(hidden, &filters[1]).map_err(|fault| outcome = Err(fault)).unwrap_or(hidden);
-        let shares = [shares.row(step).reshape(&[batch, 4 * units]), recurrent];
-        let [[a, b], [c, d], [e, f], output] =
-            [0, 1, 2, 3].map(|gate| shares.map(|it| it.slice_along(1, Run::new(gate * units, units))));
+        let recurrent = share(hidden, &filters[1])?;
+        let shares = [shares.row(step).reshape(&recurrent.shape()), recurrent];
+        let gate = |gate, state| variants.gate(gate, shares, state);
+        let [[a, b], [c, d], [e, f]] = [gate(0, state)?, gate(1, state)?, gate(2, state)?];
         let state = builder.map([a, b, c, d, e, f, state], |[a, b, c, d, e, f, state]| {
             cell.next_cell([[a, b], [c, d], [e, f]], state)
         });
+        let [a, b] = gate(3, state)?;
         let hidden =
-            builder.map([output[0], output[1], state], |[a, b, state]| cell.next_hidden([a, b], state));
-        [hidden, state, outputs.with_row(step, hidden.reshape(&[1, batch * units]))]
-    });
-    outcome.map(|()| [outputs.reshape(&[steps, batch, units]), hidden, state])
+            variants.project(builder.map([a, b, state], |[a, b, state]| cell.next_hidden([a, b], state)))?;
+        Ok([hidden, state, outputs.with_row(step, hidden.reshape(&[1, batch * width]))])
+    })?;
+    Ok([outputs.reshape(&[steps, batch, width]), hidden, state])
 }
 
-pub struct FloatCell {
+pub struct FloatCell<'b> {
     /// The greatest magnitude of the cell state. It may be infinite.
     pub clip: f32,
+    /// Of the candidate, and of the cell state on its way out.
+    pub activation: Box<dyn Fn(Value<'b>) -> Value<'b> + 'b>,
 }
 
-impl<'b> Cell<'b> for FloatCell {
+impl<'b> Cell<'b> for FloatCell<'b> {
     fn share(&self, sum: Value<'b>) -> Value<'b> {
         sum
     }
 
     fn next_cell(&self, gates: [[Value<'b>; 2]; 3], cell: Value<'b>) -> Value<'b> {
         let [input, forget, candidate] = gates.map(|[a, b]| a + b);
-        (forget.logistic() * cell + input.logistic() * candidate.apply(Function::Tanh))
+        (forget.logistic() * cell + input.logistic() * (self.activation)(candidate))
             .bound([-self.clip, self.clip])
     }
 
     fn next_hidden(&self, [a, b]: [Value<'b>; 2], cell: Value<'b>) -> Value<'b> {
-        (a + b).logistic() * cell.apply(Function::Tanh)
+        (a + b).logistic() * (self.activation)(cell)
     }
 }
 

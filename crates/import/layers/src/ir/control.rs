@@ -86,10 +86,10 @@ impl Builder {
         &'b self,
         count: usize,
         first: [Tensor<'b>; N],
-        body: impl FnOnce(Value<'b>, [Tensor<'b>; N]) -> [Tensor<'b>; N],
-    ) -> [Tensor<'b>; N] {
+        body: impl FnOnce(Value<'b>, [Tensor<'b>; N]) -> Result<[Tensor<'b>; N]>,
+    ) -> Result<[Tensor<'b>; N]> {
         match count {
-            0 => return first,
+            0 => return Ok(first),
             1 => return body(self.integer(Scalar::Index, 0), first),
             _ => {}
         }
@@ -97,13 +97,13 @@ impl Builder {
         let turn = self.scalar_argument(Scalar::Index);
         let carried = first.map(|it| self.argument(&it.shape(), it.element()));
         let opened = self.open();
-        let next = body(turn, carried);
+        let next = body(turn, carried).inspect_err(|_| self.out.borrow_mut().rewind(opened))?;
         self.require(alike(&first, &next).is_ok(), Fault::Shapes);
         let body = self.close(opened, &[], "scf.yield", &written(&next));
         let (first, arguments) = (written(&first), [vec![turn.written()], written(&carried)].concat());
         let results = self.out.borrow_mut().for_loop(&bounds, &first, &arguments, &body);
         let results = self.keep_all(results);
-        std::array::from_fn(|index| results[index])
+        Ok(std::array::from_fn(|index| results[index]))
     }
 
     /// Runs `body` for as long as `condition` gives a tensor of one truth value that is set.

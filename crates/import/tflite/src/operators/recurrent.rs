@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use coralnpu_layers::convolution::{Arithmetic, Filter, Quantized};
 use coralnpu_layers::fixed::{Affine, Multiplier, Rounding};
-use coralnpu_layers::recurrent::{self, Cell, FloatCell, GATE, IntegerCell};
-use coralnpu_layers::{Fault, Function, Result, Run, Scalar, Tensor, matmul};
+use coralnpu_layers::recurrent::{self, Cell, FloatCell, GATE, IntegerCell, Variants};
+use coralnpu_layers::{Fault, Function, Result, Run, Scalar, Tensor, Value, matmul};
 
 use super::weighted::Weighted;
 use crate::Activation;
@@ -14,34 +14,74 @@ use crate::import::{Call, Kind};
 // Positions among the inputs of an LSTM. The gates are in the order input, forget, cell, output.
 const INPUT_WEIGHTS: usize = 1;
 const RECURRENT_WEIGHTS: usize = 5;
+const PEEPHOLES: [Option<usize>; 4] = [Some(9), Some(10), None, Some(11)];
 const BIASES: usize = 12;
+/// Its weights and its biases.
+const PROJECTION: [usize; 2] = [16, 17];
 const STATES: [usize; 2] = [18, 19];
+const NORMS: usize = 20;
 const VARIANTS: [(Range<usize>, &str); 3] =
     [(9..12, "peepholes"), (16..18, "a projection"), (20..24, "layer normalisation")];
 
-/// `UNIDIRECTIONAL_SEQUENCE_LSTM`, in the variants that tflite-micro has.
+/// `UNIDIRECTIONAL_SEQUENCE_LSTM`. Of floats it has LiteRT's variants, and of integers only tflite-micro's plain cell.
 pub fn lstm<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
-    refuse_variants(call)?;
-    let (input, [time_major, _]) = (call.input(0)?, call.options.flags);
+    let (input, [time_major, is_diagonal]) = (call.input(0)?, call.options.flags);
+    if is_diagonal {
+        return Err(Fault::unsupported("it has diagonal recurrent weights"));
+    }
     let swap = |it: Tensor<'b>| if time_major { it } else { it.transpose(&[1, 0, 2]) };
-    let (x, [units, _]) = (swap(input.value), call.value(INPUT_WEIGHTS)?.dimensions()?);
-    let ([_, batch, _], clip) =
-        (x.dimensions()?, Some(call.options.real(0)).filter(|&it| it > 0.0).unwrap_or(f32::INFINITY));
-    let (cell, inputs): (Box<dyn Cell>, _) = match input.kind()? {
-        Kind::Float => (Box::new(FloatCell { clip }), [None; 2]),
+    let (x, [units, width]) = (swap(input.value), call.value(RECURRENT_WEIGHTS + 1)?.dimensions()?);
+    let ([_, batch, _], clip) = (x.dimensions()?, clip(call, 0));
+    let (cell, variants, inputs): (Box<dyn Cell>, _, _) = match input.kind()? {
+        Kind::Float => {
+            (Box::new(FloatCell { clip, activation: activation(call)? }), variants(call, units)?, [None; 2])
+        }
         Kind::Quantized(x) => {
+            refuse_variants(call)?;
             let states = [call.declared(STATES[0])?.affine()?, call.declared(STATES[1])?.affine()?];
-            (Box::new(IntegerCell::new(call.builder, states, clip)?), [Some(x), Some(states[0])])
+            let cell = IntegerCell::new(call.builder, states, clip)?;
+            (Box::new(cell), Variants::default(), [Some(x), Some(states[0])])
         }
         _ => return Err(input.tensor.no_type()),
     };
-    let filters =
-        [gates(call, inputs[0], INPUT_WEIGHTS, true)?, gates(call, inputs[1], RECURRENT_WEIGHTS, false)?];
-    let states = [call.state(STATES[0], &[batch, units])?, call.state(STATES[1], &[batch, units])?];
-    let [outputs, hidden, state] = recurrent::lstm(x, &filters, &*cell, states)?;
+    let filters = [
+        gates(call, inputs[0], INPUT_WEIGHTS, &variants)?,
+        gates(call, inputs[1], RECURRENT_WEIGHTS, &variants)?,
+    ];
+    let states = [call.state(STATES[0], &[batch, width])?, call.state(STATES[1], &[batch, units])?];
+    let [outputs, hidden, state] = recurrent::lstm(x, &filters, &*cell, &variants, states)?;
     call.set_state(STATES[0], hidden)?;
     call.set_state(STATES[1], state)?;
     Ok(swap(outputs))
+}
+
+/// That of the cell state, or that of the projection.
+fn clip(call: &Call, which: usize) -> f32 {
+    Some(call.options.real(which)).filter(|&it| it > 0.0).unwrap_or(f32::INFINITY)
+}
+
+fn activation<'b>(call: &Call<'b>) -> Result<Box<dyn Fn(Value<'b>) -> Value<'b> + 'b>> {
+    if call.options.activation == Activation::Tanh {
+        return Ok(Box::new(|x| x.apply(Function::Tanh)));
+    }
+    let bounds = call.bounds()?;
+    Ok(Box::new(move |x| x.bound(bounds)))
+}
+
+fn variants<'b>(call: &Call<'b>, units: usize) -> Result<Variants<'b>> {
+    let vector = |position| Ok(call.input(position)?.reals()?.reshape(&[units]));
+    let mut variants = Variants { is_coupled: !call.has(INPUT_WEIGHTS), ..Variants::default() };
+    for (gate, peephole) in PEEPHOLES.into_iter().enumerate().skip(variants.is_coupled.into()) {
+        variants.peepholes[gate] = peephole.filter(|&it| call.has(it)).map(vector).transpose()?;
+        if call.has(NORMS + gate) {
+            variants.norms[gate] = Some([vector(NORMS + gate)?, vector(BIASES + gate)?]);
+        }
+    }
+    if let Some(weights) = call.optional(PROJECTION[0])? {
+        let layer = Weighted { scales: None, weights, axis: 0, biases: call.optional(PROJECTION[1])? };
+        variants.projection = Some((layer.filter(|it| it)?, clip(call, 1)));
+    }
+    Ok(variants)
 }
 
 fn refuse_variants(call: &Call) -> Result<()> {
@@ -49,22 +89,23 @@ fn refuse_variants(call: &Call) -> Result<()> {
     let mut variants: Vec<_> = present.map(|(_, variant)| variant).collect();
     let others = [
         (!call.has(INPUT_WEIGHTS), "no input gate (CIFG)"),
-        (call.options.flags[1], "diagonal recurrent weights"),
         (call.options.activation != Activation::Tanh, "an activation other than tanh"),
     ];
     variants.extend(others.into_iter().filter(|&(present, _)| present).map(|(_, variant)| variant));
     if variants.is_empty() {
         Ok(())
     } else {
-        Err(Fault::unsupported(format!("it has {}", variants.join(" and "))))
+        Err(Fault::unsupported(format!("it has {}, which only a cell of floats may", variants.join(" and "))))
     }
 }
 
-/// The four gates' weights from the input `first` on, as one filter for elements of the quantisation `x`.
-fn gates<'b>(call: &Call<'b>, x: Option<Affine>, first: usize, is_biased: bool) -> Result<Filter<'b>> {
+/// The gates' weights from the input `first` on, as one filter for elements of the quantisation `x`.
+fn gates<'b>(call: &Call<'b>, x: Option<Affine>, first: usize, variants: &Variants) -> Result<Filter<'b>> {
     let (mut weights, mut biases, mut quantized) = (Vec::new(), Vec::new(), None::<Quantized>);
-    let shape = call.value(first)?.dimensions::<2>()?;
-    for gate in 0..4 {
+    let shape = call.value(first + 1)?.dimensions::<2>()?;
+    for gate in variants.is_coupled.into()..4 {
+        // A gate that is normalised gets its bias after that.
+        let is_biased = first == INPUT_WEIGHTS && variants.norms[gate].is_none();
         let bias = is_biased.then(|| call.input(BIASES + gate)).transpose()?;
         let scales = x.map(|x| [x, GATE]);
         let layer = Weighted { scales, weights: call.input(first + gate)?, axis: 0, biases: bias };
@@ -111,11 +152,8 @@ pub fn svdf<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let Kind::Quantized(x) = input.kind()? else {
         let sums = weigh(remember(matmul::by_rows(input.floats()?, weights.reals()?)?)?, ages.reals()?, 0);
         let biases = biases.map_or(Ok(builder.zeros(&[], Scalar::F32)), |it| it.reals())?;
-        if call.options.activation == Activation::Tanh {
-            return Ok(builder.map([sums, biases], |[sum, bias]| (sum + bias).apply(Function::Tanh)));
-        }
-        let bounds = call.bounds()?;
-        return Ok(builder.map([sums, biases], |[sum, bias]| (sum + bias).bound(bounds)));
+        let activation = activation(call)?;
+        return Ok(builder.map([sums, biases], |[sum, bias]| activation(sum + bias)));
     };
     // The integer kernels have no activation, and add the state's zero point after they saturate.
     let (kept, y) = (call.declared(STATE)?.affine()?, call.result()?.affine()?);
