@@ -20,6 +20,7 @@ pub mod recurrent;
 pub mod reduce;
 pub mod resize;
 pub mod softmax;
+pub mod suppression;
 pub mod window;
 
 pub use coralnpu_mlir_text::{Scalar, Subscript};

@@ -7,6 +7,7 @@ mod complex;
 mod control;
 mod convert;
 mod custom;
+mod detection;
 mod fourier;
 mod lookup;
 mod normalize;
@@ -111,6 +112,8 @@ static TABLE: &[(&str, Lowering)] = &[
     ("MIRROR_PAD", Moves(slice::mirror_pad)),
     ("MUL", One(arithmetic::mul)),
     ("NEG", One(|call| activation::of_numbers(call, |x| -x))),
+    ("NON_MAX_SUPPRESSION_V4", Many(|call| detection::suppress(call, false))),
+    ("NON_MAX_SUPPRESSION_V5", Many(|call| detection::suppress(call, true))),
     ("NOT_EQUAL", One(|call| compare::compare(call, Compare::NotEqual))),
     ("ONE_HOT", One(lookup::one_hot)),
     ("PACK", Moves(shape::pack)),
@@ -219,6 +222,7 @@ static TABLE: &[(&str, Lowering)] = &[
     ("SignalStacker", Many(signal::stream::stack)),
     ("SignalWindow", One(signal::frame::window)),
     ("TANH", One(|call| activation::sigmoid(call, true))),
+    ("TFLite_Detection_PostProcess", Many(detection::post_process)),
     ("TILE", Moves(|call| Ok(call.value(0)?.tile(&call.sizes(1, "list of repeats")?)))),
     ("TOPK_V2", Many(reduce::top_k)),
     ("TRANSPOSE", Moves(shape::transpose)),
