@@ -7,6 +7,7 @@ mod complex;
 mod control;
 mod convert;
 mod custom;
+mod decode;
 mod detection;
 mod fourier;
 mod lookup;
@@ -222,6 +223,7 @@ static TABLE: &[(&str, Lowering)] = &[
     ("SignalStacker", Many(signal::stream::stack)),
     ("SignalWindow", One(signal::frame::window)),
     ("TANH", One(|call| activation::sigmoid(call, true))),
+    ("TFLM_DECODE", Many(decode::decode)),
     ("TFLite_Detection_PostProcess", Many(detection::post_process)),
     ("TILE", Moves(|call| Ok(call.value(0)?.tile(&call.sizes(1, "list of repeats")?)))),
     ("TOPK_V2", Many(reduce::top_k)),
