@@ -143,6 +143,10 @@ pub fn mul<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     }
     let Some(scaled) = Scaled::of(call)? else { return of_numbers(call, |a, b| a * b) };
     let [a, b, y] = scaled.scales();
+    // A result that training never saw leave zero has a vanishing scale, at which every other product saturates.
+    if (f64::from(1 << 30)..f64::INFINITY).contains(&(a * b / y)) {
+        return scaled.map(|[left, right]| (left * right).clamp([-1, 1]) << 20);
+    }
     let factor = Multiplier::new(a * b / y)?;
     scaled.map(|[left, right]| factor.apply(left * right))
 }
