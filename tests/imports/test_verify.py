@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from dev.command import coralnpu, environment, stock_tool
-from tests.imports.graph import INT8, Graph
+from tests.imports.graph import FLOAT, INT8, Graph
 from tests.imports.onnx_models import network
 from tests.imports.operators import conv
 from tests.support import DIGITS, MATMUL, RUNNING_SUM, SEVEN, assert_one_line_failure
@@ -140,3 +140,12 @@ def test_misuse(words, says):
     done = coralnpu("verify", *words, check=False)
     assert_one_line_failure(done, *says)
     assert not done.stdout
+
+
+@pytest.mark.parametrize(("dtype", "shown"), [("uint32", "8x2xui32"), ("uint64", "8x2xui64")])
+def test_wide_unsigned_types_go_in_and_out(dtype, shown, tmp_path):
+    graph = Graph(FLOAT)
+    x = graph.feed(graph.value((2, 8), dtype=dtype), np.zeros((2, 8)))
+    (tmp_path / "m.tflite").write_bytes(graph.file(graph.op("RESHAPE", [x, [8, 2]], graph.like(x, (8, 2)))))
+    printed = coralnpu("verify", tmp_path / "m.tflite").stdout
+    assert f" {shown} " in printed and "\nOK: " in printed

@@ -56,7 +56,7 @@ class Editor:
 
     def name(self, operator: Any) -> str:
         code = self.model.operatorCodes[operator.opcodeIndex]
-        return self.names.get(max(code.builtinCode, code.deprecatedBuiltinCode), "")
+        return str(self.names.get(max(code.builtinCode, code.deprecatedBuiltinCode)))
 
     def enter_at(self, subgraph: int) -> None:
         """An interpreter runs the first subgraph. No operator calls that of a signature."""
