@@ -31,6 +31,7 @@ pub enum Binary {
     MaxNumber,
     Pow,
     Atan2,
+    CopySign,
 }
 
 /// A function of one float, or [`Self::LeadingZeros`] of an integer.
@@ -128,6 +129,7 @@ impl Binary {
             Self::MaxNumber => ["arith.maxsi", "arith.maxnumf"],
             Self::Pow => ["", "math.powf"],
             Self::Atan2 => ["", "math.atan2"],
+            Self::CopySign => ["", "math.copysign"],
         }
     }
 
@@ -155,7 +157,7 @@ impl Binary {
             Self::ShrUnsigned => (a as u64 & u64::MAX >> (64 - element.bits())).wrapping_shr(b as u32) as i64,
             Self::Min | Self::MinNumber => a.min(b),
             Self::Max | Self::MaxNumber => a.max(b),
-            Self::Pow | Self::Atan2 => a,
+            Self::Pow | Self::Atan2 | Self::CopySign => a,
         }
     }
 
@@ -171,6 +173,7 @@ impl Binary {
             Self::Max | Self::MaxNumber => a.max(b),
             Self::Pow => a.powf(b),
             Self::Atan2 => a.atan2(b),
+            Self::CopySign => a.copysign(b),
             Self::And | Self::Or | Self::Xor | Self::Shl | Self::Shr | Self::ShrUnsigned => a,
         }
     }

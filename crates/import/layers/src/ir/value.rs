@@ -217,6 +217,10 @@ impl<'b> Value<'b> {
         self.binary(Binary::Atan2, x)
     }
 
+    pub fn with_sign_of(self, other: Self) -> Self {
+        self.binary(Binary::CopySign, other)
+    }
+
     pub fn logistic(self) -> Self {
         self.constant(1) / ((-self).apply(Function::Exp) + 1)
     }

@@ -103,7 +103,8 @@ impl fmt::Display for Refusals {
                 first.operator,
                 self.before.join(",")
             ),
-            _ => f.write_str(". Start from a model without that"),
+            Some(first) if first.fault.to_string().contains(crate::operators::FOREIGN) => Ok(()),
+            _ => f.write_str(". Change the model there"),
         }
     }
 }

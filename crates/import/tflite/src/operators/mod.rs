@@ -42,6 +42,9 @@ pub(crate) enum Lowering {
     Foreign(&'static str),
 }
 
+/// Starts the refusal of a [`Foreign`] operator, which has its own remedy.
+pub(crate) const FOREIGN: &str = "the model was compiled for another NPU";
+
 /// Builtin operators by their names, and custom ones by their codes.
 static TABLE: &[(&str, Lowering)] = &[
     ("ABS", One(activation::abs)),
@@ -249,7 +252,7 @@ pub(crate) fn find(operator: &Operator) -> Result<Lowering> {
     let row = TABLE.iter().find(|(it, _)| *it == name && Code::named(it) == operator.code);
     match row {
         Some((_, Foreign(npu))) => Err(Fault::unsupported(format!(
-            "the model was compiled for another NPU, {npu}; use the file that its compiler was given"
+            "{FOREIGN}, {npu}. Use the file that its compiler was given"
         ))),
         Some(&(_, lowering)) => Ok(lowering),
         None if is_custom => Err(Fault::unsupported("it is a custom operator")),
