@@ -1,4 +1,4 @@
-"""The uses of TFLite's operators that Arm's importer gets wrong in silence, or leaves to fail in the host."""
+"""The uses of TFLite's operators that are easy to get wrong in silence."""
 
 import numpy as np
 import pytest
@@ -174,7 +174,7 @@ def test_a_uint8_concatenation_requantises_its_parts(tmp_path):
     assert compare(graph, {"y": y}, tmp_path) == {"npu"}
 
 
-def test_a_failure_of_the_host_names_the_operator(tmp_path):
+def test_a_slice_past_the_end_names_the_operator(tmp_path):
     graph, path = Graph(FLOAT), tmp_path / "m.tflite"
     x = graph.op("ABS", [graph.x((3, 4))], graph.y((3, 4)))
     y = graph.op("SLICE", [x, [2, 0], [5, 4]], graph.y((5, 4), name="cut"))

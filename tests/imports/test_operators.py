@@ -10,13 +10,12 @@ from tests.imports.operators import CASES, conv, dense, depthwise, lstm
 from tests.support import assert_all_tuned, assert_one_line_failure
 
 #: These lists name operators, or single cases.
-REFUSED = {"DYNAMIC_UPDATE_SLICE", "L2_POOL_2D"}
 NOT_IN_MICRO = {
     "GELU", "POW", "REDUCE_ANY", "REDUCE_PROD", "RELU_0_TO_1", "RELU_N1_TO_1", "SELECT", "SIGN", "TILE",
 }  # fmt: skip
 FLOAT_ONLY = {
-    "ADD_N", "CEIL", "COS", "CUMSUM", "EXP", "FLOOR", "FLOOR_DIV", "FLOOR_MOD", "LOG", "LOG_SOFTMAX", "NEG",
-    "ROUND", "SIN", "SQRT", "SQUARE",
+    "CEIL", "COS", "EXP", "FLOOR", "FLOOR_DIV", "FLOOR_MOD", "L2_POOL_2D", "LOG", "NEG", "ROUND", "SIN",
+    "SQRT", "SQUARE",
     # tflite-micro pads with 0, and not with the zero point as LiteRT and we do.
     "SPACE_TO_BATCH_ND",
 }  # fmt: skip
@@ -24,7 +23,7 @@ NOT_INT16 = {
     "ARG_MAX", "ARG_MIN", "BATCH_TO_SPACE_ND", "DEPTH_TO_SPACE", "DIV", "ELU", "EMBEDDING_LOOKUP", "EQUAL",
     "FILL", "GATHER", "GATHER_ND", "GREATER", "GREATER_EQUAL", "HARD_SWISH", "L2_NORMALIZATION", "LESS",
     "LESS_EQUAL", "MIRROR_PAD", "NOT_EQUAL", "PRELU", "QUANTIZE:to_uint8", "REDUCE_MAX", "REDUCE_MIN",
-    "RESIZE_BILINEAR", "SPACE_TO_DEPTH", "ZEROS_LIKE",
+    "RESIZE_BILINEAR", "SPACE_TO_DEPTH", "ZEROS_LIKE", "ADD_N", "CUMSUM", "LOG_SOFTMAX",
 }  # fmt: skip
 LEFT_OUT = {
     FLOAT: {"DEQUANTIZE", "QUANTIZE"},
@@ -63,7 +62,7 @@ def build(graph, names):
 
 @pytest.mark.parametrize("kind", LEFT_OUT)
 def test_operators_equal_tflite_micro_on_the_npu(kind, tmp_path):
-    graph, left_out = Graph(kind), REFUSED | NOT_IN_MICRO | LEFT_OUT[kind]
+    graph, left_out = Graph(kind), NOT_IN_MICRO | LEFT_OUT[kind]
     names = [name for name in CASES if not is_in(name, left_out) and "LSTM" not in name]
     module, _ = compare(graph, build(graph, names), tmp_path)
     assert {placed["device"] for placed in module.placement} == {"npu"}
@@ -136,7 +135,7 @@ def test_int8_weights_under_float_activations(tmp_path):
     assert "tflite-micro (on the model with its int8 weights dequantised)" in verify(graph, results, tmp_path)
 
 
-def test_the_batch_reaches_the_operators_that_we_lower(tmp_path):
+def test_the_batch_reaches_every_operator(tmp_path):
     graph = Graph(INT16, dynamic_batch=True)
     states = lstm(graph)
     y = dense(graph, graph.op("RESHAPE", [states, [-1, 50]], graph.like(states, (1, 50))))
@@ -149,28 +148,14 @@ def segment_sum(g):
     return g.op("SEGMENT_SUM", [g.x((3, 9)), [0, 0, 1]], g.y((2, 9)))
 
 
-def svdf(g):
-    inputs = [
-        g.x((1, 8)),
-        g.weights((4, 8), 8),
-        g.weights((4, 3), 3),
-        g.reals(np.ones(4)),
-        g.state((1, 12), None),
-    ]
-    return g.op("SVDF", inputs, g.y((1, 4), name="memory"), "SVDF", rank=1)
-
-
 @pytest.mark.parametrize(
     ("kind", "make", "says"),
     [
-        (INT8, CASES["LOG_SOFTMAX"], ["LOG_SOFTMAX (operator 1, ", "int8"]),
-        (INT8, CASES["ADD_N"], ["ADD_N (operator 1, "]),
-        (FLOAT, CASES["L2_POOL_2D"], ["L2_POOL_2D (operator 1, "]),
-        (FLOAT, svdf, ['SVDF (operator 1, layer "memory"']),
+        (INT16, CASES["LOG_SOFTMAX"], ["LOG_SOFTMAX (operator 1, ", "quantised int16", "Change the model"]),
         (
-            FLOAT,
-            lambda g: [CASES["DYNAMIC_UPDATE_SLICE"](g), segment_sum(g)],
-            ["SLICE (operator 1, ", "SUM (operator 2, "],
+            INT8,
+            lambda g: [CASES["L2_POOL_2D"](g), segment_sum(g)],
+            ["L2_POOL_2D (operator 1, ", "quantised int8", "SEGMENT_SUM (operator 2, "],
         ),
         (FLOAT, lambda g: g.op("Flex\nErf", [g.x()], g.y((1,))), ["Flex\\nErf (operator 1, ", "custom"]),
         (

@@ -1,4 +1,4 @@
-"""The published models that need more than the stock importers give."""
+"""The published models that have published results."""
 
 import numpy as np
 import pytest

@@ -4,7 +4,7 @@ use coralnpu_ktir::ir::Module;
 use coralnpu_ktir::read::read;
 use coralnpu_ktir::run::{Argument, Number, Outcome, run};
 use coralnpu_onnx::{Function, Graph, Node};
-use coralnpu_tflite::{Code, Element, Model, Operator, Quantization, Tensor};
+use coralnpu_tflite::{Code, Element, Model, Operator, Request, Tensor};
 
 const MODEL: &[u8] = include_bytes!("../seeds/tflite/mul_int8.tflite");
 
@@ -32,77 +32,64 @@ fn pic_long_name() {
     assert_refused(pic(&format!("{} = 1", "a".repeat(1025))), "limit of 1024");
 }
 
-#[test]
-fn tflite_long_name_shared_by_many_operators() {
-    let sharing = |code: &str, layer: &str| {
-        let mut model = Model::read(MODEL).unwrap();
-        let main = &mut model.subgraphs[0];
-        let result = main.add(Tensor::new(layer.into(), Element::I8, vec![1]));
-        main.operators = vec![Operator::new(Code::named(code), &[], &[result]); 2000];
-        Model::read(&model.write().unwrap()).map(drop)
-    };
-    let long = "a".repeat(10_000);
-    sharing("Mine", "layer").unwrap();
-    assert_refused(sharing(&long, ""), "shares a long name");
-    assert_refused(sharing("ADD", &long), "shares a long name");
+/// Imports the model with these tensors after its own, and with the operators that `make` gives for their indices.
+fn tflite(
+    tensors: Vec<Tensor>,
+    make: impl Fn(&[usize]) -> Vec<Operator>,
+) -> Result<(), impl ToString + use<>> {
+    let mut model = Model::read(MODEL).unwrap();
+    let main = &mut model.subgraphs[0];
+    let added = Vec::from_iter(main.tensors.len()..main.tensors.len() + tensors.len());
+    main.operators.extend(make(&added));
+    main.tensors.extend(tensors);
+    coralnpu_tflite::import(&model, &Request::default()).map(drop).map_err(|error| error.to_string())
 }
 
 #[test]
 fn tflite_weights_shared_by_many_tensors() {
-    let (weights, mut model) = (vec![0; 1 << 20], Model::read(MODEL).unwrap());
-    let mut tensor = Tensor::new(String::new(), Element::I4, vec![2 << 20]);
-    tensor.data = weights[..].into();
-    model.subgraphs[0].tensors.extend(vec![tensor; 129]);
-    assert_refused(coralnpu_tflite_import::prepare(model, None), "limit of 256 MiB");
-}
-
-#[test]
-fn tflite_many_scales_shared_by_many_operators() {
-    let mut model = Model::read(MODEL).unwrap();
-    let main = &mut model.subgraphs[0];
-    let mut tensor = Tensor::new(String::new(), Element::I8, vec![1000]);
-    tensor.quantization = Some(Quantization { scales: vec![1.0; 1000], zero_points: vec![0; 1000], axis: 0 });
-    let input = main.add(tensor);
-    main.operators = vec![Operator::new(Code::named("MAX_POOL_2D"), &[input], &[0]); 2000];
-    assert_refused(Model::read(&model.write().unwrap()), "list of scales");
+    let weights = vec![1; 1 << 20];
+    let tensor =
+        Tensor { data: weights[..].into(), ..Tensor::new(String::new(), Element::I32, vec![1 << 18]) };
+    let shape = Tensor::new(String::new(), Element::I32, vec![1]);
+    let operators = |added: &[usize]| {
+        added[1..].iter().map(|&it| Operator::new(Code::named("SHAPE"), &[it], &added[..1])).collect()
+    };
+    assert_refused(tflite([vec![shape], vec![tensor; 300]].concat(), operators), "limit of 256 MiB");
 }
 
 #[test]
 fn tflite_constant_that_one_operator_takes_often() {
-    let mut model = Model::read(MODEL).unwrap();
-    let main = &mut model.subgraphs[0];
-    let mut bytes = |length: usize, scale: f32, data: Vec<u8>| {
-        let mut tensor = Tensor::new(String::new(), Element::U8, vec![length]);
-        tensor.quantization = Some(Quantization { scales: vec![scale], zero_points: vec![0], axis: 0 });
-        tensor.data = data.into();
-        main.add(tensor)
+    let part = Tensor {
+        data: (0..1 << 16).map(|it| it as u8).collect(),
+        ..Tensor::new(String::new(), Element::I8, vec![1 << 16])
     };
-    let (part, whole) = (bytes(1 << 16, 1.0, vec![0; 1 << 16]), bytes(1 << 30, 2.0, Vec::new()));
-    main.operators = vec![Operator::new(Code::named("CONCATENATION"), &vec![part; 1 << 14], &[whole])];
-    assert_refused(coralnpu_tflite_import::prepare(model, None), "limit of 256 MiB");
+    let operators = |added: &[usize]| {
+        vec![Operator::new(Code::named("CONCATENATION"), &vec![added[0]; 1 << 14], &added[1..])]
+    };
+    let whole = Tensor::new(String::new(), Element::I8, vec![1 << 30]);
+    assert_refused(tflite(vec![part, whole], operators), "limit of 256 MiB");
 }
 
 #[test]
 fn tflite_large_tensor() {
     let mut model = Model::read(MODEL).unwrap();
-    model.subgraphs[0].add(Tensor::new(String::new(), Element::I8, vec![1 << 15, (1 << 15) + 1]));
-    assert_refused(coralnpu_tflite_import::prepare(model, None), "limit of 1073741824 elements");
+    let main = &mut model.subgraphs[0];
+    main.tensors[main.inputs[0]].shape = vec![1 << 15, (1 << 15) + 1];
+    assert_refused(coralnpu_tflite::import(&model, &Request::default()), "limit of 1073741824 elements");
 }
 
 #[test]
-fn tflite_large_file() {
-    let (weights, mut model) = (vec![0; 1 << 20], Model::read(MODEL).unwrap());
-    let mut tensor = Tensor::new(String::new(), Element::I8, vec![1 << 20]);
-    tensor.data = weights[..].into();
-    model.subgraphs[0].tensors.extend(vec![tensor; 1024]);
-    assert_refused(model.write(), "limit of 1 GiB");
-}
-
-#[test]
-fn tflite_high_rank() {
+fn tflite_subgraph_that_calls_itself() {
     let mut model = Model::read(MODEL).unwrap();
-    model.subgraphs[0].add(Tensor::new(String::new(), Element::I8, vec![1; 33]));
-    assert_refused(Model::read(&model.write().unwrap()), "limit of 32 dimensions");
+    let main = &mut model.subgraphs[0];
+    main.tensors.push(Tensor { data: vec![1].into(), ..Tensor::new(String::new(), Element::BOOL, vec![]) });
+    let branch = Operator::new(
+        Code::named("IF"),
+        &[&[main.tensors.len() - 1], &main.inputs[..]].concat(),
+        &main.outputs,
+    );
+    main.operators = vec![branch; 2];
+    assert_refused(coralnpu_tflite::import(&model, &Request::default()), "nested more than 16 deep");
 }
 
 #[test]

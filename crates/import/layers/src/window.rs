@@ -57,9 +57,20 @@ pub fn split(x: Tensor, slides: &[Slide]) -> Result<(usize, Vec<usize>, usize)> 
 /// `x` with `value` wherever a window reaches past it.
 pub fn padded<'b>(x: Tensor<'b>, slides: &[Slide], value: Value<'b>) -> Result<Tensor<'b>> {
     let (_, sides, _) = split(x, slides)?;
+    let x = without_unread_padding(x, slides, &sides).unwrap_or(x);
     let amounts =
         slides.iter().zip(sides).map(|(it, side)| [it.before, it.span().saturating_sub(it.before + side)]);
     Ok(x.pad(&[[0; 2]].into_iter().chain(amounts).chain([[0; 2]]).collect::<Vec<_>>(), value))
+}
+
+/// Frameworks pad both ends alike, though a stride can end the windows sooner. The smaller tensor may fit DTCM.
+fn without_unread_padding<'b>(x: Tensor<'b>, slides: &[Slide], sides: &[usize]) -> Option<Tensor<'b>> {
+    let (inside, old, value) = x.as_padded()?;
+    let mut amounts = old.clone();
+    for (([_, after], slide), side) in amounts[1..].iter_mut().zip(slides).zip(sides) {
+        *after = after.saturating_sub((slide.before + side).saturating_sub(slide.span()));
+    }
+    (amounts != old).then(|| inside.pad(&amounts, value))
 }
 
 /// A padded `x` as an input of loops that start with the batch and the positions. The loops of the taps start at

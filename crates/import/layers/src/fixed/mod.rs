@@ -44,7 +44,8 @@ impl Affine {
     /// Stores a float count of steps. It rounds halves away from zero, and saturates.
     pub fn store_rounded(self, steps: Value) -> Value {
         let room = [i32::MIN, i32::MAX - 127].map(i64::from);
-        let [low, high] = self.stored.limits().map(|it| (it - self.zero_point).clamp(room[0], room[1]) as f32);
+        let [low, high] =
+            self.stored.limits().map(|it| (it - self.zero_point).clamp(room[0], room[1]) as f32);
         let steps = steps.max_number(low).min_number(high);
         // With the float just below a half, no sum is rounded up to the next whole number but that of a half.
         let nudged = steps + steps.builder().float(0.5f32.next_down()).with_sign_of(steps);

@@ -82,6 +82,8 @@ pub struct Builder {
     tensors: RefCell<Vec<Node>>,
     /// The constants that are written already, by their shape and contents.
     constants: RefCell<HashMap<(Vec<usize>, Constant), text::Value>>,
+    /// By the position of the padded tensor.
+    paddings: RefCell<HashMap<usize, rearrange::Padding>>,
     /// While a body is run on constants, the position along each loop.
     point: RefCell<Option<Vec<usize>>>,
     fault: RefCell<Option<Fault>>,
@@ -110,6 +112,7 @@ impl Builder {
             scalars: RefCell::default(),
             tensors: RefCell::default(),
             constants: RefCell::default(),
+            paddings: RefCell::default(),
             point: RefCell::default(),
             fault: RefCell::default(),
             bytes_left: (SPARE_BYTES + BYTES_PER_FILE_BYTE * file_bytes).into(),

@@ -4,6 +4,7 @@ use coralnpu_mlir_text::syntax::commas;
 use coralnpu_mlir_text::{Scalar, Subscript};
 
 use super::constant::{Constant, strides};
+use super::number::Number;
 use super::{Builder, Fault, Tensor, Value, count};
 
 /// The indices that a slice takes along one dimension.
@@ -12,6 +13,14 @@ pub struct Run {
     pub first: usize,
     pub step: isize,
     pub count: usize,
+}
+
+/// What a tensor was padded from.
+#[derive(Clone)]
+pub struct Padding {
+    inside: usize,
+    amounts: Vec<[usize; 2]>,
+    value: Number,
 }
 
 impl Run {
@@ -212,10 +221,24 @@ impl<'b> Tensor<'b> {
                 builder.concatenate(&[before, inside, after], axis)
             });
         }
+        if let Some((inside, inner, _)) = self.as_padded().filter(|it| it.2.known() == value.known()) {
+            let both = inner.iter().zip(amounts).map(|(a, b)| [a[0] + b[0], a[1] + b[1]]);
+            return inside.pad(&both.collect::<Vec<_>>(), value);
+        }
         let list = |side: usize| format!("array<i64: {}>", commas(amounts.iter().map(|it| it[side])));
         let op = builder.op("tensor.pad", &[self]).with("static_low", list(0)).with("static_high", list(1));
         let op = op.scalar_region(&vec![Scalar::Index; shape.len()], "tensor.yield", |_| value);
-        op.segments(&[1, 0, 0]).result(&shape, element)
+        let padded = op.segments(&[1, 0, 0]).result(&shape, element);
+        let padding =
+            value.known().map(|value| Padding { inside: self.index, amounts: amounts.to_vec(), value });
+        builder.paddings.borrow_mut().extend(padding.map(|it| (padded.index, it)));
+        padded
+    }
+
+    /// The operands of [`Self::pad`], if that made this tensor.
+    pub fn as_padded(self) -> Option<(Self, Vec<[usize; 2]>, Value<'b>)> {
+        let Padding { inside, amounts, value } = self.builder.paddings.borrow().get(&self.index)?.clone();
+        Some((Self { index: inside, ..self }, amounts, self.builder.number(self.element(), value)))
     }
 
     /// The same bytes as elements of another type.

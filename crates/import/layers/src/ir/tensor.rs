@@ -12,7 +12,7 @@ const MAX_LISTED_UNIFORM: usize = 1 << 24;
 #[derive(Clone, Copy)]
 pub struct Tensor<'b> {
     pub(super) builder: &'b Builder,
-    index: usize,
+    pub(super) index: usize,
 }
 
 #[derive(Clone)]

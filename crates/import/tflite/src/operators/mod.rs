@@ -251,9 +251,9 @@ pub(crate) fn find(operator: &Operator) -> Result<Lowering> {
     // A custom operator may have any name, that of a builtin one too.
     let row = TABLE.iter().find(|(it, _)| *it == name && Code::named(it) == operator.code);
     match row {
-        Some((_, Foreign(npu))) => Err(Fault::unsupported(format!(
-            "{FOREIGN}, {npu}. Use the file that its compiler was given"
-        ))),
+        Some((_, Foreign(npu))) => {
+            Err(Fault::unsupported(format!("{FOREIGN}, {npu}. Use the file that its compiler was given")))
+        }
         Some(&(_, lowering)) => Ok(lowering),
         None if is_custom => Err(Fault::unsupported("it is a custom operator")),
         None => Err(Fault::unsupported("this operator has no lowering")),
