@@ -18,7 +18,7 @@ CUSTOM_CODES = rb"(?<=\0)(Signal[A-Z]\w+|TFLite_\w+|TFLM_\w+|CIRCULAR_BUFFER|eth
 def model(names):
     graph = Graph(FLOAT)
     x = graph.x((1,))
-    return graph.file([graph.op(name, [x], graph.like(x)) for name in names])
+    return graph.file([graph.variable("v") if it == "VAR_HANDLE" else graph.op(it, [x], graph.like(x)) for it in names])
 
 
 def is_registered(name, capfd):
