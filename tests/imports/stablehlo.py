@@ -97,12 +97,12 @@ def dynamic_update(g):
     return op(g, "DYNAMIC_UPDATE_SLICE", [x, update, *starts], lax.dynamic_update_slice(x, update, starts))
 
 
-def dot(g):
-    a, b = reals(g, 4, 2, 6), reals(g, 6, 5, 2)
+def dot(g, make):
+    a, b = make(g, 4, 2, 6), make(g, 6, 5, 2)
     options = {"lhsBatchingDimensions": [1], "rhsBatchingDimensions": [2]}
     options |= {"lhsContractingDimensions": [2], "rhsContractingDimensions": [0]}
     expected = lax.dot_general(a, b, (([2], [0]), ([1], [2])))
-    return op(g, "DOT_GENERAL", [a, g.constant(b, FLOAT)], expected, **options)
+    return op(g, "DOT_GENERAL", [a, g.constant(b, b.dtype.name)], expected, **options)
 
 
 def convolution(g):
@@ -205,7 +205,8 @@ CASES = {
         g, "CONCATENATE", x := [reals(g, 2, 3), reals(g, 2, 4)], np.hstack(x), dimension=1
     ),
     "CONVOLUTION": convolution,
-    "DOT_GENERAL": dot,
+    "DOT_GENERAL": partial(dot, make=reals),
+    "DOT_GENERAL:whole": partial(dot, make=whole),
     "DYNAMIC_SLICE": dynamic_slice,
     "DYNAMIC_UPDATE_SLICE": dynamic_update,
     "GATHER": gather,

@@ -1,16 +1,21 @@
-//! StableHLO's products of floats, turned to the layouts that our layers have.
+//! StableHLO's products, turned to the layouts that our layers have.
 
 use coralnpu_layers::convolution::Filter;
 use coralnpu_layers::window::Slide;
-use coralnpu_layers::{Fault, Result, Tensor, count, matmul};
+use coralnpu_layers::{Fault, Result, Scalar, Tensor, count, matmul};
 
-use super::{axes, field, other_axes, size, sizes, spaced, spacing, steps};
+use super::{axes, field, other_axes, plain, size, sizes, spaced, spacing, steps};
 use crate::import::Call;
 
 pub fn dot<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
+    let (factors, result) = (call.pair()?, call.result()?);
+    let scalar = result.scalar()?;
+    if matches!(scalar, Scalar::I1 | Scalar::I64) || result.element.is_unsigned() {
+        return Err(result.no_type());
+    }
     // A factor as `[batch, free, summed]`, and the sizes that make up each of those.
     let factor = |side: usize| {
-        let x = call.input(side)?.floats()?;
+        let x = plain(factors[side])?;
         let free = other_axes(&axes(call, &[side, side + 2], x.rank())?, x.rank());
         let groups = [sizes(call, side)?, free, sizes(call, side + 2)?];
         let shapes = groups.each_ref().map(|axes| axes.iter().map(|&it| x.shape()[it]).collect::<Vec<_>>());
@@ -21,7 +26,9 @@ pub fn dot<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     if batch != other_batch || depth != other_depth {
         return Err(Fault::Shapes);
     }
-    Ok(matmul::batched([left, right], [false, true], [0; 2])?.reshape(&[batch, rows, columns].concat()))
+    Ok(matmul::batched([left, right], [false, true], [0; 2])?
+        .to(scalar)
+        .reshape(&[batch, rows, columns].concat()))
 }
 
 pub fn convolution<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
