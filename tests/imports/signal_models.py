@@ -1,4 +1,4 @@
-"""Adds tflite-micro's `Signal` operators to a graph, each with its results' shapes and its constant tables."""
+"""Adds tflite-micro's `Signal` operators to a graph, with their results and their constant tables."""
 
 import numpy as np
 from flatbuffers import flexbuffers
@@ -126,7 +126,7 @@ def rfft2d(graph, x, lengths):
 
 
 def samples(rng, shape, dtype):
-    """The input of one call: noise of some loudness, or of every loudness, or the ends of the type among it."""
+    """The input of one call: noise that is loud, quiet or both, or that has the type's extremes in it."""
     if np.dtype(dtype).kind in "fc":
         real, imaginary = rng.uniform(-1, 1, (2, *shape))
         return (real + 1j * imaginary if np.dtype(dtype).kind == "c" else real).astype(dtype)

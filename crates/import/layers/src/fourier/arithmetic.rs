@@ -5,6 +5,9 @@ use std::f64::consts::PI;
 use super::MAX_LENGTH;
 use crate::{Builder, Fault, Result, Scalar, Tensor, Value, count};
 
+/// What an entry takes while its table is made.
+const BYTES_PER_ENTRY: usize = 16;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
     Forward,
@@ -59,6 +62,9 @@ impl<'b> Arithmetic<'b> {
 
     /// A constant with `entry` at each index.
     pub fn table<const N: usize>(self, shape: &[usize; N], entry: impl Fn([usize; N]) -> f64) -> Tensor<'b> {
+        if !self.builder.spend(count(shape) * BYTES_PER_ENTRY) {
+            return self.builder.zeros(shape, self.element);
+        }
         let index =
             |place: usize| std::array::from_fn(|axis| place / count(&shape[axis + 1..]) % shape[axis]);
         let entries = (0..count(shape)).map(index).map(entry);

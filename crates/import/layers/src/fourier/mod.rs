@@ -13,8 +13,8 @@ use crate::{Fault, Result, Tensor, count};
 
 pub const MAX_LENGTH: usize = 1 << 16;
 
-/// Up to this length, one product with a matrix is quicker for floats than stages are.
-const MAX_DIRECT: usize = 64;
+/// Up to this length floats take one product with a matrix. A larger matrix is slow to fetch.
+const MAX_DIRECT: usize = 32;
 
 /// The first `length / 2 + 1` bins of the last dimension, which is first cut or padded to `length`.
 pub fn of_reals(x: Tensor, length: usize) -> Result<Tensor> {

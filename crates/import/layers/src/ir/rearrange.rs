@@ -243,7 +243,7 @@ impl<'b> Tensor<'b> {
 
     /// The same bytes as elements of another type.
     pub fn bitcast(self, shape: &[usize], element: Scalar) -> Self {
-        let (builder, bytes) = (self.builder, self.count() * self.element().bytes());
+        let (builder, bytes) = (self.builder, self.count().saturating_mul(self.element().bytes()));
         if !builder.allows(shape) || !builder.require(count(shape) * element.bytes() == bytes, Fault::Shapes)
         {
             return builder.zeros(shape, element);

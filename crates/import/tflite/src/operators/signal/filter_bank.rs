@@ -1,33 +1,72 @@
 //! From the energies of bins to the amplitudes of channels, by way of uint64.
 
-use coralnpu_layers::{Compare, Fault, Function, Result, Scalar, Tensor, Value};
+use coralnpu_layers::{Compare, Fault, Function, Result, Scalar, Subscript, Tensor, Value};
 
 use super::long;
 use crate::Element;
 use crate::import::Call;
 use crate::operators::custom::Attributes;
 
-/// A bin and its weight.
-type Term = [i64; 2];
+/// What a weight takes while its table is made.
+const BYTES_PER_WEIGHT: usize = 16;
 
-/// What the tables and their copies take for each term.
-const BYTES_PER_TERM: usize = 64;
+/// Runs of bins. A channel spans two in a row: it rises over the first, and falls over the second.
+struct Bands {
+    first_bins: Vec<i64>,
+    /// As `[channels, 2, width]`, with zeros after a narrower band.
+    weights: Vec<i64>,
+    width: usize,
+}
+
+impl Bands {
+    fn read(call: &Call, bins: usize) -> Result<Self> {
+        let table = |position, what| {
+            call.typed(position, &[Element::I16]).and_then(|_| call.integers(position, what))
+        };
+        let tables = [table(2, "table of unweights")?, table(1, "table of weights")?];
+        let (mut first_bins, first_weights) =
+            (table(3, "list of first bins")?, table(4, "list of first weights")?);
+        let widths = table(5, "list of widths")?;
+        let bands = widths.len().min(first_bins.len()).min(first_weights.len());
+        let channels = Attributes::of(call).size("num_channels", 1..=bands.saturating_sub(1))?;
+        let width = widths[..=channels].iter().copied().fold(1, i64::max) as usize;
+        call.builder
+            .spend(BYTES_PER_WEIGHT * (2 * channels * width + tables[0].len() + tables[1].len() + bands));
+        call.builder.check()?;
+        let weight = |place: usize| {
+            let (side, step) = (place / width % 2, (place % width) as i64);
+            let band = place / width / 2 + side;
+            let listed = usize::try_from(first_weights[band] + step).ok().and_then(|it| tables[side].get(it));
+            // Bands are padded with weights of 0, which may lie past the last bin.
+            let weight = if step < widths[band] { listed.copied() } else { Some(0) };
+            weight.filter(|&it| it == 0 || (0..bins as i64).contains(&(first_bins[band] + step))).ok_or_else(
+                || Fault::invalid(format!("its band {band} lies outside its input or its weights")),
+            )
+        };
+        let weights = (0..2 * channels * width).map(weight).collect::<Result<_>>()?;
+        first_bins.truncate(channels + 1);
+        Ok(Self { first_bins, weights, width })
+    }
+}
 
 /// Weighted sums of bins. The bins are cut into digits so narrow that an i32 holds the sum of each.
 pub fn accumulate<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let (builder, x) = (call.builder, call.typed(0, &[Element::U32])?);
     let [bins] = x.dimensions()?;
-    let filters = filters(call, bins)?;
-    let (channels, depth) = (filters.len(), filters.iter().map(Vec::len).max().unwrap_or(0));
-    let [places, weights] = [(0, Scalar::I32), (1, Scalar::I16)].map(|(field, element)| {
-        let row = |step| filters.iter().map(move |terms| terms.get(step).map_or(0, |it: &Term| it[field]));
-        builder.integers(&[depth, channels], element, &(0..depth).flat_map(row).collect::<Vec<_>>())
+    let Bands { first_bins, weights, width } = Bands::read(call, bins)?;
+    let channels = first_bins.len() - 1;
+    let bands = builder.generate(&[builder.words(first_bins).along([1])], &[width, channels + 1], |first| {
+        x.at(&[(first[0] + builder.position(0)).clamp([0, bins as i64 - 1])])
     });
-    let gain = filters.iter().map(|terms| terms.iter().map(|it| it[1].abs()).sum()).fold(1, i64::max);
+    let gain = weights.chunks(2 * width).map(|all| all.iter().map(|it| it.abs()).sum()).fold(1, i64::max);
     let bits = i64::from((i64::from(i32::MAX) / gain + 1).ilog2()).max(1);
     let shifts = builder.words((0..32).step_by(bits as usize));
-    let inputs = [places.map(|it| x.at(&[it])).along([2, 1]), weights.along([2, 1]), shifts.along([0])];
-    let sums = builder.sum(&inputs, [&[shifts.count(), channels], &[depth]], Scalar::I32, |it| {
+    let inputs = [
+        (bands, vec![Subscript::strided(3, 1), Subscript::sum([(1, 1), (2, 1)])]),
+        builder.integers(&[channels, 2, width], Scalar::I16, &weights).transpose(&[1, 2, 0]).along([2, 3, 1]),
+        shifts.along([0]),
+    ];
+    let sums = builder.sum(&inputs, [&[shifts.count(), channels], &[2, width]], Scalar::I32, |it| {
         (it[0].shr_unsigned(it[2]) & ((1 << bits) - 1)) * it[1].to(Scalar::I32)
     });
     let digits: Vec<_> = (0..shifts.count()).map(|digit| sums.pick(0, digit)).collect();
@@ -37,36 +76,6 @@ pub fn accumulate<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
             digits.iter().zip(0..).fold(zero, |total, (it, n)| total + (it.to(Scalar::I64) << (n * bits)));
         builder.position(0).is(Compare::Equal, 0).select(total.to(Scalar::I32), (total >> 32).to(Scalar::I32))
     }))
-}
-
-/// The terms of each channel. The file has bands of bins, and a channel spans two: it takes the second table of
-/// weights for the first band, and the first table for the next.
-fn filters(call: &Call, bins: usize) -> Result<Vec<Vec<Term>>> {
-    let table =
-        |position, what| call.typed(position, &[Element::I16]).and_then(|_| call.integers(position, what));
-    let (weights, unweights) = (table(1, "table of weights")?, table(2, "table of unweights")?);
-    let (first_bins, first_weights) = (table(3, "list of first bins")?, table(4, "list of first weights")?);
-    let widths = table(5, "list of widths")?;
-    let bands = widths.len().min(first_bins.len()).min(first_weights.len());
-    let channels = Attributes::of(call).size("num_channels", 1..=bands.saturating_sub(1))?;
-    let widest = widths[..=channels].iter().copied().fold(0, i64::max) as usize;
-    call.builder
-        .spend(2 * widest * channels * BYTES_PER_TERM + 8 * (weights.len() + unweights.len() + bands));
-    call.builder.check()?;
-    let terms = |band: usize, weights: &[i64]| {
-        let term = |step| {
-            let (bin, place) = (first_bins[band] + step, usize::try_from(first_weights[band] + step).ok()?);
-            // Bands are padded with weights of 0, which may lie past the last bin.
-            Some([bin, *weights.get(place)?]).filter(|it| it[1] == 0 || (0..bins as i64).contains(&bin))
-        };
-        let terms: Option<Vec<_>> = (0..widths[band]).map(term).collect();
-        terms.ok_or_else(|| Fault::invalid(format!("its band {band} lies outside its input or its weights")))
-    };
-    let filter = |channel| {
-        let both = [terms(channel, &unweights)?, terms(channel + 1, &weights)?];
-        Ok(both.into_iter().flatten().filter(|it| it[1] != 0).collect())
-    };
-    (0..channels).map(filter).collect()
 }
 
 /// The nearest integer to each root, shifted right by the second input.
