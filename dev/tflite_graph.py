@@ -154,10 +154,6 @@ class Graph(Model):
         self._append(kind, [x.index if x else -1 for x in values], results, table, options)
         return result
 
-    def set_custom_options(self, options: bytes) -> None:
-        """Of the last operator."""
-        self._graph.operators[-1].customOptions = list(options)
-
     def file(self, result: Value | list[Value]) -> bytes:
         return self._file([y.index for y in (result if isinstance(result, list) else [result])])
 

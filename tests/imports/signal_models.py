@@ -1,7 +1,6 @@
 """Adds tflite-micro's `Signal` operators to a graph, with their results and their constant tables."""
 
 import numpy as np
-from flatbuffers import flexbuffers
 
 from dev.tflite import schema
 from tests.imports.graph import INT16
@@ -11,9 +10,8 @@ UINT32 = "uint32"
 
 def signal(graph, name, inputs, results, **options):
     """`results` are pairs of a shape and a type. Gives a list."""
-    made = graph.op(f"Signal{name}", inputs, [graph.value(shape, dtype=dtype) for shape, dtype in results])
-    graph.set_custom_options(flexbuffers.Dumps(options))
-    return made
+    made = [graph.value(shape, dtype=dtype) for shape, dtype in results]
+    return graph.op(f"Signal{name}", inputs, made, **options)
 
 
 def type_option(x):
