@@ -5,11 +5,12 @@ import struct
 import numpy as np
 import pytest
 
-from dev.command import compile_module, coralnpu
+from dev.command import compile_module
 from dev.tflite import Quantization, run_litert, run_tflite_micro, schema
 from tests.imports.graph import FLOAT, INT8, Graph, editing
+from tests.imports.on_npu import assert_refused
 from tests.imports.operators import conv, dense
-from tests.support import assert_all_tuned, assert_one_line_failure
+from tests.support import assert_all_tuned
 
 
 def save(graph, results, folder):
@@ -24,11 +25,6 @@ def assert_gives(path, inputs, expected):
         np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-4, strict=True)
     assert_all_tuned(module, run)
     return module
-
-
-def assert_refused(path, *says):
-    assert_one_line_failure(coralnpu("compile", path, "-o", path.with_suffix(".vmfb"), check=False), *says)
-    assert not path.with_suffix(".vmfb").exists()
 
 
 def test_vectors_that_are_aligned_to_four_bytes_only(tmp_path):
@@ -50,8 +46,13 @@ def test_weights_that_are_not_in_the_file_are_refused(external, says, tmp_path):
     weights = model.subgraphs[0].tensors[model.subgraphs[0].operators[0].inputs[1]]
     weights.buffer, weights.externalBuffer = 0, int(external)
     builder.Finish(model.Pack(builder), b"TFL3")
-    (path := tmp_path / "m.tflite").write_bytes(builder.Output())
-    assert_refused(path, path, "FULLY_CONNECTED (operator 0, ", says, "Convert the model again, into one file")
+    assert_refused(
+        builder.Output(),
+        tmp_path,
+        "FULLY_CONNECTED (operator 0, ",
+        says,
+        "Convert the model again, into one file",
+    )
 
 
 def sparse(graph, values, block):
@@ -76,7 +77,9 @@ def test_sparse_weights(tmp_path):
     graph, results, expected = Graph(FLOAT), [], []
     x = graph.x((3, 16))
     for block in (1, 1), (1, 4), (2, 8):
-        values = graph.rng.uniform(-1, 1, (6, 16)) * np.kron(graph.rng.integers(0, 2, (6 // block[0], 16 // block[1])), np.ones(block))
+        values = graph.rng.uniform(-1, 1, (6, 16)) * np.kron(
+            graph.rng.integers(0, 2, (6 // block[0], 16 // block[1])), np.ones(block)
+        )
         weights = sparse(graph, values, block)
         for w in weights, graph.op("DENSIFY", [weights], graph.y(values.shape)):
             results.append(graph.op("FULLY_CONNECTED", [x, w, None], graph.y((3, 6)), "FullyConnected"))
@@ -85,34 +88,52 @@ def test_sparse_weights(tmp_path):
     with editing(path) as model:
         [*_, last] = (it.sparsity for it in model.subgraphs[0].tensors if it.sparsity)
         last.dimMetadata[1].arrayIndices.values = [9] * len(last.dimMetadata[1].arrayIndices.values)
-    assert_refused(path, "DENSIFY", "does not fit its shape")
+    assert_refused(path.read_bytes(), tmp_path, "DENSIFY", "does not fit its shape")
+
+
+def test_the_first_hybrid_models_mark_int8_weights_as_uint8(tmp_path):
+    graph = Graph(FLOAT)
+    # LiteRT quantises the input too, which is exact for these.
+    x = graph.feed(graph.value((1, 16), dtype=FLOAT), [127, *graph.rng.integers(-127, 127, 15)])
+    weights = graph.constant(graph.rng.integers(0, 256, (5, 16)), "uint8", np.float32([2**-10]))
+    path = save(
+        graph, graph.op("FULLY_CONNECTED", [x, weights, None], graph.y((1, 5)), "FullyConnected"), tmp_path
+    )
+    assert_gives(path, graph.inputs, run_litert(path.read_bytes(), graph.inputs))
 
 
 def test_a_grouped_convolution_is_one_layer(tmp_path):
     graph = Graph(INT8)
     path = save(graph, conv(graph, kernel=(1, 1), groups=2), tmp_path)
-    assert len(assert_gives(path, graph.inputs, run_tflite_micro(path.read_bytes(), graph.inputs)).placement) == 1
+    assert (
+        len(assert_gives(path, graph.inputs, run_tflite_micro(path.read_bytes(), graph.inputs)).placement)
+        == 1
+    )
 
 
 def test_int64_indices_cross_the_boundary_with_nothing_on_the_host(tmp_path):
     graph = Graph(INT8)
     x, rows = graph.x((7, 30)), graph.feed(graph.value((3,), dtype="int64"), [6, 0, 2])
     taken = graph.op("GATHER", [x, rows], graph.like(x, (3, 30)), "Gather")
-    best = graph.op("ARG_MAX", [taken, 1], graph.value((3,), dtype="int64"), "ArgMax", outputType=schema.TensorType.INT64)
+    best = graph.op(
+        "ARG_MAX", [taken, 1], graph.value((3,), dtype="int64"), "ArgMax", outputType=schema.TensorType.INT64
+    )
     path = save(graph, [best, graph.op("CAST", [rows], graph.value((3,), dtype="int32"))], tmp_path)
     assert_gives(path, graph.inputs, run_litert(path.read_bytes(), graph.inputs))
 
 
 @pytest.mark.parametrize(
-    ("code", "layer", "scales"), [("a" * 10_000, "y", 1), ("ABS", "a" * 10_000, 1), ("ABS", "y", 1000)], ids=["code", "layer", "scales"]
+    ("code", "layer", "scales"),
+    [("a" * 10_000, "y", 1), ("ABS", "a" * 10_000, 1), ("ABS", "y", 1000)],
+    ids=["code", "layer", "scales"],
 )
 def test_a_long_name_or_list_that_many_operators_share(code, layer, scales, tmp_path):
     graph = Graph(INT8)
     x = graph.constant(np.zeros(scales), INT8, np.ones(scales, np.float32))
     y = graph.value(x.shape, Quantization(1, 0), name=layer)
-    assert_refused(save(graph, [graph.op(code, [x], y) for _ in range(2000)], tmp_path), "shares a long name")
+    assert_refused(graph.file([graph.op(code, [x], y) for _ in range(2000)]), tmp_path, "shares a long name")
 
 
 def test_a_high_rank(tmp_path):
     graph = Graph(FLOAT)
-    assert_refused(save(graph, graph.value((1,) * 33), tmp_path), "limit of 32 dimensions")
+    assert_refused(graph.file(graph.value((1,) * 33)), tmp_path, "limit of 32 dimensions")

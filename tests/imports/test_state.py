@@ -114,7 +114,9 @@ def test_a_loop_whose_count_is_known_is_one_chain_of_tuned_code(tmp_path):
 def test_loops_and_branches_that_depend_on_the_input(tmp_path):
     g = Graph(FLOAT)
     limit, x = g.feed(g.value((), dtype="int32"), 0), g.x((5, 1, 24))
-    then, otherwise = (g.subgraph([x], lambda x, k=kind: [g.op(k, [x], g.like(x))]) for kind in ("NEG", "ABS"))
+    then, otherwise = (
+        g.subgraph([x], lambda x, k=kind: [g.op(k, [x], g.like(x))]) for kind in ("NEG", "ABS")
+    )
     options = {"thenSubgraphIndex": then, "elseSubgraphIndex": otherwise}
     chosen = g.op("IF", [integer(g, "LESS", limit, 3, dtype="bool"), x], g.like(x), "If", **options)
     calls = [[np.array(count, np.int32), g.inputs[1]] for count in (3, 0, 5, 1)]
@@ -130,7 +132,10 @@ def test_shapes_that_change_from_turn_to_turn(tmp_path):
 
     def body(turn, x, all):
         def cut(starts, sizes):
-            vectors = [g.op("PACK", it, g.value((2,), dtype="int32"), "Pack", valuesCount=2) for it in (starts, sizes)]
+            vectors = [
+                g.op("PACK", it, g.value((2,), dtype="int32"), "Pack", valuesCount=2)
+                for it in (starts, sizes)
+            ]
             part = g.op("SLICE", [all, *vectors], g.like(all, (1, 3)))
             g.raw(part).shapeSignature = [-1, -1]
             return part

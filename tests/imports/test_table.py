@@ -18,7 +18,9 @@ CUSTOM_CODES = rb"(?<=\0)(Signal[A-Z]\w+|TFLite_\w+|TFLM_\w+|CIRCULAR_BUFFER|eth
 def model(names):
     graph = Graph(FLOAT)
     x = graph.x((1,))
-    return graph.file([graph.variable("v") if it == "VAR_HANDLE" else graph.op(it, [x], graph.like(x)) for it in names])
+    return graph.file(
+        [graph.variable("v") if it == "VAR_HANDLE" else graph.op(it, [x], graph.like(x)) for it in names]
+    )
 
 
 def is_registered(name, capfd):
@@ -42,5 +44,8 @@ def test_every_operator_of_tflite_micro_has_a_lowering_or_a_reason(capfd, tmp_pa
 
     refusals = {name: refusal(name) for name in [*names, "UNIQUE", "Mine"]}
     unknown = ("this operator has no lowering", "it is a custom operator")
-    assert {name for name, text in refusals.items() if any(it in text for it in unknown)} == {"UNIQUE", "Mine"}
+    assert {name for name, text in refusals.items() if any(it in text for it in unknown)} == {
+        "UNIQUE",
+        "Mine",
+    }
     assert [name for name, reason in FOREIGN.items() if reason not in refusals[name]] == []

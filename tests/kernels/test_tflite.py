@@ -71,9 +71,6 @@ def draw_window(draw, x, same, dilations=(1, 1, 1, 2, 3)):
     valid = Window(stride, dilation)
     if not same and draw.chance() and min(valid.output_size(x.shape[1:3], kernel)) > 0:
         return kernel, valid
-    # The importer refuses a window that pads one axis and skips the end of the other.
-    if kernel != (1, 1):
-        stride = tuple(min(s, (k - 1) * d + 1) for s, k, d in zip(stride, kernel, dilation, strict=True))
     return kernel, Window(stride, dilation, same=True)
 
 

@@ -14,8 +14,9 @@ pub fn tflite(bytes: &[u8]) -> bool {
     let batch = NonZeroU16::new(2).filter(|_| bytes.len() % 2 == 1);
     // Some are cut at their last tensor, which is tried by its name.
     let last = model.main().tensors.last().filter(|_| bytes.len() % 3 == 1);
-    let outputs = last.and_then(|it| told(model.main().find_tensor(&it.name))).map(|it| vec![it]);
-    told(coralnpu_tflite::import(&model, &coralnpu_tflite::Request { batch, outputs }));
+    let found = last.and_then(|it| told(model.main().find_tensor(&it.name)));
+    let ending = found.map(|it| coralnpu_tflite::Ending { subgraph: 0, tensors: vec![it] });
+    told(coralnpu_tflite::import(&model, &coralnpu_tflite::Request { batch, ending }));
     true
 }
 

@@ -11,5 +11,5 @@ pub use file::{
     Activation, Code, Element, Error, Masks, Model, Operator, Options, Quantization, Signature, Sparsity,
     Subgraph, Tensor, Window, builtin_names, has_magic,
 };
-pub use import::{ImportError, Imported, Refusal, Refusals, Request, import};
+pub use import::{Ending, ImportError, Imported, Refusal, Refusals, Request, import};
 pub use operators::operators;

@@ -246,6 +246,16 @@ impl<'b> Operand<'b> {
         if self.value.is_float() { Ok(self.value) } else { Err(self.tensor.no_type()) }
     }
 
+    /// The same for weights under float activations. The first converters marked their int8 as uint8, with no zero
+    /// point, and LiteRT still reads those as int8.
+    pub fn real_weights(self) -> Result<Tensor<'b>> {
+        let parameters = self.tensor.quantization.as_ref().filter(|_| self.tensor.is(Element::U8));
+        match parameters.filter(|it| it.scales.len() == 1 && it.zero_points == [0]).map(|it| it.scales[0]) {
+            Some(scale) => Ok(self.value.map(|held| (held ^ -128).to(Scalar::F32) * scale)),
+            None => self.reals(),
+        }
+    }
+
     /// The real values of floats, or of integers with a scale for the tensor or for each channel.
     pub fn reals(self) -> Result<Tensor<'b>> {
         let Some(parameters) = self.tensor.0.quantization.as_ref().filter(|_| !self.value.is_float()) else {

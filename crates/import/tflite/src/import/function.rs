@@ -34,11 +34,12 @@ pub(super) fn write(
     }
     let mut pass =
         Pass::new(&context, subgraph, &slots).map_err(at(graph.inputs.first().copied().unwrap_or(0)))?;
-    let outputs = request.outputs.as_ref().unwrap_or(&graph.outputs);
-    let operators = request
-        .outputs
-        .as_ref()
-        .map_or_else(|| (0..graph.operators.len()).collect(), |it| graph.operators_for(it));
+    let outputs = request.ending.as_ref().map_or(&graph.outputs, |it| &it.tensors);
+    let operators = if request.ending.is_some() {
+        graph.operators_for(outputs)
+    } else {
+        (0..graph.operators.len()).collect()
+    };
     let mut refusals = Refusals::default();
     for index in operators {
         if let Err(fault) = pass.run(index) {

@@ -27,8 +27,14 @@ use crate::{Model, Signature};
 pub struct Request {
     /// The size of the inputs' dynamic batch, which is else 1.
     pub batch: Option<NonZeroU16>,
-    /// The tensors of the main subgraph at which the model ends, in the place of its own results.
-    pub outputs: Option<Vec<usize>>,
+    pub ending: Option<Ending>,
+}
+
+/// Where a model ends, in the place of its own results. The module then has that one function.
+#[derive(Clone, Debug)]
+pub struct Ending {
+    pub subgraph: usize,
+    pub tensors: Vec<usize>,
 }
 
 pub struct Imported {
@@ -40,7 +46,7 @@ pub struct Imported {
 #[derive(Debug, thiserror::Error)]
 pub enum ImportError {
     #[error(
-        "input {input:?} has a dynamic dimension {dimension}; only the batch, dimension 0, may be dynamic"
+        "input {input:?} has a dynamic dimension {dimension}; only the batch, dimension 0, may be dynamic, so convert it with a fixed size"
     )]
     Dynamic { input: String, dimension: usize },
     #[error("has no input with a dynamic batch, so --batch={0} cannot apply")]
@@ -80,12 +86,13 @@ pub fn import(model: &Model, request: &Request) -> Result<Imported, ImportError>
 
 /// A lone function is `main`, as IREE's tools run it without being told a name.
 fn entries<'m>(model: &'m Model, request: &Request) -> Vec<Entry<'m>> {
-    let (mut keys, is_whole) = (HashSet::new(), request.outputs.is_none());
-    let is_wanted =
-        |it: &&'m Signature| !it.key.is_empty() && (is_whole || it.subgraph == 0) && keys.insert(&it.key);
+    let (mut keys, chosen) = (HashSet::new(), request.ending.as_ref().map(|it| it.subgraph));
+    let is_wanted = |it: &&'m Signature| {
+        !it.key.is_empty() && chosen.is_none_or(|chosen| chosen == it.subgraph) && keys.insert(&it.key)
+    };
     let signatures: Vec<_> = model.signatures.iter().filter(is_wanted).collect();
     match signatures[..] {
-        [_, _, ..] if is_whole => {
+        [_, _, ..] if chosen.is_none() => {
             let first =
                 signatures.iter().position(|it| it.subgraph == 0 && !keys.contains(&"main".to_owned()));
             let entry = |(index, it): (usize, &'m Signature)| Entry {
@@ -98,8 +105,10 @@ fn entries<'m>(model: &'m Model, request: &Request) -> Vec<Entry<'m>> {
         }
         _ => {
             let signature = signatures.first().copied();
-            let (aliases, subgraph) =
-                (signatures.iter().map(|it| &*it.key).collect(), signature.map_or(0, |it| it.subgraph));
+            let (aliases, subgraph) = (
+                signatures.iter().map(|it| &*it.key).collect(),
+                chosen.or(signature.map(|it| it.subgraph)).unwrap_or(0),
+            );
             vec![Entry { name: "main", aliases, subgraph, signature }]
         }
     }
@@ -110,13 +119,15 @@ impl crate::Subgraph<'_> {
     pub fn input_shapes(&self, batch: Option<NonZeroU16>) -> Result<Vec<Vec<usize>>, ImportError> {
         let shape = |&index: &usize| {
             let input = &self.tensors[index];
-            match input.dynamic[..] {
-                [] => Ok(input.shape.clone()),
-                [0] => Ok([&[batch.map_or(1, NonZeroU16::get).into()], &input.shape[1..]].concat()),
-                [0, dimension, ..] | [dimension, ..] => {
-                    Err(ImportError::Dynamic { input: input.name.clone(), dimension })
-                }
+            // A converter writes 1 for a size that it does not know.
+            if let Some(&dimension) = input.dynamic.iter().find(|&&axis| axis > 0 && input.shape[axis] <= 1) {
+                return Err(ImportError::Dynamic { input: input.name.clone(), dimension });
             }
+            let mut shape = input.shape.clone();
+            if input.dynamic.contains(&0) {
+                shape[0] = batch.map_or(1, NonZeroU16::get).into();
+            }
+            Ok(shape)
         };
         self.inputs.iter().map(shape).collect()
     }

@@ -85,7 +85,7 @@ pub fn magnitude<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
 /// Rounds floats to the steps of a range, which is first moved so that one of them is 0.
 pub fn fake_quantize<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let ([low, high], [bits, _]) = ([0, 1].map(|index| call.options.real(index)), call.options.numbers);
-    if !(2..=16).contains(&bits) || !(low <= 0.0 && 0.0 <= high && low < high) {
+    if !((2..=16).contains(&bits) && (low..=high).contains(&0.0) && low < high) {
         return Err(Fault::invalid(format!("it has {bits} bits for the range from {low} to {high}")));
     }
     let (first, last) = (f32::from(u8::from(call.options.flags[0])), ((1 << bits) - 1) as f32);

@@ -27,7 +27,7 @@ pub fn embedding<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     };
     if parameters.axis != 0 || parameters.zero_points.iter().any(|&it| it != 0) || table.tensor.offset() != 0
     {
-        return gather::along(table.reals()?, indices, 0, 0);
+        return gather::along(table.real_weights()?, indices, 0, 0);
     }
     let scales = builder.floats(&[parameters.scales.len()], &parameters.scales);
     let scales = if scales.count() > 1 { gather::along(scales, indices, 0, 0)? } else { scales.reshape(&[]) };

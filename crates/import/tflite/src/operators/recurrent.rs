@@ -69,7 +69,7 @@ fn activation<'b>(call: &Call<'b>) -> Result<Box<dyn Fn(Value<'b>) -> Value<'b> 
 }
 
 fn variants<'b>(call: &Call<'b>, units: usize) -> Result<Variants<'b>> {
-    let vector = |position| Ok(call.input(position)?.reals()?.reshape(&[units]));
+    let vector = |position| Ok(call.input(position)?.real_weights()?.reshape(&[units]));
     let mut variants = Variants { is_coupled: !call.has(INPUT_WEIGHTS), ..Variants::default() };
     for (gate, peephole) in PEEPHOLES.into_iter().enumerate().skip(variants.is_coupled.into()) {
         variants.peepholes[gate] = peephole.filter(|&it| call.has(it)).map(vector).transpose()?;
@@ -150,7 +150,11 @@ pub fn svdf<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
         )
     };
     let Kind::Quantized(x) = input.kind()? else {
-        let sums = weigh(remember(matmul::by_rows(input.floats()?, weights.reals()?)?)?, ages.reals()?, 0);
+        let sums = weigh(
+            remember(matmul::by_rows(input.floats()?, weights.real_weights()?)?)?,
+            ages.real_weights()?,
+            0,
+        );
         let biases = biases.map_or(Ok(builder.zeros(&[], Scalar::F32)), |it| it.reals())?;
         let activation = activation(call)?;
         return Ok(builder.map([sums, biases], |[sum, bias]| activation(sum + bias)));

@@ -12,8 +12,13 @@ pub fn slice<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
         return Err(Fault::Shapes);
     }
     if !starts.is_known() {
+        // A size of -1 depends on the start, so only the file can tell it.
+        let declared = Some(call.result()?).filter(|it| it.dynamic.is_empty());
         let size = |axis: usize| {
-            sizes[axis].try_into().or_else(|_| call.result()?.shape.get(axis).copied().ok_or(Fault::Shapes))
+            let known = sizes[axis].try_into().ok().or_else(|| declared?.shape.get(axis).copied());
+            known.ok_or_else(|| {
+                Fault::unsupported("the size of its result is not known before the model runs")
+            })
         };
         return gather::slice(x, starts, &(0..shape.len()).map(size).collect::<Result<Vec<_>>>()?);
     }

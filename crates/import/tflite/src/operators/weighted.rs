@@ -41,7 +41,7 @@ impl<'b> Weighted<'b> {
         let Some([x, y]) = self.scales else {
             let biases = biases
                 .map_or(Ok(builder.floats(&[], &[-0.0])), |it| it.reals().map(|it| it.reshape(&[units])))?;
-            return Ok(Filter { weights: arrange(weights.reals()?), biases, quantized: None });
+            return Ok(Filter { weights: arrange(weights.real_weights()?), biases, quantized: None });
         };
         let parameters =
             weights.tensor.0.quantization.as_ref().filter(|_| weights.value.element() == Scalar::I8);

@@ -13,7 +13,8 @@ mod tflite;
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
-pub use self::tflite::Ending;
+pub use coralnpu_tflite::Ending;
+
 use crate::arguments::{Arguments, unknown_value};
 use crate::error::{Error, Result};
 use crate::files::{MAX_FILE_BYTES, read_some};

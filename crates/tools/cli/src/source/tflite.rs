@@ -1,6 +1,6 @@
 //! TFLite models, which `coralnpu_tflite` imports in this process.
 
-use coralnpu_tflite::{Model, Request};
+use coralnpu_tflite::{Ending, Model, Request};
 
 use super::{Format, Handler, Kind, Source, Workspace};
 use crate::error::Result;
@@ -27,13 +27,6 @@ fn read(source: &Source) -> Result<Model<'_>> {
     Model::read(&source.bytes).map_err(|cause| source.error(cause))
 }
 
-/// Where a model ends, in the place of its own results.
-#[derive(Clone)]
-pub struct Ending {
-    pub subgraph: usize,
-    pub tensors: Vec<usize>,
-}
-
 /// Finds the tensors of the main subgraph that have these names.
 pub(super) fn ending(source: &Source, names: &[String]) -> Result<Ending> {
     let model = read(source)?;
@@ -42,14 +35,7 @@ pub(super) fn ending(source: &Source, names: &[String]) -> Result<Ending> {
 }
 
 pub(super) fn to_mlir(source: &Source) -> Result<String> {
-    let mut model = read(source)?;
-    // The importer cuts the first subgraph. No operator calls that of a signature, so any can take its place.
-    if let Some(Ending { subgraph: subgraph @ 1.., .. }) = source.ending {
-        model.subgraphs.swap(0, subgraph);
-        model.signatures.retain(|signature| signature.subgraph == subgraph);
-        model.signatures.iter_mut().for_each(|signature| signature.subgraph = 0);
-    }
-    let request = Request { batch: source.batch, outputs: source.ending.clone().map(|it| it.tensors) };
+    let (model, request) = (read(source)?, Request { batch: source.batch, ending: source.ending.clone() });
     Ok(coralnpu_tflite::import(&model, &request).map_err(|cause| source.error(cause))?.mlir)
 }
 
