@@ -94,7 +94,7 @@ def test_sparse_weights(tmp_path):
 def test_the_first_hybrid_models_mark_int8_weights_as_uint8(tmp_path):
     graph = Graph(FLOAT)
     # LiteRT quantises the input too, which is exact for these.
-    x = graph.feed(graph.value((1, 16), dtype=FLOAT), [127, *graph.rng.integers(-127, 127, 15)])
+    x = graph.feed(graph.value((1, 16), dtype=FLOAT), [[127, *graph.rng.integers(-127, 127, 15)]])
     weights = graph.constant(graph.rng.integers(0, 256, (5, 16)), "uint8", np.float32([2**-10]))
     path = save(
         graph, graph.op("FULLY_CONNECTED", [x, weights, None], graph.y((1, 5)), "FullyConnected"), tmp_path

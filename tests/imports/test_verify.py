@@ -8,9 +8,10 @@ import onnx
 import pytest
 
 from dev.command import coralnpu, environment, stock_tool
+from tests.imports.detection import post_process
 from tests.imports.graph import FLOAT, INT8, Graph
 from tests.imports.onnx_models import network
-from tests.imports.operators import conv
+from tests.imports.operators import CASES, conv
 from tests.support import DIGITS, MATMUL, RUNNING_SUM, SEVEN, assert_one_line_failure
 
 #: A compiler that changes a constant whenever the plugin is loaded. So the reference does not have the fault.
@@ -149,3 +150,15 @@ def test_wide_unsigned_types_go_in_and_out(dtype, shown, tmp_path):
     (tmp_path / "m.tflite").write_bytes(graph.file(graph.op("RESHAPE", [x, [8, 2]], graph.like(x, (8, 2)))))
     printed = coralnpu("verify", tmp_path / "m.tflite").stdout
     assert f" {shown} " in printed and "\nOK: " in printed
+
+
+def test_what_tflite_micro_gets_wrong_or_leaves_unwritten_is_not_held_against_us(tmp_path):
+    for kind, make, reference in [
+        ("int8", CASES["SPACE_TO_BATCH_ND"], "LiteRT"),
+        ("int8", lambda g: g.op("RELU6", [g.x()], g.y((1, 6, 9, 8), (0, 6))), "LiteRT"),
+        ("float32", lambda g: post_process(g, max_classes_per_detection=2), "LiteRT"),
+        ("float32", lambda g: post_process(g, max_detections=30, nms_score_threshold=0.8), "tflite-micro"),
+    ]:
+        graph = Graph(kind)
+        (tmp_path / "m.tflite").write_bytes(graph.file(make(graph)))
+        assert f"OK: the results agree with {reference}" in coralnpu("verify", tmp_path / "m.tflite").stdout

@@ -15,6 +15,7 @@ from typing import Any
 
 import flatbuffers
 import numpy as np
+from flatbuffers import flexbuffers
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -37,6 +38,11 @@ def indices(vector: Any) -> list[int]:
     return [] if vector is None else [int(index) for index in vector if index >= 0]
 
 
+def quantization(tensor: Any) -> tuple[list[float], list[int]]:
+    scales, zero_points = (getattr(tensor.quantization, name, None) for name in ("scale", "zeroPoint"))
+    return ([], []) if scales is None else (list(scales), [] if zero_points is None else list(zero_points))
+
+
 class Editor:
     """A model, unpacked."""
 
@@ -57,6 +63,37 @@ class Editor:
     def name(self, operator: Any) -> str:
         code = self.model.operatorCodes[operator.opcodeIndex]
         return str(self.names.get(max(code.builtinCode, code.deprecatedBuiltinCode)))
+
+    def detectors(self) -> list[Any]:
+        operators, codes = self.graph.operators or (), self.model.operatorCodes
+        return [it for it in operators if codes[it.opcodeIndex].customCode == b"TFLite_Detection_PostProcess"]
+
+    def fault_of_tflite_micro(self) -> str | None:
+        """What it would get wrong in silence."""
+        if any(
+            flexbuffers.Loads(bytes(it.customOptions))["max_classes_per_detection"] > 1
+            for it in self.detectors()
+        ):
+            return "it writes past its results if a detection has several classes"
+        for operator in (
+            it for it in self.graph.operators or () if self.name(it) in ("RELU6", "SPACE_TO_BATCH_ND")
+        ):
+            x, y = (quantization(self.graph.tensors[it[0]]) for it in (operator.inputs, operator.outputs))
+            if self.name(operator) == "RELU6" and x != y:
+                return "its RELU6 does not requantise"
+            padding = self.model.buffers[self.graph.tensors[operator.inputs[-1]].buffer].data
+            if self.name(operator) == "SPACE_TO_BATCH_ND" and any(y[1]) and np.any(padding):
+                return "its SPACE_TO_BATCH_ND does not pad with the zero point"
+        return None
+
+    def clear_unused_slots(self, results: list[Array]) -> list[Array]:
+        """A detector leaves the slots after its last detection as they were. Ours are zero."""
+        named = dict(zip(indices(self.graph.outputs), results, strict=True))
+        for detector in (it for it in self.detectors() if it.outputs[3] in named):
+            width = flexbuffers.Loads(bytes(detector.customOptions))["max_classes_per_detection"]
+            for result in (named[it] for it in detector.outputs[:3] if it in named):
+                result[:, int(named[detector.outputs[3]].item()) * width :] = 0
+        return results
 
     def enter_at(self, subgraph: int) -> None:
         """An interpreter runs the first subgraph. No operator calls that of a signature."""
@@ -105,7 +142,9 @@ class Editor:
                 if is_float[:1] != [True] or self.name(operator) in {"DEQUANTIZE", "CAST", "CUSTOM"}:
                     continue
                 for tensor in (graph.tensors[index] for index in indices(operator.inputs)):
-                    changed |= tensor.type == types.INT8 and self.dequantize(tensor)
+                    # The first converters marked int8 weights as uint8, with no zero point.
+                    is_marked = tensor.type == types.UINT8 and quantization(tensor)[1] == [0]
+                    changed |= (tensor.type == types.INT8 or is_marked) and self.dequantize(tensor)
         return changed
 
     def dequantize(self, tensor: Any) -> bool:
@@ -224,6 +263,8 @@ def main(request: str, path: str, folder: str, cases: str, *values: str) -> None
     editor.enter_at(asked["subgraph"])
     editor.end_at(asked["outputs"])
     editor.drop_unused_codes()
+    if name != "LiteRT" and (fault := editor.fault_of_tflite_micro()):
+        sys.exit(fault)
     note = "on the model with its int8 weights dequantised" if editor.dequantize_weights() else None
 
     count = len(values) // int(cases)
@@ -233,7 +274,7 @@ def main(request: str, path: str, folder: str, cases: str, *values: str) -> None
 
     run = litert(editor.pack(), inputs(0)) if name == "LiteRT" else tflite_micro(editor.pack(), editor.model)
     for case in range(int(cases)):
-        for index, result in enumerate(run(inputs(case))):
+        for index, result in enumerate(editor.clear_unused_slots(run(inputs(case)))):
             np.save(f"{folder}/{case}-{index}.npy", result)
     # LiteRT's kernels round otherwise than tflite-micro's.
     steps = [step(editor.graph, index) if name == "LiteRT" else 0 for index in editor.graph.outputs]
