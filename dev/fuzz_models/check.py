@@ -1,66 +1,90 @@
-"""Compiles and runs networks on one code path, many to a module, and finds those that fail."""
+"""Compiles and runs models on one code path, many to a module, and finds those that fail."""
 
-import functools
+import os
 import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from ml_dtypes import bfloat16
 
-from dev.command import ALL_ON_NPU, GENERAL, RVV_ONLY, Array, CommandError, Json, compile_module
-from dev.fuzz_models import as_stablehlo, as_tflite
-from dev.fuzz_models.network import BF16, Network, merge
+from coralnpu import ModelError, load
+from dev.command import (
+    GENERAL,
+    RVV_ONLY,
+    Array,
+    CommandError,
+    Json,
+    Module,
+    Run,
+    compile_module,
+    read_statistics,
+)
+from dev.fuzz_models.case import Case, Expected, Place
+from dev.fuzz_models.isolate import CrashError, isolated
 
-#: How the command refuses a model that it understands.
-REFUSAL = "has operators that cannot be imported"
+LAYER = re.compile(r"\blayer(\d+)")
 
 
 @dataclass(frozen=True)
 class CodePath:
     name: str
     flags: tuple[str, ...]
-    #: What every kernel must be.
-    codegens: frozenset[str]
+    #: What a kernel must be if its layer has tuned code. With none, any layer may be anywhere.
+    codegens: frozenset[str] = frozenset()
+
+    def allows(self, place: Place, dispatch: Json) -> bool:
+        if not self.codegens or place == Place.ANYWHERE:
+            return True
+        return dispatch["codegen"] in self.codegens | ({"general"} if place == Place.NPU else set())
 
 
 PATHS = {
-    "rvv": CodePath("rvv", (ALL_ON_NPU, RVV_ONLY), frozenset({"rvv"})),
-    "zvt": CodePath("zvt", (ALL_ON_NPU,), frozenset({"rvv", "zvt"})),
-    "general": CodePath("general", (ALL_ON_NPU, GENERAL), frozenset({"general"})),
+    "zvt": CodePath("zvt", (), frozenset({"rvv", "zvt"})),
+    "split": CodePath("split", ("--coralnpu-roofline-speedup-threshold=1",)),
+    "rvv": CodePath("rvv", (RVV_ONLY,), frozenset({"rvv"})),
+    "general": CodePath("general", (GENERAL,), frozenset({"general"})),
 }
 
 
 @dataclass(frozen=True)
 class Fault:
-    #: refusal, compile, run, placement or values.
+    #: compile, run, placement or values.
     kind: str
     #: Names the layer where that is known.
     message: str
 
 
-def write(network: Network, folder: Path) -> tuple[Path, list[Array]]:
-    return (as_stablehlo.write if network.kind == BF16 else as_tflite.write)(network, folder)
-
-
-@functools.lru_cache(256)
-def bounds(network: Network) -> list[tuple[Array, Array]]:
-    return (as_stablehlo.bounds if network.kind == BF16 else as_tflite.bounds)(network)
-
-
-def difference(got: Array, low: Array, high: Array) -> str | None:
-    if low.dtype == BF16 and got.size == low.nbytes:
+def difference(got: Array, expected: Expected) -> str | None:
+    low, high = expected.low, expected.high
+    if low.dtype == bfloat16 and got.size == low.nbytes:
         got = got.view(low.dtype).reshape(low.shape)
     if (got.shape, got.dtype) != (low.shape, low.dtype):
         return f"is {got.dtype}{list(got.shape)}, not {low.dtype}{list(low.shape)}"
-    wrong = np.argwhere(~((low <= got) & (got <= high)))
-    if not len(wrong):
+    if not len(wrong := np.argwhere(~((low <= got) & (got <= high)))):
         return None
     at = tuple(wrong[0].tolist())
-    right = low[at] if low[at] == high[at] else f"{low[at]} to {high[at]}"
-    return f"has {len(wrong)} of {got.size} elements wrong: {list(at)} is {got[at]}, not {right}"
+    wanted = low[at] if low[at] == high[at] else f"{low[at]} to {high[at]}"
+    return f"has {len(wrong)} of {got.size} elements wrong: {list(at)} is {got[at]}, not {wanted}"
+
+
+def stream(module: Module, inputs: Sequence[Array]) -> Run:
+    """Makes a call for each row of the inputs. It sets variables, so it needs a process of its own."""
+    statistics = module.path.with_name("statistics.jsonl")
+    statistics.touch()
+    os.environ.update(CORALNPU_STATS_FORMAT="json", CORALNPU_STATS_FILE=str(statistics))
+    model = load(module.path)
+    calls = [model(*map(np.array, row)) for row in zip(*inputs, strict=True)]
+    outputs = zip(*(it if isinstance(it, tuple) else [it] for it in calls), strict=True)
+    return Run([np.stack(it) for it in outputs], read_statistics(statistics))
+
+
+def layer_in(text: str | None) -> int | None:
+    return int(found[1]) if (found := LAYER.search(text or "")) else None
 
 
 @dataclass
@@ -69,19 +93,20 @@ class Checker:
     #: The kernels that ran in modules' first runs, by their code.
     kernels: Counter[str] = field(default_factory=Counter)
 
-    def failures(self, networks: Sequence[Network], first: bool = True) -> Iterator[tuple[Network, Fault]]:
-        """Each network that fails alone, in order. If they fail only together, that is a network too."""
-        faults, statistics = self.faults(networks)
+    def failures(self, cases: Sequence[Case], first: bool = True) -> Iterator[tuple[Case, Fault]]:
+        """Each model that fails alone, in order. If they fail only together, that is a model too."""
+        whole = cases[0].beside(cases[1:])
+        faults, statistics = self.faults(whole)
         self.kernels.update(record["codegen"] for record in statistics if first)
-        if len(networks) == 1 or not faults:
-            yield from ((networks[0], fault) for fault in faults[:1])
+        if len(cases) == 1 or not faults:
+            yield from ((cases[0], fault) for fault in faults[:1])
             return
-        owners = [number for number, network in enumerate(networks) for _ in network.layers]
-        named = [re.search(r"\blayer(\d+)", fault.message) for fault in faults]
-        suspects = sorted({owners[int(name[1])] for name in named if name})
-        groups = [[networks[number]] for number in suspects]
+        owners = [number for number, case in enumerate(cases) for _ in case.describe()]
+        named = [LAYER.findall(fault.message) for fault in faults]
+        suspects = sorted({owners[int(layer)] for layers in named for layer in layers})
+        groups = [[cases[number]] for number in suspects]
         if not all(named) or faults[0].kind not in {"placement", "values"}:
-            rest = [network for number, network in enumerate(networks) if number not in suspects]
+            rest = [case for number, case in enumerate(cases) if number not in suspects]
             groups += [rest] if suspects else [rest[: len(rest) // 2], rest[len(rest) // 2 :]]
         found = 0
         for group in filter(None, groups):
@@ -89,36 +114,38 @@ class Checker:
                 found += 1
                 yield failure
         if found < max(1, len(suspects)):
-            yield merge(networks), faults[0]
+            yield whole, faults[0]
 
-    def faults(self, networks: Sequence[Network]) -> tuple[list[Fault], list[Json]]:
-        """What is wrong with the networks in one module, and the statistics of its run."""
-        whole = merge(networks)
+    def faults(self, case: Case) -> tuple[list[Fault], list[Json]]:
+        """What is wrong with the model, in the order of its outputs, and the statistics of its run."""
+        expected, layers = case.expected(), case.describe()
         with tempfile.TemporaryDirectory() as folder:
-            source, inputs = write(whole, Path(folder))
+            source, inputs = case.write(Path(folder))
             stage = "compile"
             try:
                 module = compile_module(source, Path(folder), self.path.flags)
                 stage = "run"
-                run = module.run(inputs, results=len(whole.outputs), raw=whole.kind == BF16)
-            except CommandError as error:
+                if expected[0].low.dtype == bfloat16:
+                    run = module.run(inputs, results=len(expected), raw=True)
+                else:
+                    run = isolated(partial(stream, module, inputs), cpu_seconds=600)
+            except (CommandError, CrashError, ModelError, RuntimeError, ValueError) as error:
                 message = " ".join(str(error).replace(f"{folder}/", "").split("error: ", 1)[-1].split())
-                return [Fault("refusal" if REFUSAL in message else stage, message)], []
-        expected = [pair for network in networks for pair in bounds(network)]
+                return [Fault(stage, message)], []
         faults = [
-            Fault("values", f"layer{index} {wrong}")
-            for index, got, pair in zip(whole.outputs, run.outputs, expected, strict=True)
-            if (wrong := difference(got, *pair))
+            Fault("values", f"layer{it.layer} ({layers[it.layer][0]}) {wrong}")
+            for got, it in zip(run.outputs, expected, strict=True)
+            if (wrong := difference(got, it))
         ]
-        faults += [
-            Fault(
-                "placement",
-                f"{it['layer']} ({it['name']}) is {it['codegen'] or 'on the host'}: {it['reason']}",
-            )
-            for it in module.placement
-            if it["device"] != "npu" or it["codegen"] not in self.path.codegens
-        ]
-        ran = {record["codegen"] for record in run.statistics}
-        if not faults and (bool(ran) != bool(module.placement) or not ran <= self.path.codegens):
+        for dispatch in module.placement:
+            index = layer_in(dispatch["layer"])
+            what, place = ("no operator", Place.NPU) if index is None else layers[index]
+            if not self.path.allows(place, dispatch):
+                where = f"{dispatch['codegen'] or 'on the host'}: {dispatch['reason']}"
+                faults.append(
+                    Fault("placement", f"{dispatch['layer']} ({what}; {dispatch['name']}) is {where}")
+                )
+        ran, placed = ({it["codegen"] for it in some} for some in (run.statistics, module.placement))
+        if not faults and not ran <= placed:
             faults.append(Fault("placement", f"the kernels that ran are {sorted(ran)}, against the report"))
         return faults, run.statistics

@@ -1,81 +1,25 @@
-"""Makes a failing network smaller for as long as it fails in the same way."""
+"""Makes a failing model smaller for as long as it fails in the same way."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
+from itertools import islice
 
-from dev.fuzz_models import reals
+from dev.fuzz_models.case import Case
 from dev.fuzz_models.check import Checker, Fault
-from dev.fuzz_models.network import SOURCES, Layer, Network
 
-#: Choices without which a layer makes no sense, or which only name its random values.
-ESSENTIAL = {"op", "inputs", "seed", "shape", "amounts", "order", "axis"}
 CANDIDATES_IN_A_MODULE = 8
 
 
-def with_layer(network: Network, index: int, layer: Layer) -> Network:
-    layers = (*network.layers[:index], layer, *network.layers[index + 1 :])
-    return replace(network, layers=layers).keeping(network.outputs)
+def first_difference(case: Case, fault: Fault, checker: Checker) -> Fault:
+    """That of the first layer which is wrong, unless the fault goes when all results are outputs."""
+    faults = checker.faults(case.exposed())[0] if fault.kind == "values" else []
+    return next((it for it in faults if it.kind == "values"), fault)
 
 
-def fewer_layers(network: Network) -> Iterator[Network]:
-    """Ends it sooner, or starts it later."""
-    outputs, half = network.outputs, len(network.outputs) // 2
-    yield from (network.keeping(part) for part in (outputs[:half], outputs[half:]))
-    yield from (network.keeping([index]) for index in range(len(network.layers)))
-    yield from (network.keeping(set(outputs) - {index}) for index in outputs)
-    for index, (layer, value) in reversed(
-        list(enumerate(zip(network.layers, reals.evaluate(network), strict=True)))
+def shrink(case: Case, fault: Fault, checker: Checker) -> tuple[Case, Fault]:
+    tried = {case}
+    while batch := list(
+        islice((it for it in dict.fromkeys(case.simpler()) if it not in tried), CANDIDATES_IN_A_MODULE)
     ):
-        if layer.op != "input":
-            span = (round(float(value.min()), 3), round(float(value.max()), 3))
-            yield with_layer(
-                network, index, Layer("input", (), layer.seed, value.shape, span, range=layer.range)
-            )
-
-
-def smaller(size: int) -> list[int]:
-    return sorted({1, (size + 1) // 2, size - 1} - {0, size})
-
-
-def fewer_elements(network: Network) -> Iterator[Network]:
-    """Equal sizes change together, since those of a branch must agree."""
-    sizes = {size for layer in network.layers for size in (*layer.shape, layer.units)}
-    for old in sorted(sizes, reverse=True):
-        for new in smaller(old):
-            layers = [
-                replace(it, shape=tuple(new if size == old else size for size in it.shape))
-                if it.op in SOURCES
-                else replace(it, units=new if it.units == old else it.units)
-                for it in network.layers
-            ]
-            yield replace(network, layers=tuple(layers))
-
-
-def plainer_layers(network: Network) -> Iterator[Network]:
-    for index, layer in enumerate(network.layers):
-        for name in sorted(layer.choices().keys() - ESSENTIAL):
-            change: dict[str, Any] = {name: getattr(Layer(layer.op), name)}
-            yield with_layer(network, index, replace(layer, **change))
-
-
-def is_valid(network: Network) -> bool:
-    try:
-        values = reals.evaluate(network)
-    except ValueError:
-        return False
-    divisible = all(values[it.inputs[0]].shape[-1] % it.groups == 0 for it in network.layers if it.inputs)
-    return divisible and bool(network.outputs)
-
-
-def shrink(network: Network, fault: Fault, checker: Checker) -> tuple[Network, Fault]:
-    tried = {network}
-    for way in (fewer_layers, plainer_layers, fewer_elements, plainer_layers, fewer_layers):
-        while candidates := [it for it in dict.fromkeys(way(network)) if it not in tried and is_valid(it)]:
-            batch = candidates[:CANDIDATES_IN_A_MODULE]
-            tried.update(batch)
-            alike = (
-                it for it in checker.failures(batch, False) if it[0] in batch and it[1].kind == fault.kind
-            )
-            network, fault = next(alike, (network, fault))
-    return network, fault
+        alike = (it for it in checker.failures(batch, False) if it[0] in batch and it[1].kind == fault.kind)
+        case, fault = next(alike, (case, fault))
+        tried.update(batch[: batch.index(case) + 1] if case in batch else batch)
+    return case, fault

@@ -124,7 +124,7 @@ def test_the_speed_of_ktir_fails_beside_an_interpreter_that_is_as_fast(checkout,
 
 
 def test_random_models(checkout):
-    assert run(MODELS, checkout, more=" --count 1").count("1 models, 0 failed, 0 refused") == 3
+    assert run(MODELS, checkout, more=" --count 1").count("1 models, 0 failed") == 3
 
 
 def test_the_parsers_are_fuzzed(checkout):

@@ -1,81 +1,122 @@
-"""A slice of the campaign, and proof that the fuzzer notices, blames and shrinks a fault."""
+"""A slice of the campaign, and proof that the fuzzer draws every operator, and blames and shrinks."""
 
-from dataclasses import replace
+import faulthandler
+import os
+import pickle
+import re
+from functools import partial
 
 import numpy as np
 import pytest
 
-from dev.fuzz_models import check, reals
+from dev.command import ROOT
+from dev.draw import Draw
 from dev.fuzz_models.__main__ import main
 from dev.fuzz_models.check import PATHS, Checker, Fault
-from dev.fuzz_models.generate import generate
-from dev.fuzz_models.network import ARITHMETIC, KINDS, POOLS, SOURCES, WEIGHTED, Layer, Network
-from dev.fuzz_models.shrink import shrink
+from dev.fuzz_models.isolate import CrashError, isolated
+from dev.fuzz_models.seeds import generate
+from dev.fuzz_models.shrink import first_difference, shrink
+from dev.fuzz_models.stablehlo.network import Layer, Network
+from dev.fuzz_models.stablehlo.program import Program
+from dev.fuzz_models.tflite.graph import main_subgraph
+from dev.fuzz_models.tflite.grower import Grower
+from dev.fuzz_models.tflite.table import TABLE, attempt, use
+from dev.tflite_graph import FLOAT, INT8
 
-DTCM_BYTES = 32 << 10
+#: What the importer has and the fuzzer does not draw, by how its name starts.
+EXEMPT = {
+    "STABLEHLO_": "the references run only some of them, in few types",
+    "Signal": "their sizes and tables must agree along a whole front end, which tests/imports builds",
+    "TFLM_DECODE": "it works on constants alone",
+    "TFLite_Detection_PostProcess": "a rounding in a box can change which boxes are kept",
+}
 
 
-def dense(seed):
-    return Network("int8", (Layer("input", seed=seed, shape=(2, 9)), Layer("dense", (0,), units=5)), (1,))
+def chain(*kinds, seed=0):
+    g = Grower(Draw(seed), INT8)
+    x = g.source((2, 5), INT8, (-3, 3))
+    for kind in kinds:
+        x = g.op(kind, [x], INT8)
+    return g.graph()
 
 
-@pytest.mark.parametrize("path", PATHS)
-def test_random_models_equal_their_reference(path, tmp_path, capsys):
-    status = main(["--count=30", f"--path={path}", "--shrink=0", f"--out={tmp_path}"])
+def test_random_models_equal_their_reference(tmp_path, capsys):
+    status = main(["--count=20", "--shrink=0", f"--out={tmp_path}"])
     printed = capsys.readouterr().out
     assert status == 0, printed
-    assert printed.startswith(f"{path}: 30 models, 0 failed, 0 refused; kernels: ")
-    assert path in printed.split("kernels: ")[1]
+    for path, line, count in zip(PATHS, printed.splitlines(), (20, 18, 10, 10), strict=True):
+        assert line.startswith(f"{path}: {count} models, 0 failed; kernels: ")
+        assert path == "split" or path in line.split("kernels: ")[1]
 
 
-def test_the_generator_is_seeded_and_reaches_every_layer_of_every_kind():
-    networks = [generate(seed) for seed in range(400)]
-    assert generate(7) == networks[7]
-    assert all(Network.from_json(network.to_json()) == network for network in networks)
-    ops = {*SOURCES, *WEIGHTED, *POOLS, *ARITHMETIC, "concatenate", "pad", "transpose", "softmax"}
-    for kind in KINDS:
-        some = [network for network in networks if network.kind == kind]
-        assert {layer.op for network in some for layer in network.layers} >= ops - {"sub", "mul"}
-        assert max(value.size for network in some for value in reals.evaluate(network)) > DTCM_BYTES
+def test_a_seed_decides_the_model(tmp_path):
+    files = [generate(seed).write(tmp_path)[0].read_bytes() for seed in (7, 7, 17)]
+    assert files[0] == files[1] != files[2]
 
 
-def test_one_wrong_element_is_blamed_on_its_model(monkeypatch):
-    def bounds(network, true_bounds=check.bounds):
-        [(expected, _)] = true_bounds(network)
-        expected = expected ^ (np.arange(10).reshape(2, 5) == 7 if network == dense(1) else 0)
-        return [(expected.astype(np.int8),) * 2]
+def test_every_operator_of_the_importer_is_drawn():
+    def written(kind):
+        growers = [Grower(Draw(seed), FLOAT) for seed in range(3)]
+        assert all(attempt(g, partial(use, g, kind, fresh=True), 40) for g in growers), kind
+        operators = [it for g in growers for it in main_subgraph(g.layers, []).operators]
+        return {it.kind for operator in operators for it in operator.walk()}
 
-    monkeypatch.setattr(check, "bounds", bounds)
-    [(network, fault)] = Checker(PATHS["rvv"]).failures([dense(seed) for seed in range(3)])
-    assert (network, fault.kind) == (dense(1), "values")
-    assert "1 of 10 elements wrong: [1, 2]" in fault.message
+    drawn = isolated(lambda: set().union(*map(written, TABLE)))
+    table = (ROOT / "crates/import/tflite/src/operators/mod.rs").read_text()
+    imported = re.findall(r'\(\s*"(\w+)",\s+(?:One|Many|Moves|Splits|Slots)\(', table)
+    assert len(imported) > 150
+    assert {name for name in imported if not name.startswith(tuple(EXEMPT))} - drawn == set()
+
+
+def test_a_reference_that_aborts_does_not_end_the_fuzzer():
+    with pytest.raises(CrashError, match="Abort"):
+        isolated(lambda: faulthandler.disable() and os.abort())
+
+
+def test_one_wrong_element_is_blamed_on_its_model_and_its_first_layer():
+    graphs, checker = [chain("ABS", "RELU", seed=seed) for seed in range(3)], Checker(PATHS["rvv"])
+    for layer in graphs[1].layers:
+        layer.results[0].data[2, 1, 2] ^= 1
+    [(graph, fault)] = checker.failures(graphs)
+    assert (graph, fault.kind) == (graphs[1], "values")
+    message = first_difference(graph, fault, checker).message
+    assert message.startswith("layer0 (ABS of int8[2, 5]")
+    assert "1 of 30 elements wrong: [2, 1, 2]" in message
 
 
 def test_a_layer_on_the_host_fails_and_is_written_out(tmp_path, capsys):
-    (tmp_path / "network.json").write_text(dense(0).to_json())
+    (tmp_path / "case.pickle").write_bytes(pickle.dumps(graph := chain("ABS")))
     flags = ["--path=rvv", "--shrink=0", f"--out={tmp_path}", "--coralnpu-roofline-speedup-threshold=1e9"]
-    assert main([f"--replay={tmp_path}/network.json", *flags]) == 1
+    assert main([f"--replay={tmp_path}/case.pickle", *flags]) == 1
     assert "on the host" in capsys.readouterr().out
     folder = tmp_path / "replay-rvv"
-    assert Network.from_json((folder / "network.json").read_text()) == dense(0)
-    assert (
-        f"coralnpu run {folder}/case.tflite --input=@{folder}/input0.npy"
-        in (folder / "command.sh").read_text()
-    )
+    assert pickle.loads((folder / "case.pickle").read_bytes()).describe() == graph.describe()
+    assert np.array_equal(np.load(folder / "expected0.npz")["low"], graph.outputs[0].data)
+    command = (folder / "command.sh").read_text()
+    assert f"coralnpu run {folder}/case.tflite --input=@{folder}/input0.npy" in command
 
 
-def test_a_failure_shrinks_to_what_causes_it():
-    fault = Fault("values", "")
+def shrunk(case, fails):
+    class Mock:
+        def failures(self, cases, _):
+            return ((case, Fault("values", "")) for case in cases if fails(case))
 
-    class StridesFail:
-        def failures(self, networks, _):
-            for network in networks:
-                if any(layer.op == "conv" and layer.stride[0] > 1 for layer in network.layers):
-                    yield network, fault
+    return shrink(case, Fault("values", ""), Mock())[0]
 
+
+def test_a_graph_shrinks_to_the_layers_that_fail_together():
+    def kinds(graph):
+        return [layer.operators[0].kind for layer in graph.layers]
+
+    graph = chain("ELU", "HARD_SWISH", "ABS", "RELU", "ELU")
+    assert kinds(shrunk(graph, lambda it: {"ABS", "RELU"} <= set(kinds(it)))) == ["ABS", "RELU"]
+
+
+def test_a_network_shrinks_to_the_option_that_fails():
     conv = Layer("conv", (1,), units=19, kernel=(3, 3), stride=(2, 2), biased=True, activation="RELU")
     layers = (Layer("input", shape=(2, 11, 13, 7)), Layer("depthwise", (0,)), conv, Layer("softmax", (2,)))
-    small, _ = shrink(Network("int8", layers, (1, 3)), fault, StridesFail())
-    assert [layer.op for layer in small.layers] == ["input", "conv"]
-    assert small.layers[0].shape == (1, 1, 1, 1)
-    assert replace(small.layers[1], stride=(1, 1)) == Layer("conv", (0,))
+    small = shrunk(
+        Program(Network(layers, (1, 3))), lambda it: any(x.stride[0] > 1 for x in it.network.layers)
+    )
+    assert small.network.layers[0].shape == (1, 1, 1, 1)
+    assert small.network.layers[1:] == (Layer("conv", (0,), stride=(2, 2)),)

@@ -6,15 +6,15 @@ interval, whose ends are rounded as the element is. Nearly all hold one value, a
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from ml_dtypes import bfloat16
 from numpy.typing import ArrayLike
 
 from dev.command import Array
-from dev.fuzz_models import reals
-from dev.fuzz_models.network import ARITHMETIC, POOLS, SOURCES, WEIGHTED, Layer, Network, layer_name
+from dev.fuzz_models.case import layer_name
+from dev.fuzz_models.stablehlo import reals
+from dev.fuzz_models.stablehlo.network import ARITHMETIC, POOLS, SOURCES, WEIGHTED, Layer, Network
 from dev.linalg import Function, Value
 
 #: The relative error of one float32 operation.
@@ -185,14 +185,3 @@ class Writer:
 def widened(x: Bounded, error: float) -> tuple[Array, Array]:
     low, high = x.ends
     return low - error * abs(low), high + error * abs(high)
-
-
-def write(network: Network, folder: Path) -> tuple[Path, list[Array]]:
-    """The model's file, and its inputs."""
-    writer = Writer(network)
-    return writer.function.finish([output.value for output in writer.outputs], folder)[:2]
-
-
-def bounds(network: Network) -> list[tuple[Array, Array]]:
-    """The least and the greatest right value of each element of each output."""
-    return [(output.value.data, output.high) for output in Writer(network).outputs]

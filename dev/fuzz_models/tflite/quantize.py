@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from dev.command import Array
-from dev.tflite import Quantization
-from dev.tflite_graph import INT16, UINT8, Span
+from dev.fuzz_models.tflite.parts import Type
+from dev.tflite_graph import INT8, INT16, Span
 
 #: A result that is all zeros still needs a scale, and one that its inputs' can be turned into.
 LEAST_SPAN = 1 / 32
@@ -26,22 +26,18 @@ RANGES: dict[str, Callable[[float, float], Span]] = {
 }
 
 
-def covering(values: Array, kind: str, style: str) -> Quantization:
+def covering(values: Array, kind: str, style: str) -> Type:
     low = min(float(values.min()), 0)
     low, high = RANGES[style](low, max(float(values.max()), 0, low + LEAST_SPAN))
     scale = max(-low, high) / 32767 if kind == INT16 else (high - low) / 255
     scale = 2.0 ** math.ceil(math.log2(scale)) if style == "power_of_two" else float(np.float32(scale))
-    return Quantization(scale, 0 if kind == INT16 else round(-low / scale) + int(np.iinfo(kind).min))
+    return Type(kind, (scale,), 0 if kind == INT16 else round(-low / scale) + int(np.iinfo(kind).min))
 
 
-def weights(reals: Array, kind: str, per_channel: bool, style: str) -> tuple[Array, Array, int]:
-    """The stored values, their scales and their zero point. The channel comes first."""
-    if kind == UINT8:
-        q = covering(reals, kind, style)
-        steps = np.clip(np.round(reals / q.scale) + q.zero_point, 0, 255)
-        return steps, np.array([q.scale], np.float32), q.zero_point
-    largest = np.abs(reals).reshape(len(reals) if per_channel else 1, -1).max(axis=1)
+def symmetric(weights: Array, axis: int | None, style: str, steps: int = 127) -> Type:
+    """For int8 weights, with a scale for each index of `axis`."""
+    channels = weights.reshape(1, -1) if axis is None else np.moveaxis(weights, axis, 0)
     # Converters give a channel of zeros a tiny scale.
-    scales = np.maximum(largest, 2**-16) / 127
-    scales = (2 ** np.ceil(np.log2(scales)) if style == "power_of_two" else scales).astype(np.float32)
-    return np.round(reals.T / scales).T, scales, 0
+    scales = np.maximum(np.abs(channels).reshape(len(channels), -1).max(axis=1), 2**-16) / steps
+    scales = 2 ** np.ceil(np.log2(scales)) if style == "power_of_two" else scales
+    return Type(INT8, tuple(scales.astype(np.float32).tolist()), 0, axis or 0)

@@ -6,10 +6,9 @@ from dataclasses import replace
 
 from dev.command import Array
 from dev.draw import Draw
-from dev.fuzz_models import reals
-from dev.fuzz_models.network import KINDS, POOLS, SOURCES, WEIGHTED, Layer, Network
-from dev.fuzz_models.quantize import RANGES
-from dev.tflite_graph import INT8, UINT8
+from dev.fuzz_models.case import MisfitError
+from dev.fuzz_models.stablehlo import reals
+from dev.fuzz_models.stablehlo.network import POOLS, SOURCES, WEIGHTED, Layer, Network
 
 #: The share of networks whose tensors or weights do not fit DTCM.
 LARGE = 0.06
@@ -21,20 +20,20 @@ MACS = {False: 300_000, True: 2_500_000}
 class Grower:
     """Adds layers to a network. Each method takes the position of its input, and gives that of its result."""
 
-    def __init__(self, kind: str, draw: Draw) -> None:
-        self.kind, self.draw = kind, draw
+    def __init__(self, draw: Draw) -> None:
+        self.draw = draw
         self.layers: list[Layer] = []
         self.values: list[Array] = []
 
     def add(self, layer: Layer) -> int:
         draw, xs = self.draw, [self.values[index] for index in layer.inputs]
-        layer = replace(layer, seed=draw.between(0, 2**31), range=draw.choice("fitted", "fitted", *RANGES))
+        layer = replace(layer, seed=draw.between(0, 2**31))
         depth = 1
         if layer.op in WEIGHTED:
             depth = reals.parameters(layer, xs[0].shape)[0][0].size
         value = reals.apply(layer, xs)
         if value.size > ELEMENTS[draw.large] or value.size * depth > MACS[draw.large]:
-            raise reals.MisfitError
+            raise MisfitError
         self.layers.append(layer)
         self.values.append(value)
         return len(self.layers) - 1
@@ -78,9 +77,6 @@ class Grower:
                 layer,
                 units=units,
                 biased=draw.chance(0.85),
-                # The reference reads any bias of a depthwise layer as 64-bit.
-                narrow_bias=draw.chance(0.3) and layer.op != "depthwise",
-                per_channel=draw.chance(0.4 if layer.op == "dense" else 0.8),
                 uneven=draw.chance(0.4),
                 activation=self.activation(),
             )
@@ -88,8 +84,7 @@ class Grower:
 
     def conv(self, x: int, keeps_shape: bool = False) -> int:
         channels = self.values[x].shape[-1]
-        # TFLite has no grouped convolution of uint8.
-        groups = math.gcd(channels, 12) if self.kind != UINT8 and self.draw.chance(0.08) else 1
+        groups = math.gcd(channels, 12) if self.draw.chance(0.08) else 1
         units = channels // groups if keeps_shape else self.draw.size(40 // groups, self.draw.choice(12, 90))
         return self.weighted(replace(self.windowed("conv", x, keeps_shape), groups=groups), units)
 
@@ -148,9 +143,6 @@ class Grower:
         return self.add(Layer("transpose", (x,), order=order))
 
     def softmax(self, x: int) -> int:
-        # The reference aborts if a row's exponentials add up to 512.
-        if self.kind in {INT8, UINT8} and self.values[x].shape[-1] >= 512:
-            raise reals.MisfitError
         return self.add(Layer("softmax", (x,), beta=self.draw.choice(1.0, 1.0, 0.3, 4.0)))
 
     def step(self, x: int) -> int:
@@ -173,18 +165,18 @@ class Grower:
         while True:
             try:
                 return grow()
-            except reals.MisfitError:
+            except MisfitError:
                 del self.layers[count:], self.values[count:]
 
 
 def generate(seed: int) -> Network:
     draw = Draw(seed)
     draw.large = draw.chance(LARGE)
-    grower = Grower(KINDS[seed % len(KINDS)], draw)
+    grower = Grower(draw)
     x = grower.attempt(grower.start)
     for _ in range(draw.choice(1, 1, 1, 1, 1, 2, 2, 2, 3, 4)):
         x = grower.step(x if draw.chance(0.9) else draw.between(0, x))
     used = {index for layer in grower.layers for index in layer.inputs}
     results = [index for index, layer in enumerate(grower.layers) if layer.op not in SOURCES]
     outputs = [index for index in results if index not in used or draw.chance(0.08)]
-    return Network(grower.kind, tuple(grower.layers), ()).keeping(outputs)
+    return Network(tuple(grower.layers), ()).keeping(outputs)

@@ -1,16 +1,10 @@
 """A model as plain data, from which its file, its inputs and its expected results all follow."""
 
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from dev.tflite import Pair, Window
-from dev.tflite_graph import FLOAT, INT8, INT16, UINT8
-
-BF16 = "bfloat16"
-#: The types of activations. int16 ones have int8 weights.
-KINDS = (INT8, UINT8, INT16, FLOAT, BF16)
 
 SOURCES = ("input", "constant")
 WEIGHTED = ("conv", "depthwise", "dense")
@@ -40,14 +34,9 @@ class Layer:
     #: A dense layer takes all but the first dimension, and not only the last.
     flatten: bool = False
     biased: bool = False
-    #: For 16x8: the bias has 32 bits, not 64.
-    narrow_bias: bool = False
-    per_channel: bool = False
     #: The channels' weights differ widely in size, and some are all zero or have a single term.
     uneven: bool = False
     activation: str = "NONE"
-    #: How the quantisation of the result is chosen: a key of `quantize.RANGES`.
-    range: str = "fitted"
     amounts: tuple[Pair, ...] = ()
     axis: int = 0
     order: tuple[int, ...] = ()
@@ -65,7 +54,6 @@ class Layer:
 
 @dataclass(frozen=True)
 class Network:
-    kind: str
     layers: tuple[Layer, ...]
     outputs: tuple[int, ...]
 
@@ -78,33 +66,4 @@ class Network:
         moved = {old: new for new, old in enumerate(sorted(needed))}
         layers = [self.layers[index] for index in moved]
         layers = [replace(layer, inputs=tuple(moved[index] for index in layer.inputs)) for layer in layers]
-        return Network(self.kind, tuple(layers), tuple(moved[index] for index in kept))
-
-    def to_json(self) -> str:
-        layers = ",\n  ".join(json.dumps(layer.choices()) for layer in self.layers)
-        return f'{{"kind": "{self.kind}", "outputs": {list(self.outputs)}, "layers": [\n  {layers}\n]}}\n'
-
-    @staticmethod
-    def from_json(text: str) -> "Network":
-        def frozen(value: Any) -> Any:
-            return tuple(map(frozen, value)) if isinstance(value, list) else value
-
-        data = json.loads(text)
-        layers = [Layer(**{name: frozen(it) for name, it in layer.items()}) for layer in data["layers"]]
-        return Network(data["kind"], tuple(layers), tuple(data["outputs"]))
-
-
-def merge(networks: Sequence[Network]) -> Network:
-    """The networks side by side, so that one compilation serves them all."""
-    layers: list[Layer] = []
-    outputs: list[int] = []
-    for network in networks:
-        start = len(layers)
-        layers += [replace(it, inputs=tuple(start + index for index in it.inputs)) for it in network.layers]
-        outputs += [start + index for index in network.outputs]
-    return Network(networks[0].kind, tuple(layers), tuple(outputs))
-
-
-def layer_name(index: int) -> str:
-    """What the model's file calls a layer, and so what the compiler's messages do."""
-    return f"layer{index}"
+        return Network(tuple(layers), tuple(moved[index] for index in kept))

@@ -8,16 +8,13 @@ import numpy as np
 
 from dev.command import Array
 from dev.draw import Draw
-from dev.fuzz_models.network import ARITHMETIC, POOLS, SOURCES, WEIGHTED, Layer, Network
+from dev.fuzz_models.case import MisfitError
+from dev.fuzz_models.stablehlo.network import ARITHMETIC, POOLS, SOURCES, WEIGHTED, Layer, Network
 from dev.linalg import windows
 from dev.tflite import Pair
 
 LIMITS = {"NONE": (-np.inf, np.inf), "RELU": (0, np.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 OPERATIONS = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
-
-
-class MisfitError(ValueError):
-    """A layer does not fit the shapes of its inputs. NumPy raises `ValueError` for the other misfits."""
 
 
 def source(layer: Layer) -> Array:

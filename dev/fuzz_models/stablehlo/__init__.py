@@ -1,0 +1,1 @@
+"""Random bf16 networks in StableHLO, whose values NumPy gives."""
