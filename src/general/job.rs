@@ -2,11 +2,12 @@
 
 use coralnpu_image::{Access, Binding, Image};
 use coralnpu_link::ENTRY_SYMBOL;
-use coralnpu_mlir::{Module, Operation, OperationBuilder, Scalar, Session, Type};
+use coralnpu_mlir::{Module, Operation, OperationBuilder, Scalar, Session, Type, Value};
 use coralnpu_target::MemoryMap;
 
 use super::Failure;
 use crate::dialect::MAX_BINDINGS;
+use crate::read::linalg::Linalg;
 use crate::read::site::Site;
 use crate::read::static_bytes;
 
@@ -25,6 +26,8 @@ pub struct Job {
     /// The bytecode of the module that holds the function.
     source: Vec<u8>,
     parameters: Vec<Parameter>,
+    /// Whether it multiplies the elements along some dimension together.
+    pub has_product: bool,
 }
 
 /// An argument of the function, and the binding that carries it.
@@ -41,6 +44,11 @@ enum ParameterKind {
     Scalar(String),
     /// In a tensor of one `i32`.
     Index,
+}
+
+fn is_product(linalg: Linalg<'_>) -> bool {
+    let multiplies = |it: Value| ["arith.mulf", "arith.muli"].iter().any(|op| it.produced_by(op).is_some());
+    linalg.is_reduction() && linalg.yields().into_iter().any(multiplies)
 }
 
 impl Job {
@@ -67,6 +75,7 @@ impl Job {
         }
         Ok(Self {
             parameters,
+            has_product: site.function.walk().into_iter().filter_map(Linalg::new).any(is_product),
             executable: site.op.context().string(&site.executable).to_string(),
             function: site.function.symbol_name().unwrap_or_default(),
             source: site.function.parent().expect("a function is in a module").to_bytecode(),

@@ -79,8 +79,9 @@ fn search(job: &Job, options: &Options) -> Result<Linked, Failure> {
     // A session's loaded dialects add patterns to its passes, so one that was shared would make a kernel depend on
     // what its thread compiled before. A kernel is an ordinary executable, whatever the user's execution model is.
     let session = host::open_session(&["--iree-execution-model=async-internal"]).map_err(Failure::Host)?;
-    let mut attempt =
-        Attempt { tiles: None, vectors: options.target.features.zve32x, library: false, last: false };
+    // RVV has no instruction for the product of a vector's elements, and LLVM aborts on one with a mask.
+    let vectors = options.target.features.zve32x && !job.has_product;
+    let mut attempt = Attempt { tiles: None, vectors, library: false, last: false };
     let mut smaller = SMALLER_TILES.into_iter();
     loop {
         let outcome = attempt.run(&session, job, options);
