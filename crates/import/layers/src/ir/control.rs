@@ -60,9 +60,10 @@ impl Display for Global {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match count(&self.shape) {
             0 => Ok(()),
+            // If all that is stored in a private one is one constant, IREE takes that for its first value too.
             _ => writeln!(
                 f,
-                "util.global private mutable @state.{} = {} : {}",
+                "util.global public mutable @state.{} = {} : {}",
                 self.number,
                 self.initial.literal(),
                 self.ty()
