@@ -30,6 +30,11 @@ pub fn function<'b>(call: &Call<'b>, function: Function) -> Result<Tensor<'b>> {
     match input.kind()? {
         // The roots and logarithms of what lies below zero are the least value, as a table has them.
         Kind::Quantized(_) if function == Function::Log => of_reals(call, |x| x.max(0.0).apply(function)),
+        // LiteRT has no table of this root, whose steep start one would miss.
+        Kind::Quantized(x) if function == Function::Sqrt && x.stored == Scalar::I16 => {
+            let y = result_like(call, x)?;
+            Ok(input.value.map(|it| y.store_rounded(x.real(it).max(0.0).apply(function) / y.scale)))
+        }
         _ => of_reals(call, |x| x.apply(function)),
     }
 }
