@@ -25,8 +25,9 @@ static ON_INPUT: [&Pass; 5] = [
 static ON_DEVICES: &Pass = &find_devices::PASS;
 
 /// Run at preprocessing, to shape what the host then fuses.
-static ON_LINALG: [&Pass; 7] = [
+static ON_LINALG: [&Pass; 8] = [
     &export_unsigned::PASS,
+    &keep_state::PASS,
     &trim_windows::PASS,
     &clamp_gathers::PASS,
     &mask_scatters::PASS,

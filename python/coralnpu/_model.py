@@ -168,7 +168,7 @@ def _cause(error: Exception) -> str:
 def _check_integers(values: Sequence[Any], interface: _interface.Interface) -> None:
     """To IREE all integers are signless, so it would take the bits of uint8 for int8, and wrap a scalar."""
     for index, (value, info, sign) in enumerate(zip(values, interface.inputs, interface.signs, strict=False)):
-        if hasattr(value, "dtype") and {np.dtype(value.dtype).kind, sign} == {"i", "u"}:
+        if hasattr(value, "dtype") and np.dtype(value.dtype).kind + sign in ("iu", "ui", "bi", "bu"):
             wanted = "signed" if sign == "i" else "unsigned"
             raise ValueError(f"input{index} takes {wanted} integers, and not {np.dtype(value.dtype)}")
         if type(value) is int and info.dtype is not None and info.dtype.kind in "iu":

@@ -14,6 +14,7 @@ pub mod forget_folder;
 pub mod guard_initializers;
 pub mod isolate_slices;
 pub mod keep_filled_loops;
+pub mod keep_state;
 pub mod keep_unsigned_results;
 pub mod link_kernels;
 pub mod list_ops;

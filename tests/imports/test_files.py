@@ -51,7 +51,7 @@ def test_weights_that_are_not_in_the_file_are_refused(external, says, tmp_path):
         tmp_path,
         "FULLY_CONNECTED (operator 0, ",
         says,
-        "Convert the model again, into one file",
+        "Convert the model again",
     )
 
 
@@ -137,3 +137,28 @@ def test_a_long_name_or_list_that_many_operators_share(code, layer, scales, tmp_
 def test_a_high_rank(tmp_path):
     graph = Graph(FLOAT)
     assert_refused(graph.file(graph.value((1,) * 33)), tmp_path, "limit of 32 dimensions")
+
+
+def test_a_shape_that_the_file_has_wrong_is_computed(tmp_path):
+    graph = Graph(FLOAT)
+    turned = graph.op("TRANSPOSE", [graph.x((3, 2)), [1, 0]], graph.y((3, 2)))
+    shares = graph.op("SOFTMAX", [turned], graph.y((1, 1, 1, 3)), "Softmax", beta=1.0)
+    path = save(graph, shares, tmp_path)
+    assert_gives(path, graph.inputs, run_litert(path.read_bytes(), graph.inputs))
+
+
+def test_a_size_that_depends_on_the_input_is_refused(tmp_path):
+    graph = Graph(FLOAT)
+    end = graph.feed(graph.value((1,), dtype="int32"), [3])
+    y = graph.op("STRIDED_SLICE", [graph.x((5,)), [0], end, [1]], graph.y((1,)), "StridedSlice")
+    assert_refused(graph.file(y), tmp_path, "STRIDED_SLICE", "is not known before the model runs")
+
+
+def test_int8_parts_with_scales_of_their_own_are_requantised(tmp_path):
+    graph = Graph(INT8)
+    parts = [graph.x((40,)), graph.x((9,), (-1, 2))]
+    y = graph.op("CONCATENATION", parts, graph.y((49,)), "Concatenation")
+    reals = [(stored.astype(int) - x.affine.zero_point) * x.affine.scale for stored, x in zip(graph.inputs, parts, strict=True)]
+    got = compile_module(save(graph, y, tmp_path), tmp_path).run(graph.inputs).outputs[0]
+    wanted = (np.concatenate(reals) / y.affine.scale + y.affine.zero_point).clip(-128, 127)
+    np.testing.assert_allclose(got, wanted, rtol=0, atol=0.501)

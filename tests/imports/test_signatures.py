@@ -79,3 +79,11 @@ def test_inputs_and_outputs_are_as_litert_describes_them():
     model, reference = load(DIGITS), Interpreter(str(DIGITS))
     assert model.inputs == tuple(map(described, reference.get_input_details()))
     assert model.outputs == tuple(map(described, reference.get_output_details()))
+
+
+def test_a_signature_that_cannot_be_imported_is_left_out_with_a_warning(tmp_path):
+    path = with_signatures(tmp_path / "m.tflite", {"infer": "NEG", "save": "FlexSave", "other": "ABS"})
+    done = coralnpu("compile", path, "-o", tmp_path / "m.vmfb")
+    assert 'the signature "save" is left out' in done.stderr
+    np.testing.assert_array_equal(load(tmp_path / "m.vmfb", function="infer")(X), -X)
+    np.testing.assert_array_equal(load(tmp_path / "m.vmfb", function="other")(X), abs(X))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from coralnpu import load
-from dev.command import ROOFLINE, compile_module
+from dev.command import ROOFLINE, compile_module, coralnpu
 from dev.tflite import Quantization, stream_litert, stream_tflite_micro
 from tests.imports.graph import FLOAT, INT8, INT16, RELU, Graph
 from tests.imports.operators import dense, lstm
@@ -85,6 +85,46 @@ def test_a_circular_buffer_holds_the_results_between_the_calls_that_it_lets_thro
         np.testing.assert_array_equal(model(*inputs), seen[number // 2 * 8 :][:12])
 
 
+def read(g, name, like):
+    return g.op("READ_VARIABLE", [g.variable(name)], g.like(like))
+
+
+def assign(g, name, x):
+    g.op("ASSIGN_VARIABLE", [g.variable(name), x], [])
+    return x
+
+
+@pytest.mark.parametrize("flags", [(), (ROOFLINE,)], ids=["npu", "roofline"])
+def test_variables_that_take_each_others_values(flags, tmp_path):
+    g = Graph(FLOAT)
+    x = g.x((4,))
+    first, second, left, right = old = [read(g, name, x) for name in "abcd"]
+    for name, value in zip("abcd", [x, first, g.op("ADD", [right, second], g.like(x), "Add"), left], strict=True):
+        assign(g, name, value)
+    compare(g, [g.op("NEG", [it], g.like(x)) for it in old], tmp_path, flags=flags)
+
+
+def test_variables_that_are_assigned_in_loops_and_branches(tmp_path):
+    g = Graph(FLOAT)
+    limit, x = g.feed(g.value((), dtype="int32"), 0), g.x((4,))
+
+    def test(turn, limit, _):
+        return [integer(g, "LESS", turn, limit, dtype="bool")]
+
+    def body(turn, limit, x):
+        total = assign(g, "sum", g.op("ADD", [read(g, "sum", x), x], g.like(x), "Add"))
+        then = g.subgraph([x], lambda x: [assign(g, "early", g.op("NEG", [x], g.like(x)))])
+        options = {"thenSubgraphIndex": then, "elseSubgraphIndex": g.subgraph([x], lambda x: [read(g, "early", x)])}
+        chosen = g.op("IF", [integer(g, "LESS", turn, 2, dtype="bool"), total], g.like(x), "If", **options)
+        return [integer(g, "ADD", turn, 1), limit, g.op("TANH", [chosen], g.like(x))]
+
+    first = [g.constant(0), limit, x]
+    options = {"condSubgraphIndex": g.subgraph(first, test), "bodySubgraphIndex": g.subgraph(first, body)}
+    y = g.op("WHILE", first, [g.like(it) for it in first], "While", **options)[2]
+    calls = [[np.array(count, np.int32), g.inputs[1]] for count in (3, 0, 5, 1)]
+    compare(g, [y, read(g, "sum", x), read(g, "early", x)], tmp_path, calls, stream_litert)
+
+
 def integer(g, kind, *operands, dtype="int32"):
     return g.op(kind, operands, g.value((), dtype=dtype))
 
@@ -148,3 +188,4 @@ def test_shapes_that_change_from_turn_to_turn(tmp_path):
     options = {"condSubgraphIndex": g.subgraph(first, test), "bodySubgraphIndex": g.subgraph(first, body)}
     results = g.op("WHILE", first, [g.like(it) for it in first], "While", **options)
     compare(g, results[2:], tmp_path, reference=stream_litert)
+    assert "OK: the results agree with LiteRT" in coralnpu("verify", tmp_path / "m.tflite").stdout

@@ -39,15 +39,18 @@ impl Global {
         builder.tensor(|out| out.value(&ty, format_args!("util.global.load @state.{number} : {ty}")))
     }
 
-    /// `tensor` must have as many elements as the global, and their type.
+    /// `tensor` in the global's shape. It must have as many elements, and their type.
+    pub fn fit<'b>(&self, tensor: Tensor<'b>) -> Tensor<'b> {
+        tensor.builder.require(tensor.element() == self.initial.element, Fault::Types);
+        tensor.reshape(&self.shape)
+    }
+
+    /// IREE cannot compile this inside a loop or a branch.
     pub fn store(&self, tensor: Tensor) {
-        let (builder, tensor) = (tensor.builder, tensor.reshape(&self.shape));
-        if builder.require(tensor.element() == self.initial.element, Fault::Types) && tensor.count() > 0 {
-            let (number, ty, value) = (self.number, self.ty(), tensor.written());
-            builder
-                .out
-                .borrow_mut()
-                .statement(format_args!("util.global.store {value}, @state.{number} : {ty}"));
+        if count(&self.shape) > 0 {
+            let (number, ty, value) = (self.number, self.ty(), self.fit(tensor).written());
+            let op = format_args!("util.global.store {value}, @state.{number} : {ty}");
+            tensor.builder.out.borrow_mut().statement(op);
         }
     }
 
@@ -60,10 +63,9 @@ impl Display for Global {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match count(&self.shape) {
             0 => Ok(()),
-            // If all that is stored in a private one is one constant, IREE takes that for its first value too.
             _ => writeln!(
                 f,
-                "util.global public mutable @state.{} = {} : {}",
+                "util.global private mutable @state.{} = {} : {}",
                 self.number,
                 self.initial.literal(),
                 self.ty()
@@ -129,9 +131,6 @@ impl Builder {
         branch: impl Fn(bool) -> Result<Vec<Tensor<'b>>>,
     ) -> Result<Vec<Tensor<'b>>> {
         let (truth, mut results) = (condition.truth(), Vec::new());
-        if let Some(known) = truth.as_integer() {
-            return branch(known != 0);
-        }
         let op = self.op("scf.if", &[]).scalars(&[truth]).region(&[], "scf.yield", |_| {
             results = branch(true)?;
             Ok((None, results.clone()))

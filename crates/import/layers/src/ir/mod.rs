@@ -169,6 +169,12 @@ impl Builder {
         function
     }
 
+    /// Drops all that was built since the last function.
+    pub fn abandon(&self) {
+        self.function("", &[], &[], &[]);
+        self.fault.take();
+    }
+
     pub fn checkpoint(&self) -> Checkpoint {
         Checkpoint(self.out.borrow().mark())
     }

@@ -14,6 +14,9 @@ const CUSTOM_CODE: i32 = 32;
 
 const MAX_BYTES: usize = 1 << 30;
 
+/// Each becomes a function, though all may name one subgraph.
+const MAX_SIGNATURES: usize = 64;
+
 /// Tables may share their parts, so a small file could otherwise unfold into gigabytes.
 const MAX_UNFOLDING: usize = 16;
 
@@ -89,7 +92,10 @@ impl<'a> Reader<'a> {
         }
         let signatures =
             self.root.signatures().into_iter().flatten().map(|it| signature(it, subgraphs.len()));
-        let signatures = signatures.collect::<Result<_>>()?;
+        let signatures: Vec<_> = signatures.collect::<Result<_>>()?;
+        if signatures.len() > MAX_SIGNATURES {
+            return Err(format!("it has more than the limit of {MAX_SIGNATURES} signatures"));
+        }
         Ok(Model { subgraphs, signatures, file_bytes: self.file.len() })
     }
 

@@ -21,8 +21,7 @@ pub(super) fn write(
     let at = |index: usize| {
         move |fault: Fault| ImportError::Port { name: declared(index).name.clone(), cause: fault.to_string() }
     };
-    let is_resized = graph.inputs.iter().zip(shapes).any(|(&input, shape)| declared(input).shape != *shape);
-    let context = Context::new(builder, model, state, is_resized);
+    let context = Context::new(builder, model, state);
 
     let (mut arguments, mut slots) = (Vec::new(), Vec::new());
     for (&input, shape) in graph.inputs.iter().zip(shapes) {
@@ -40,10 +39,10 @@ pub(super) fn write(
     } else {
         (0..graph.operators.len()).collect()
     };
-    let mut refusals = Refusals::default();
+    let mut refusals = Refusals::new(request.batch);
     for index in operators {
         if let Err(fault) = pass.run(index) {
-            refusals.add(Refusal::new(model, subgraph, index, fault), graph);
+            refusals.add(Refusal::new(model, subgraph, index, fault), (subgraph == 0).then_some(graph));
             pass.skip(index);
         }
     }
@@ -67,6 +66,7 @@ pub(super) fn write(
         Ok((builder.check().and(released).map_err(at(output))?, tensor.seen(true)))
     };
     let results: Vec<_> = outputs.iter().enumerate().map(result).collect::<Result<_, ImportError>>()?;
+    context.store_assigned();
     let inputs: Vec<_> = graph.inputs.iter().copied().zip(shapes.iter().cloned()).collect();
     let outputs: Vec<_> = outputs.iter().copied().zip(results.iter().map(|(it, _)| it.shape())).collect();
     let reflection = interface::reflection(graph, entry, [&inputs, &outputs], !state.borrow().is_empty());

@@ -1,9 +1,9 @@
 //! Runs through the operators of a subgraph, and of those that it calls.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use coralnpu_layers::{Builder, Fault, Result, Scalar, Tensor, count};
+use coralnpu_layers::{Builder, Fault, Result, Scalar, Tensor};
 
 use super::held::narrowed;
 use super::{Call, Declared, Key, Refusal, State, constant};
@@ -32,8 +32,8 @@ pub struct Context<'b> {
     pub builder: &'b Builder,
     pub model: &'b Model<'b>,
     pub(super) state: &'b RefCell<State>,
-    /// Whether the inputs have other shapes than the file says, and so may all that follows from them.
-    is_resized: bool,
+    /// The state that this call has changed so far.
+    pub(super) assigned: RefCell<BTreeMap<Key, Tensor<'b>>>,
     /// By subgraph and tensor.
     constants: RefCell<HashMap<(usize, usize), Tensor<'b>>>,
     pub(super) is_initializing: Cell<bool>,
@@ -52,17 +52,12 @@ pub struct Pass<'b> {
 }
 
 impl<'b> Context<'b> {
-    pub(super) fn new(
-        builder: &'b Builder,
-        model: &'b Model<'b>,
-        state: &'b RefCell<State>,
-        is_resized: bool,
-    ) -> Self {
+    pub(super) fn new(builder: &'b Builder, model: &'b Model<'b>, state: &'b RefCell<State>) -> Self {
         Self {
             builder,
             model,
             state,
-            is_resized,
+            assigned: RefCell::default(),
             constants: RefCell::default(),
             is_initializing: Cell::default(),
             gate: Cell::default(),
@@ -154,7 +149,7 @@ impl<'b> Pass<'b> {
         }
         for (&output, result) in operator.outputs.iter().zip(results) {
             let settled = match result {
-                Slot::Tensor(value) => Slot::Tensor(self.settle(Declared(&graph.tensors[output]), value)?),
+                Slot::Tensor(value) => Slot::Tensor(settle(Declared(&graph.tensors[output]), value)?),
                 other => other,
             };
             self.slots.insert(output, settled);
@@ -201,37 +196,32 @@ impl<'b> Pass<'b> {
                 Ok(Slot::Tensor(value))
             }
             None if tensor.is_external => Err(Fault::invalid(format!(
-                "the data of {name:?} is in another file, and only weights inside the model are read"
+                "the data of {name:?} is in another file, and must be in the model's own"
             ))),
             None => Err(Fault::invalid(format!(
                 "{name:?} (tensor {index}) has no data, and no operator before it computes it"
             ))),
         }
     }
+}
 
-    /// Holds a result to the type and the shape that the file declares.
-    ///
-    /// Shapes are computed, since the file has those of one batch and one turn of a loop. Where it can be believed,
-    /// tflite-micro goes by it, so a result of another size is refused.
-    fn settle(&self, declared: Declared<'b>, value: Tensor<'b>) -> Result<Tensor<'b>> {
-        if !holds(declared, value)? {
-            return Err(Fault::unsupported(format!(
-                "it has no lowering from the types of its inputs to {}",
-                declared.element
-            )));
-        }
-        let shape = declared.held_shape();
-        let is_firm = declared.dynamic.is_empty() && !declared.shape.is_empty() && !self.context.is_resized;
-        match (is_firm, count(&shape) == value.count()) {
-            (true, true) => Ok(narrowed(value.reshape(&shape))),
-            (true, false) if self.context.depth.get() == 0 => Err(Fault::invalid(format!(
-                "its result has the shape {:?}, and the file says {:?}",
-                value.shape(),
-                declared.shape
-            ))),
-            _ => Ok(narrowed(value)),
-        }
+/// Holds a result to the type that the file declares.
+///
+/// Its shape is the computed one, as in LiteRT: the file has that of one batch and one turn of a loop, or of a model
+/// that was since resized. Only where the two differ by dimensions of size 1 does the file decide, as in tflite-micro.
+fn settle<'b>(declared: Declared<'b>, value: Tensor<'b>) -> Result<Tensor<'b>> {
+    if !holds(declared, value)? {
+        return Err(Fault::unsupported(format!(
+            "it has no lowering from the types of its inputs to {}",
+            declared.element
+        )));
     }
+    let (shape, long) = (declared.held_shape(), |shape: &[usize]| {
+        Vec::from_iter(shape.iter().copied().filter(|&size| size != 1))
+    });
+    let is_respelled =
+        !declared.shape.is_empty() && shape.len() != value.rank() && long(&shape) == long(&value.shape());
+    Ok(narrowed(if is_respelled { value.reshape(&shape) } else { value }))
 }
 
 fn holds(declared: Declared, value: Tensor) -> Result<bool> {

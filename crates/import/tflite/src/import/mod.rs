@@ -8,6 +8,7 @@ mod graph;
 mod held;
 mod interface;
 mod refusal;
+mod regions;
 mod state;
 
 use std::cell::RefCell;
@@ -25,7 +26,7 @@ use crate::{Model, Signature};
 /// What the user asks for.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
-    /// The size of the inputs' dynamic batch, which is else 1.
+    /// The size of the inputs' dynamic batch.
     pub batch: Option<NonZeroU16>,
     pub ending: Option<Ending>,
 }
@@ -39,8 +40,8 @@ pub struct Ending {
 
 pub struct Imported {
     pub mlir: String,
-    /// Whether a call can change what later ones give.
-    pub is_stateful: bool,
+    /// The signatures that cannot be imported, each with its cause. The default one is never among them.
+    pub left_out: Vec<(String, ImportError)>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -68,20 +69,32 @@ struct Entry<'m> {
 }
 
 pub fn import(model: &Model, request: &Request) -> Result<Imported, ImportError> {
-    let (entries, state) = (entries(model, request), RefCell::new(State::default()));
-    let graphs = || entries.iter().map(|entry| &model.subgraphs[entry.subgraph]);
-    let shapes: Vec<_> = graphs().map(|it| it.input_shapes(request.batch)).collect::<Result<_, _>>()?;
-    let has =
-        |batch: &NonZeroU16| shapes.iter().flatten().any(|shape| shape.first() == Some(&batch.get().into()));
-    if let Some(batch) = request.batch.filter(|batch| !has(batch)) {
-        return Err(ImportError::Static(batch));
+    let (builder, state) = (coralnpu_layers::Builder::new(model.file_bytes), RefCell::new(State::default()));
+    let (entries, mut functions, mut left_out) = (entries(model, request), String::new(), Vec::new());
+    let default =
+        entries.iter().position(|it| it.aliases.contains(&"main") || it.name == "main").unwrap_or(0);
+    for (index, entry) in entries.iter().enumerate() {
+        let (graph, before) = (&model.subgraphs[entry.subgraph], state.borrow().clone());
+        let written = graph.input_shapes(request.batch).and_then(|shapes| {
+            let lacks =
+                |batch: &NonZeroU16| !shapes.iter().any(|shape| shape.first() == Some(&batch.get().into()));
+            match request.batch.filter(|batch| index == default && lacks(batch)) {
+                Some(batch) => Err(ImportError::Static(batch)),
+                None => function::write(&builder, model, request, entry, &shapes, &state),
+            }
+        });
+        match written {
+            Ok(function) => functions += &function,
+            Err(cause) if index == default => return Err(cause),
+            // A model that can be trained has signatures that save and restore it with TensorFlow's own operators.
+            Err(cause) => {
+                builder.abandon();
+                state.replace(before);
+                left_out.push((entry.name.to_owned(), cause));
+            }
+        }
     }
-    let builder = coralnpu_layers::Builder::new(model.file_bytes);
-    let write =
-        |(entry, shapes): (_, &Vec<_>)| function::write(&builder, model, request, entry, shapes, &state);
-    let functions: String = entries.iter().zip(&shapes).map(write).collect::<Result<_, _>>()?;
-    let state = state.borrow();
-    Ok(Imported { mlir: format!("{state}{functions}"), is_stateful: !state.is_empty() })
+    Ok(Imported { mlir: format!("{}{functions}", state.borrow()), left_out })
 }
 
 /// A lone function is `main`, as IREE's tools run it without being told a name.
@@ -115,7 +128,7 @@ fn entries<'m>(model: &'m Model, request: &Request) -> Vec<Entry<'m>> {
 }
 
 impl crate::Subgraph<'_> {
-    /// The shapes of the inputs, with a dynamic batch of the size `batch`, or 1.
+    /// The shapes of the inputs, with a dynamic batch of the size `batch`, or else as the file has it.
     pub fn input_shapes(&self, batch: Option<NonZeroU16>) -> Result<Vec<Vec<usize>>, ImportError> {
         let shape = |&index: &usize| {
             let input = &self.tensors[index];
@@ -125,7 +138,7 @@ impl crate::Subgraph<'_> {
             }
             let mut shape = input.shape.clone();
             if input.dynamic.contains(&0) {
-                shape[0] = batch.map_or(1, NonZeroU16::get).into();
+                shape[0] = batch.map_or(shape[0].max(1), |batch| batch.get().into());
             }
             Ok(shape)
         };

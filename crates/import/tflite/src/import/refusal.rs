@@ -1,6 +1,7 @@
 //! The operators that cannot be imported, as the user is told of them.
 
 use std::fmt;
+use std::num::NonZeroU16;
 
 use coralnpu_layers::Fault;
 
@@ -20,12 +21,13 @@ pub struct Refusal {
 }
 
 /// Operators that are refused alike are told once, with their number.
-#[derive(Debug, Default, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 pub struct Refusals {
     kinds: Vec<(Refusal, usize)>,
     untold: usize,
     /// What the first one takes from the operators before it.
     before: Vec<String>,
+    batch: Option<NonZeroU16>,
 }
 
 impl Refusal {
@@ -56,6 +58,10 @@ impl Refusal {
 }
 
 impl Refusals {
+    pub(super) fn new(batch: Option<NonZeroU16>) -> Self {
+        Self { kinds: Vec::new(), untold: 0, before: Vec::new(), batch }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.kinds.is_empty()
     }
@@ -65,8 +71,9 @@ impl Refusals {
         self.kinds.iter().map(|(refusal, _)| refusal)
     }
 
-    pub(super) fn add(&mut self, refusal: Refusal, graph: &Subgraph) {
-        if self.is_empty() {
+    /// `main` is the operator's subgraph, if that is the one whose tensors can be named.
+    pub(super) fn add(&mut self, refusal: Refusal, main: Option<&Subgraph>) {
+        if let Some(graph) = main.filter(|_| self.is_empty()) {
             let is_computed = |tensor: &usize| {
                 graph.operators[..refusal.index].iter().any(|it| it.outputs.contains(tensor))
             };
@@ -96,7 +103,10 @@ impl fmt::Display for Refusals {
             write!(f, "; and {} others", self.untold)?;
         }
         match self.iter().next() {
-            Some(first) if first.is_damage() => f.write_str(". Convert the model again, into one file"),
+            Some(first) if first.fault == Fault::Shapes && self.batch.is_some() => {
+                f.write_str(". Leave out --batch, or convert the model with that batch")
+            }
+            Some(first) if first.is_damage() => f.write_str(". Convert the model again"),
             Some(first) if !self.before.is_empty() => write!(
                 f,
                 ". Change the model there, or end it before {} with --output-tensors={}",

@@ -1,4 +1,6 @@
 //! What lasts from one call to the next. All functions of a module share it.
+//!
+//! Within a call, what has been assigned is a value like any other. It is stored once, at the end.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::{self, Display, Formatter};
@@ -20,7 +22,7 @@ pub enum Key {
 }
 
 /// It displays as the declarations of its globals.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct State {
     globals: BTreeMap<Key, (usize, Global)>,
     /// The subgraphs that `CALL_ONCE` has run.
@@ -63,19 +65,34 @@ impl<'b> Context<'b> {
     /// The present value of `key`. It starts as `initial`, unless it has been given another first value.
     pub fn load(&self, key: &Key, initial: Tensor<'b>) -> Result<Tensor<'b>> {
         let global = self.state.borrow_mut().find(key, initial)?;
-        Ok(if self.is_initializing.get() { global.initial(self.builder) } else { global.load(self.builder) })
+        Ok(if self.is_initializing.get() { global.initial(self.builder) } else { self.present(key) })
     }
 
     pub fn store(&self, key: &Key, initial: Tensor<'b>, value: Tensor<'b>) -> Result<()> {
         if self.is_initializing.get() {
             return self.state.borrow_mut().declare(key, value).map(drop);
         }
-        let global = self.state.borrow_mut().find(key, initial)?;
-        global.store(self.gate.get().map_or(value, |gate| {
-            let old = global.load(self.builder).reshape(&value.shape());
-            self.builder.map([gate, value, old], |[is_open, new, old]| is_open.select(new, old))
-        }));
+        let value = self.state.borrow_mut().find(key, initial)?.fit(value);
+        let gated = |gate| {
+            self.builder.map([gate, value, self.present(key)], |[is_open, new, old]| is_open.select(new, old))
+        };
+        let value = self.gate.get().map_or(value, gated);
+        self.assigned.borrow_mut().insert(key.clone(), value);
         Ok(())
+    }
+
+    /// The value of a key that has been loaded or stored.
+    pub(super) fn present(&self, key: &Key) -> Tensor<'b> {
+        let assigned = self.assigned.borrow().get(key).copied();
+        assigned.unwrap_or_else(|| self.state.borrow().globals[key].1.load(self.builder))
+    }
+
+    /// Ends the call.
+    pub(super) fn store_assigned(&self) {
+        self.assigned
+            .borrow()
+            .iter()
+            .for_each(|(key, &value)| self.state.borrow().globals[key].1.store(value));
     }
 
     /// Runs a subgraph now, for the first values that it gives to variables, unless that has been done.

@@ -5,7 +5,7 @@ use coralnpu_layers::{Compare, Fault, Result, Scalar, Tensor};
 use crate::Element;
 use crate::import::{Call, Slot, widened};
 
-/// A counted loop is unrolled up to this many operators, so that its counter is known in each turn.
+/// A counted loop is unrolled up to this many operators, which makes it one launch.
 const MAX_UNROLLED: usize = 4096;
 
 /// The two subgraphs that the options name.
@@ -44,7 +44,7 @@ fn arm<'b>(call: &Call<'b>, subgraph: usize) -> Result<Vec<Tensor<'b>>> {
 }
 
 pub fn branch<'b>(call: &Call<'b>) -> Result<Vec<Tensor<'b>>> {
-    call.builder.branch(truth(&[call.slot(0)?])?, |holds| arm(call, subgraphs(call)[usize::from(!holds)]))
+    call.context.branch(truth(&[call.slot(0)?])?, |holds| arm(call, subgraphs(call)[usize::from(!holds)]))
 }
 
 /// `STABLEHLO_CASE`. An index that is out of range means the last subgraph.
@@ -58,7 +58,7 @@ pub fn case<'b>(call: &Call<'b>) -> Result<Vec<Tensor<'b>>> {
         };
         let middle = first + low.len() as i64;
         let is_low = index.map(|it| it.is(Compare::GreaterOrEqual, 0) & it.is(Compare::Less, middle));
-        call.builder.branch(is_low, |holds| match holds {
+        call.context.branch(is_low, |holds| match holds {
             true => among(call, index, low, first),
             false => among(call, index, high, middle),
         })
@@ -73,19 +73,23 @@ pub fn composite<'b>(call: &Call<'b>) -> Result<Vec<Slot<'b>>> {
 
 pub fn repeat<'b>(call: &Call<'b>) -> Result<Vec<Slot<'b>>> {
     let first = arguments(call, 0)?;
-    let checkpoint = call.builder.checkpoint();
-    if let Some(last) = unrolled(call, first.clone())? {
+    let (context, mark) = (call.context, call.context.mark());
+    if let Some(last) = unrolled(call, first.clone(), MAX_UNROLLED)? {
         return Ok(last);
     }
-    call.builder.rewind(checkpoint);
-    rolled(call, &first)
+    context.rewind(&mark);
+    rolled(call, &first).or_else(|fault| {
+        // Its shapes may depend on its counter, and then only the limit of the whole model holds.
+        context.rewind(&mark);
+        unrolled(call, first, usize::MAX)?.ok_or(fault)
+    })
 }
 
-/// The results of a loop whose condition is known in each of its few turns.
-fn unrolled<'b>(call: &Call<'b>, mut slots: Vec<Slot<'b>>) -> Result<Option<Vec<Slot<'b>>>> {
+/// The results of a loop whose condition is known in each turn, and that has at most so many operators in all.
+fn unrolled<'b>(call: &Call<'b>, mut slots: Vec<Slot<'b>>, most: usize) -> Result<Option<Vec<Slot<'b>>>> {
     let (context, [condition, body]) = (call.context, subgraphs(call));
     let operators = context.model.subgraphs.get(body).map_or(0, |graph| graph.operators.len());
-    for _ in 0..=MAX_UNROLLED / operators.max(1) {
+    for _ in 0..=most / operators.max(1) {
         match truth(&context.call(condition, &slots)?)?.as_uniform().and_then(|it| it.as_integer()) {
             Some(0) => return Ok(Some(slots)),
             Some(_) => slots = context.call(body, &slots)?,
@@ -112,7 +116,7 @@ fn rolled<'b>(call: &Call<'b>, first: &[Slot<'b>]) -> Result<Vec<Slot<'b>>> {
         changing.iter().zip(carried).for_each(|(&position, &value)| slots[position] = Slot::Tensor(value));
         slots
     };
-    let last = call.builder.repeat_while(
+    let last = call.context.repeat_while(
         &carried(first)?,
         |values| truth(&context.call(condition, &all(values))?),
         |values| carried(&context.call(body, &all(values))?),

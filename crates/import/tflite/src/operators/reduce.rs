@@ -94,6 +94,10 @@ fn orderable(input: Operand) -> Result<Tensor> {
 /// Of truth values, the largest is whether any is set.
 pub fn extreme<'b>(call: &Call<'b>, largest: bool) -> Result<Tensor<'b>> {
     let reduction = Reduction::of(call)?;
+    if matches!(reduction.input.kind()?, Kind::Quantized(x) if call.result()?.affine().is_ok_and(|y| y != x))
+    {
+        return Err(Fault::invalid("its input and its result are quantised differently"));
+    }
     Ok(reduction.finish(reduce::extreme(orderable(reduction.input)?, &reduction.axes, largest)?))
 }
 

@@ -4,7 +4,6 @@ use coralnpu_layers::fixed::tabulated;
 use coralnpu_layers::{Fault, Result, Scalar, Tensor, broadcast, count};
 
 use super::axis;
-use crate::Element;
 use crate::import::{Call, Operand};
 
 /// Of a `RANGE`.
@@ -48,6 +47,12 @@ pub fn reshape<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
             .map(|(axis, &size)| if result.dynamic == [axis] { -1 } else { size as i64 })
             .collect(),
     };
+    let is_declared = given.is_none() && call.optional(1)?.is_some_and(|it| !it.value.is_known());
+    if is_declared
+        && (result.dynamic.len() > 1 || result.dynamic.is_empty() && result.elements() != x.count())
+    {
+        return Err(super::slice::unknown_size());
+    }
     let others: Vec<_> =
         sizes.iter().filter(|&&size| size != -1).map(|&size| size.unsigned_abs() as usize).collect();
     if sizes.iter().any(|&size| size < -1) || sizes.len() > others.len() + 1 {
@@ -80,14 +85,15 @@ pub fn transpose<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     Ok(x.transpose(&axes.collect::<Result<Vec<_>>>()?))
 }
 
-/// The inputs. Older models have parts of uint8 with scales of their own, which TFLite requantises in float32.
+/// The inputs. Older models have 8-bit parts with scales of their own, which TFLite requantises in float32.
 fn parts<'b>(call: &Call<'b>) -> Result<Vec<Tensor<'b>>> {
     let result = call.result()?;
     let part = |Operand { tensor, value }| {
-        if !(result.is(Element::U8) && result.is_quantized() && tensor.is_quantized())
-            || tensor.affine()? == result.affine()?
-        {
+        if !(result.is_quantized() && tensor.is_quantized()) || tensor.affine()? == result.affine()? {
             return Ok(value);
+        }
+        if value.element() != Scalar::I8 {
+            return Err(Fault::invalid("its inputs and its result are quantised differently"));
         }
         let (x, y) = (tensor.affine()?, result.affine()?);
         let factor = x.scale * y.scale.recip();

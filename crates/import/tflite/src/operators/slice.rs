@@ -5,6 +5,10 @@ use coralnpu_layers::{Fault, Result, Run, Scalar, Tensor, count, gather};
 use super::axis;
 use crate::import::Call;
 
+pub fn unknown_size() -> Fault {
+    Fault::unsupported("the size of its result is not known before the model runs")
+}
+
 pub fn slice<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let (x, starts) = (call.value(0)?, call.indices(1)?);
     let (shape, sizes) = (x.shape(), call.integers(2, "size")?);
@@ -12,15 +16,8 @@ pub fn slice<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
         return Err(Fault::Shapes);
     }
     if !starts.is_known() {
-        // A size of -1 depends on the start, so only the file can tell it.
-        let declared = Some(call.result()?).filter(|it| it.dynamic.is_empty());
-        let size = |axis: usize| {
-            let known = sizes[axis].try_into().ok().or_else(|| declared?.shape.get(axis).copied());
-            known.ok_or_else(|| {
-                Fault::unsupported("the size of its result is not known before the model runs")
-            })
-        };
-        return gather::slice(x, starts, &(0..shape.len()).map(size).collect::<Result<Vec<_>>>()?);
+        let sizes: Option<Vec<_>> = sizes.into_iter().map(|size| size.try_into().ok()).collect();
+        return gather::slice(x, starts, &sizes.ok_or_else(unknown_size)?);
     }
     let run = |((first, size), whole): ((usize, i64), usize)| match size {
         -1 => Some(Run::new(first, whole.checked_sub(first)?)),
@@ -88,25 +85,23 @@ pub fn strided<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
             cuts(call, &x.shape(), [&call.integers(1, "start")?, &call.integers(2, "end")?, &steps])?;
         return Ok(x.slice(&cuts.iter().map(|cut| cut.run).collect::<Vec<_>>()).reshape(&shape));
     }
-    // The bounds move from call to call, as in a loop over time. The file then tells the sizes.
-    let (masks, result, begins) = (call.options.masks, call.result()?, call.indices(1)?);
-    let is_plain =
-        masks.ellipsis | masks.new_axis == 0 && !masks.offset && steps.iter().all(|&step| step == 1);
-    let (cuts, most) =
-        cuts(call, &x.shape(), [&vec![0; steps.len()], &vec![i32::MAX.into(); steps.len()], &steps])?;
-    if !is_plain || most.len() != result.shape.len() || !result.dynamic.is_empty() {
-        return Err(Fault::unsupported("the size of its result is not known before the model runs"));
+    // The bounds move, as in a loop over time. Each dimension must then be taken whole, or at one index.
+    let (masks, begins) = (call.options.masks, call.indices(1)?);
+    let (cuts, shape) = cuts(call, &x.shape(), [&vec![0; steps.len()], &vec![0; steps.len()], &steps])?;
+    let is_sized = |(entry, &step): (usize, &i64)| {
+        step == 1
+            && (masks.shrink | masks.begin & masks.end | masks.ellipsis | masks.new_axis) >> entry & 1 == 1
+    };
+    if !steps.iter().enumerate().all(is_sized) {
+        return Err(unknown_size());
     }
-    let mut kept = result.shape.iter().copied();
-    let shrinks = |axis: usize| axis < steps.len() && masks.shrink >> axis & 1 == 1;
-    let sizes: Vec<_> =
-        (0..x.rank()).filter_map(|axis| if shrinks(axis) { Some(1) } else { kept.next() }).collect();
+    let sizes: Vec<_> = cuts.iter().map(|cut| cut.run.count).collect();
     let start = |(cut, size): (&Cut, usize)| {
         let begin = cut.entry.map_or(call.builder.zeros(&[], Scalar::I32), |entry| begins.pick(0, entry));
         begin.map(|it| it + ((it >> 31) & size as i64))
     };
     let starts = call.builder.stack(&cuts.iter().zip(x.shape()).map(start).collect::<Vec<_>>(), 0);
-    Ok(gather::slice(x, starts, &sizes)?.reshape(&result.shape))
+    Ok(gather::slice(x, starts, &sizes)?.reshape(&shape))
 }
 
 pub fn update<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {

@@ -24,7 +24,7 @@ use crate::source::{Format, Selection, Source};
 use crate::toolchain::Tools;
 
 /// Extensions that promise a format. The host would write raw bytes under them.
-const OTHER_FORMATS: [&str; 17] = [
+const OTHER_FORMATS: [&str; 18] = [
     "npz",
     "csv",
     "tsv",
@@ -42,6 +42,7 @@ const OTHER_FORMATS: [&str; 17] = [
     "mat",
     "safetensors",
     "zip",
+    "gz",
 ];
 
 pub const COMMAND: Command = Command {

@@ -158,7 +158,14 @@ fn written_out(flag: &str, text: &OsStr, origin: String, copy: &Path) -> Result<
         }
         (Some(ty), numbers) if !(ty.element == Element::Complex64 && rest.is_some()) => {
             let bytes = literal::parse(&String::from_utf8_lossy(numbers), ty);
-            Contents::Numbers(bytes.map_err(|cause| refusal(&origin, cause))?)
+            let bytes = bytes.map_err(|cause| refusal(&origin, cause))?;
+            // IREE reads truth values only as hexadecimal bytes.
+            if ty.element == Element::Bool && head.contains('x') && !bytes.is_empty() {
+                let all: Vec<_> = bytes.iter().copied().cycle().take(ty.bytes().unwrap_or(0)).collect();
+                fs::write(copy, all).at(copy)?;
+                flag_for_host = joined(format!("{flag}={head}=@"), copy);
+            }
+            Contents::Numbers(bytes)
         }
         _ => Contents::Text(text.to_string_lossy().into_owned()),
     };

@@ -236,7 +236,7 @@ impl Source {
 
     /// Fails if the importer refuses the model, where asking it needs no tool.
     pub fn try_import(&self) -> Result<()> {
-        if self.format == Format::Tflite { tflite::to_mlir(self).map(drop) } else { Ok(()) }
+        if self.format == Format::Tflite { tflite::imported(self).map(drop) } else { Ok(()) }
     }
 
     /// The cause of a failed compile, with the operator that it is about if that can be found.

@@ -1,9 +1,12 @@
 //! TFLite models, which `coralnpu_tflite` imports in this process.
 
-use coralnpu_tflite::{Ending, Model, Request};
+use std::path::PathBuf;
+
+use coralnpu_tflite::{Ending, Imported, Model, Request};
 
 use super::{Format, Handler, Kind, Source, Workspace};
 use crate::error::Result;
+use crate::process::print_err;
 use crate::scratch::write_copy;
 
 pub(super) static HANDLER: Handler = Handler {
@@ -14,7 +17,7 @@ pub(super) static HANDLER: Handler = Handler {
         has_magic: coralnpu_tflite::has_magic,
         takes_batch: true,
         check: |source| read(source).map(drop),
-        import: Some(|source, workspace| write_copy(&source.path, to_mlir(source)?, workspace.scratch)),
+        import: Some(import),
         blame: Some(blame),
     },
 };
@@ -34,9 +37,20 @@ pub(super) fn ending(source: &Source, names: &[String]) -> Result<Ending> {
     Ok(Ending { subgraph: 0, tensors: names.iter().map(find).collect::<Result<_>>()? })
 }
 
-pub(super) fn to_mlir(source: &Source) -> Result<String> {
+fn import(source: &Source, workspace: &Workspace) -> Result<PathBuf> {
+    let imported = imported(source)?;
+    for (key, cause) in &imported.left_out {
+        print_err(format!(
+            "coralnpu: warning: {}: the signature {key:?} is left out: it {cause}\n",
+            source.path.display()
+        ));
+    }
+    write_copy(&source.path, imported.mlir, workspace.scratch)
+}
+
+pub(super) fn imported(source: &Source) -> Result<Imported> {
     let (model, request) = (read(source)?, Request { batch: source.batch, ending: source.ending.clone() });
-    Ok(coralnpu_tflite::import(&model, &request).map_err(|cause| source.error(cause))?.mlir)
+    coralnpu_tflite::import(&model, &request).map_err(|cause| source.error(cause))
 }
 
 /// Each op has its layer's name for a location, which leads back to the operator.

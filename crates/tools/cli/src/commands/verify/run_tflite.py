@@ -75,6 +75,13 @@ class Editor:
             for it in self.detectors()
         ):
             return "it writes past its results if a detection has several classes"
+        for graph in self.model.subgraphs:
+            for operator in graph.operators or ():
+                tensors = [graph.tensors[it] for it in indices(operator.inputs) + indices(operator.outputs)]
+                if self.name(operator) == "MUL" and len({it.type for it in tensors}) > 1:
+                    return "its MUL keeps the type of its inputs"
+                if self.name(operator) == "SLICE" and self.model.buffers[tensors[2].buffer].data is None:
+                    return "it cannot resize the result of a SLICE"
         for operator in (
             it for it in self.graph.operators or () if self.name(it) in ("RELU6", "SPACE_TO_BATCH_ND")
         ):
