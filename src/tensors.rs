@@ -1,5 +1,6 @@
 //! Builds operations on tensors whose sizes may be static or dynamic.
 
+use coralnpu_math::Builder;
 use coralnpu_mlir::{AffineMap, Attribute, Operation, Type, Value};
 
 use crate::scalars::Before;
@@ -31,6 +32,16 @@ pub fn tensor_type<'m>(element: Type<'m>, shape: &[Dim<'m>]) -> Type<'m> {
 }
 
 impl<'m> Before<'m> {
+    /// The host elides a plain copy, so this one chooses by a condition that it cannot see.
+    pub fn lasting_copy(&self, tensor: Value<'m>) -> Value<'m> {
+        let (context, element, shape) = (self.context(), tensor.ty().element(), self.shape(tensor));
+        let always = self.barrier(self.constant(context.bool(true), context.integer_type(1)));
+        let (maps, reduces) = ([context.identity_map(shape.len()); 2], vec![false; shape.len()]);
+        self.generic(&[tensor], self.empty(element, &shape), &maps, &reduces, |body, elements| {
+            body.select(always, elements[0], body.number(0, element))
+        })
+    }
+
     pub fn dimension(&self, tensor: Value<'m>, axis: usize) -> Value<'m> {
         self.op("tensor.dim", &[tensor, self.index(axis)], self.context().index_type())
     }

@@ -129,7 +129,7 @@ class Checker:
                     run = module.run(inputs, results=len(expected), raw=True)
                 else:
                     run = isolated(partial(stream, module, inputs), cpu_seconds=600)
-            except (CommandError, CrashError, ModelError, IndexError, RuntimeError, ValueError) as error:
+            except (CommandError, CrashError, ModelError, RuntimeError, ValueError) as error:
                 message = " ".join(str(error).replace(f"{folder}/", "").split("error: ", 1)[-1].split())
                 return [Fault(stage, message)], []
         faults = [

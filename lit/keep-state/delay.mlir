@@ -12,9 +12,20 @@ util.initializer {
 }
 
 // CHECK: @main
-// CHECK: %[[HIDDEN:.*]] = util.optimization_barrier
+// CHECK: %[[X:.*]] = hal.tensor.import
+// CHECK-NEXT: %[[HIDDEN:.*]] = util.optimization_barrier %[[X]]
+// CHECK-NEXT: util.global.store %[[HIDDEN]], @delayed
+util.func public @main(%view: !hal.buffer_view) {
+  %0 = hal.tensor.import %view : !hal.buffer_view -> tensor<2xf32>
+  util.global.store %0, @delayed : tensor<2xf32>
+  util.return
+}
+
+// CHECK: @may_be_constant
+// CHECK: %[[COPY:.*]] = linalg.generic
+// CHECK: %[[HIDDEN:.*]] = util.optimization_barrier %[[COPY]]
 // CHECK: util.global.store %[[HIDDEN]], @delayed
-util.func public @main() {
+util.func public @may_be_constant() {
   %0 = util.global.load @set_once : tensor<2xf32>
   util.global.store %0, @delayed : tensor<2xf32>
   util.return

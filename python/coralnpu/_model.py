@@ -81,11 +81,11 @@ class Model:
             values = list(map(_to_argument, arguments))
             _check_integers(values, self._interface)
             results = self._function(*values)
-        except (ValueError, RuntimeError) as error:
+        except (ValueError, RuntimeError, IndexError) as error:
             cause = _cause(error)
             if _WRONG_KIND.search(cause):
                 cause = "a tensor needs an array, and a scalar a Python number"
-            elif isinstance(error, RuntimeError):
+            elif not isinstance(error, ValueError):
                 raise RuntimeError(f"{self._name}: {cause}") from None
             raise ValueError(f"{self._name}: {cause}; the function is {self.signature}") from None
         self._cycles = _library.cycles() - start

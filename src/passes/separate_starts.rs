@@ -2,9 +2,8 @@
 //!
 //! The host would update it in place, and the dispatch would read elements that it has already overwritten.
 
-use coralnpu_math::Builder;
+use coralnpu_mlir::Module;
 use coralnpu_mlir::pass::PassName;
-use coralnpu_mlir::{Module, Value};
 
 use super::{Pass, PassResult};
 use crate::options::Options;
@@ -26,19 +25,9 @@ fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
         for (position, (start, element)) in operands.enumerate().skip(linalg.inputs.len()) {
             let is_used = !element.users().is_empty() && element.ty().scalar().is_some();
             if is_used && start.users().iter().any(|op| op.name() == "tensor.extract") {
-                linalg.op.set_operand(position, copy(Before(linalg.op), start));
+                linalg.op.set_operand(position, Before(linalg.op).lasting_copy(start));
             }
         }
     }
     Ok(())
-}
-
-/// The host elides a plain copy, so this one chooses by a condition that it cannot see.
-fn copy<'m>(before: Before<'m>, tensor: Value<'m>) -> Value<'m> {
-    let (context, element, shape) = (before.context(), tensor.ty().element(), before.shape(tensor));
-    let always = before.barrier(before.constant(context.bool(true), context.integer_type(1)));
-    let (maps, reduces) = ([context.identity_map(shape.len()); 2], vec![false; shape.len()]);
-    before.generic(&[tensor], before.empty(element, &shape), &maps, &reduces, |body, elements| {
-        body.select(always, elements[0], body.number(0, element))
-    })
 }

@@ -106,3 +106,12 @@ def test_a_variable_that_is_only_assigned_one_constant_keeps_its_first_value(g):
     [read] = g.add(graph.Layer(steps, initial=[opens, sets[0]], final=[sets[1]]))
     assert read.data.tolist() == [[1, 2], [3, 4], [3, 4]]
     assert_right(g)
+
+
+def test_int16_comparisons_tell_neighbouring_steps_apart(g):
+    of = Type(INT16, (2**-15,))
+    values = np.arange(-30, 30).reshape(3, 20) * 2**-15
+    a, b = g.tensor(values, of), g.tensor(values[:, ::-1], of)
+    for kind in ("LESS", "LESS_EQUAL", "GREATER_EQUAL"):
+        g.op(kind, [a, b], "bool")
+    assert_right(g)

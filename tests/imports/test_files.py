@@ -158,7 +158,10 @@ def test_int8_parts_with_scales_of_their_own_are_requantised(tmp_path):
     graph = Graph(INT8)
     parts = [graph.x((40,)), graph.x((9,), (-1, 2))]
     y = graph.op("CONCATENATION", parts, graph.y((49,)), "Concatenation")
-    reals = [(stored.astype(int) - x.affine.zero_point) * x.affine.scale for stored, x in zip(graph.inputs, parts, strict=True)]
+    reals = [
+        (stored.astype(int) - x.affine.zero_point) * x.affine.scale
+        for stored, x in zip(graph.inputs, parts, strict=True)
+    ]
     got = compile_module(save(graph, y, tmp_path), tmp_path).run(graph.inputs).outputs[0]
     wanted = (np.concatenate(reals) / y.affine.scale + y.affine.zero_point).clip(-128, 127)
     np.testing.assert_allclose(got, wanted, rtol=0, atol=0.501)

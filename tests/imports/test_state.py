@@ -99,7 +99,9 @@ def test_variables_that_take_each_others_values(flags, tmp_path):
     g = Graph(FLOAT)
     x = g.x((4,))
     first, second, left, right = old = [read(g, name, x) for name in "abcd"]
-    for name, value in zip("abcd", [x, first, g.op("ADD", [right, second], g.like(x), "Add"), left], strict=True):
+    for name, value in zip(
+        "abcd", [x, first, g.op("ADD", [right, second], g.like(x), "Add"), left], strict=True
+    ):
         assign(g, name, value)
     compare(g, [g.op("NEG", [it], g.like(x)) for it in old], tmp_path, flags=flags)
 
@@ -108,13 +110,23 @@ def test_variables_that_are_assigned_in_loops_and_branches(tmp_path):
     g = Graph(FLOAT)
     limit, x = g.feed(g.value((), dtype="int32"), 0), g.x((4,))
 
+    def start():
+        for name in ("sum", "early"):
+            assign(g, name, g.reals(np.ones(4)))
+        return []
+
+    g.op("CALL_ONCE", [], [], "CallOnce", initSubgraphIndex=g.subgraph([], start))
+
     def test(turn, limit, _):
         return [integer(g, "LESS", turn, limit, dtype="bool")]
 
     def body(turn, limit, x):
         total = assign(g, "sum", g.op("ADD", [read(g, "sum", x), x], g.like(x), "Add"))
         then = g.subgraph([x], lambda x: [assign(g, "early", g.op("NEG", [x], g.like(x)))])
-        options = {"thenSubgraphIndex": then, "elseSubgraphIndex": g.subgraph([x], lambda x: [read(g, "early", x)])}
+        options = {
+            "thenSubgraphIndex": then,
+            "elseSubgraphIndex": g.subgraph([x], lambda x: [read(g, "early", x)]),
+        }
         chosen = g.op("IF", [integer(g, "LESS", turn, 2, dtype="bool"), total], g.like(x), "If", **options)
         return [integer(g, "ADD", turn, 1), limit, g.op("TANH", [chosen], g.like(x))]
 

@@ -10,7 +10,7 @@ use crate::told;
 
 pub fn tflite(bytes: &[u8]) -> bool {
     let Some(model) = told(coralnpu_tflite::Model::read(bytes)) else { return false };
-    screen(read_tflite(bytes).unwrap());
+    screen(read_tflite(bytes, None).unwrap());
     let batch = NonZeroU16::new(2).filter(|_| bytes.len() % 2 == 1);
     // Some are cut at their last tensor, which is tried by its name.
     let last = model.main().tensors.last().filter(|_| bytes.len() % 3 == 1);

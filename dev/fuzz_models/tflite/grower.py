@@ -201,7 +201,7 @@ class Grower:
             references = [LITERT]
         # What encloses this layer runs on tflite-micro as a whole.
         references = [it for it in references if it == MICRO or not self.depth]
-        hybrid = xs and xs[0].dtype == FLOAT == ys[0].dtype and any(x.type.scales for x in xs)
+        hybrid = any(x.dtype == FLOAT == ys[0].dtype for x in xs) and any(x.type.scales for x in xs)
         runnable = reference.in_floats(layer.operators[0]) if hybrid and len(layer.operators) == 1 else layer
         need(references and (runnable is layer or not self.depth))
         for layer.reference in references:
