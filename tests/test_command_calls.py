@@ -38,6 +38,17 @@ def test_state_lasts_and_results_are_stacked(device, gain, running_sum):
     assert len(run.statistics) == 5 * len(running_sum.run([FRAMES[0], GAIN], results=2).statistics)
 
 
+def test_a_function_with_so_many_results_that_the_stack_of_the_vm_grows(tmp_path):
+    count, ty = 120, "tensor<7xf32>"
+    arguments, types = ", ".join(f"%x{it}: {ty}" for it in range(count)), ", ".join([ty] * count)
+    results = ", ".join(f"%x{it}" for it in reversed(range(count)))
+    source = tmp_path / "reverse.mlir"
+    source.write_text(f"func.func @main({arguments}) -> ({types}) {{ return {results} : {types} }}")
+    inputs = [FRAMES + it for it in range(count)]
+    run = compile_module(source, tmp_path).run(inputs, results=count)
+    np.testing.assert_array_equal(run.outputs, inputs[::-1], strict=True)
+
+
 def test_a_source_takes_literals_and_its_results_are_compared(tmp_path):
     expected = input_flags(tmp_path, running_sums(np.ones((3, 7), np.float32), 2))
     flags = [it.replace("--input", "--expected_output") for it in expected]

@@ -31,6 +31,8 @@ def real_weights(g: Grower, shape: Shape, axis: int = 0) -> Array:
 
 def weights(g: Grower, x: Tensor, shape: Shape, axis: int = 0, per_channel: float = 0.8) -> Tensor:
     """For an operator that takes `x`. `per_channel` is the chance of a scale for each index of `axis`."""
+    # The 16x8 scheme has no zero points, though a softmax of int8 may give one.
+    need(x.dtype != INT16 or x.type.zero_point == 0)
     reals, channels = real_weights(g, shape, axis), axis if g.draw.chance(per_channel) else None
     if x.dtype == UINT8:
         return g.tensor(same_in_each_call(reals), UINT8, constant=True)

@@ -23,6 +23,9 @@ const NORMS: usize = 20;
 const VARIANTS: [(Range<usize>, &str); 3] =
     [(9..12, "peepholes"), (16..18, "a projection"), (20..24, "layer normalisation")];
 
+/// Each has a multiplier of its own, though its weights may take no room in the file.
+const MAX_UNITS: usize = 1 << 16;
+
 /// `UNIDIRECTIONAL_SEQUENCE_LSTM`. Of floats it has LiteRT's variants, and of integers only tflite-micro's plain cell.
 pub fn lstm<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let (input, [time_major, is_diagonal]) = (call.input(0)?, call.options.flags);
@@ -103,6 +106,9 @@ fn refuse_variants(call: &Call) -> Result<()> {
 fn gates<'b>(call: &Call<'b>, x: Option<Affine>, first: usize, variants: &Variants) -> Result<Filter<'b>> {
     let (mut weights, mut biases, mut quantized) = (Vec::new(), Vec::new(), None::<Quantized>);
     let shape = call.value(first + 1)?.dimensions::<2>()?;
+    if shape[0] > MAX_UNITS {
+        return Err(Fault::unsupported(format!("it has {} units, past the limit of {MAX_UNITS}", shape[0])));
+    }
     for gate in variants.is_coupled.into()..4 {
         // A gate that is normalised gets its bias after that.
         let is_biased = first == INPUT_WEIGHTS && variants.norms[gate].is_none();

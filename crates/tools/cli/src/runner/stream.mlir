@@ -106,3 +106,26 @@ vm.func private @keep(%old : !vm.ref<!hal.buffer_view>, %result : !vm.ref<!hal.b
 ^done:
   vm.return %stack : !vm.ref<!hal.buffer_view>
 }
+
+// As `@keep`, for the stack at `%index` of a list. Carrying each through the loop instead takes minutes to compile.
+vm.func private @keep_at(
+    %stacks : !vm.list<!vm.ref<!hal.buffer_view>>, %index : i32, %result : !vm.ref<!hal.buffer_view>, %call : i64,
+    %calls : i64) attributes {inlining_policy = #util.inline.never} {
+  %old = vm.list.get.ref %stacks, %index : (!vm.list<!vm.ref<!hal.buffer_view>>, i32) -> !vm.ref<!hal.buffer_view>
+  %new = vm.call @keep(%old, %result, %call, %calls)
+      : (!vm.ref<!hal.buffer_view>, !vm.ref<!hal.buffer_view>, i64, i64) -> !vm.ref<!hal.buffer_view>
+  vm.list.set.ref %stacks, %index, %new : (!vm.list<!vm.ref<!hal.buffer_view>>, i32, !vm.ref<!hal.buffer_view>)
+  vm.return
+}
+
+// Makes the VM's stack grow, by recursion. If it grows in a call of another module, the VM loses the caller's frame.
+vm.func private @grow_stack(%depth : i32) attributes {inlining_policy = #util.inline.never} {
+  vm.cond_br %depth, ^deeper, ^done
+^deeper:
+  %one = vm.const.i32 1
+  %rest = vm.sub.i32 %depth, %one : i32
+  vm.call @grow_stack(%rest) : (i32) -> ()
+  vm.br ^done
+^done:
+  vm.return
+}

@@ -17,6 +17,10 @@ use crate::toolchain::Tools;
 const LIBRARY: &str = include_str!("stream.mlir");
 const VIEW: &str = "!vm.ref<!hal.buffer_view>";
 const BUFFER: &str = "!vm.ref<!hal.buffer>";
+const LIST: &str = "!vm.list<!vm.ref<!hal.buffer_view>>";
+
+/// So many small frames make the VM's stack grow to about half of its limit of 1 MiB.
+const STACK_FRAMES: usize = 3000;
 
 /// The host's kernels take it for granted that an argument starts at a multiple of this.
 const ALIGNMENT_BYTES: usize = 64;
@@ -165,12 +169,13 @@ fn entry(function: &Function, arguments: &[&str], feeds: &[Feed], results: usize
     let parameters = list(arguments.len(), |index| format!("%argument{index} : {}", arguments[index]));
     let (argument_types, result_types) = (arguments.join(", "), list(results, |_| VIEW.into()));
     let each = |item: &dyn Fn(usize) -> String| (0..results).map(item).collect::<String>();
-    let carried_types = each(&|_| format!(", {VIEW}"));
-    let (nulls, olds) = (each(&|_| ", %null".into()), each(&|index| format!(", %old{index} : {VIEW}")));
-    let news = each(&|index| format!(", %new{index}"));
+    let indices = each(&|index| format!("%index{index} = vm.const.i32 {index}\n"));
     let keeps = each(&|index| {
-        let types = format!("({VIEW}, {VIEW}, i64, i64) -> {VIEW}");
-        format!("%new{index} = vm.call @keep(%old{index}, %results#{index}, %call, %calls) : {types}\n")
+        let types = format!("({LIST}, i32, {VIEW}, i64, i64) -> ()");
+        format!("vm.call @keep_at(%stacks, %index{index}, %results#{index}, %call, %calls) : {types}\n")
+    });
+    let news = each(&|index| {
+        format!("%new{index} = vm.list.get.ref %stacks, %index{index} : ({LIST}, i32) -> {VIEW}\n")
     });
     let (mut rows, mut operands) = (String::new(), Vec::new());
     for (index, feed) in feeds.iter().enumerate() {
@@ -195,16 +200,22 @@ fn entry(function: &Function, arguments: &[&str], feeds: &[Feed], results: usize
            %one = vm.const.i64 1
            %dense = vm.const.i32 1
            %calls = vm.const.i64 {calls}
-           %null = vm.const.ref.zero : {VIEW}
-           vm.br ^call(%zero{nulls} : i64{carried_types})
-         ^call(%call : i64{olds}):
+           %depth = vm.const.i32 {STACK_FRAMES}
+           vm.call @grow_stack(%depth) : (i32) -> ()
+           %count = vm.const.i32 {results}
+           %stacks = vm.list.alloc %count : (i32) -> {LIST}
+           vm.list.resize %stacks, %count : ({LIST}, i32)
+           {indices}
+           vm.br ^call(%zero : i64)
+         ^call(%call : i64):
            {rows}
            {named} vm.call @{callee}({operands}) : ({argument_types}) -> ({result_types})
            {keeps}
            %next = vm.add.i64 %call, %one : i64
            %more = vm.cmp.lt.i64.s %next, %calls : i64
-           vm.cond_br %more, ^call(%next{news} : i64{carried_types}), ^done
+           vm.cond_br %more, ^call(%next : i64), ^done
          ^done:
+           {news}
            vm.return {returned}
          }}\n"
     )
