@@ -221,7 +221,11 @@ class Model:
             self._codes.append(kind)
         operator = schema.OperatorT()
         operator.opcodeIndex, operator.inputs, operator.outputs = self._codes.index(kind), inputs, outputs
-        if table:
+        if table and hasattr(schema.BuiltinOptions2, f"{table}Options"):
+            operator.builtinOptions2Type = getattr(schema.BuiltinOptions2, f"{table}Options")
+            operator.builtinOptions2 = getattr(schema, f"{table}OptionsT")()
+            vars(operator.builtinOptions2).update(options)
+        elif table:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, f"{table}Options")
             operator.builtinOptions = getattr(schema, f"{table}OptionsT")()
             vars(operator.builtinOptions).update(options)

@@ -23,14 +23,6 @@ from dev.fuzz_models.tflite.grower import Grower
 from dev.fuzz_models.tflite.table import TABLE, attempt, use
 from dev.tflite_graph import FLOAT, INT8
 
-#: What the importer has and the fuzzer does not draw, by how its name starts.
-EXEMPT = {
-    "STABLEHLO_": "the references run only some of them, in few types",
-    "Signal": "their sizes and tables must agree along a whole front end, which tests/imports builds",
-    "TFLM_DECODE": "it works on constants alone",
-    "TFLite_Detection_PostProcess": "a rounding in a box can change which boxes are kept",
-}
-
 
 def chain(*kinds, seed=0):
     g = Grower(Draw(seed), INT8)
@@ -65,7 +57,7 @@ def test_every_operator_of_the_importer_is_drawn():
     table = (ROOT / "crates/import/tflite/src/operators/mod.rs").read_text()
     imported = re.findall(r'\(\s*"(\w+)",\s+(?:One|Many|Moves|Splits|Slots)\(', table)
     assert len(imported) > 150
-    assert {name for name in imported if not name.startswith(tuple(EXEMPT))} - drawn == set()
+    assert set(imported) - drawn == set()
 
 
 def test_a_reference_that_aborts_does_not_end_the_fuzzer():

@@ -6,12 +6,14 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import onnx
 import pytest
 
 import coralnpu
 from coralnpu.compiler import compile_file
 from dev.command import ROOT, execute, stock_tool
-from tests.support import DIGITS, MATMUL
+from tests.imports.onnx_models import network
+from tests.support import MATMUL
 
 
 @pytest.fixture(scope="module")
@@ -97,8 +99,9 @@ def test_an_importer_that_cannot_be_installed_is_explained(cache, cause, bare_ho
     monkeypatch.setenv("CORALNPU_IREE_BIN", str(bare_host))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / cache))
     monkeypatch.setenv("PIP_NO_INDEX", "1")
+    onnx.save(network(batch=1), tmp_path / "m.onnx")
     with pytest.raises(coralnpu.ModelError, match=cause):
-        coralnpu.load(DIGITS)
+        coralnpu.load(tmp_path / "m.onnx")
 
 
 def test_two_compiles_replace_one_file_through_a_link(module, tmp_path):

@@ -219,9 +219,13 @@ class Grower:
             elif y.dtype in QUANTIZED:
                 y.exact = (exact or layer.reference == MICRO) and all(x.exact for x in xs)
                 need(y.exact or not self.depth)
+        return self.keep(layer)
+
+    def keep(self, layer: Layer) -> list[Tensor]:
+        """Adds a layer whose results have their values."""
         self.layers.append(layer)
-        self.pool += [x for x in xs if x.role == "input" and x not in self.pool] + ys
-        return ys
+        self.pool += [x for x in layer.operands if x.role == "input" and x not in self.pool] + layer.results
+        return layer.results
 
     def graph(self) -> Graph:
         """Its outputs are what nothing reads, but for some results of a split, and a few of the others."""

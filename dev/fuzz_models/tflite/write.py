@@ -39,6 +39,8 @@ class Writer(Model):
         return list(map(index, subgraph.outputs))
 
     def option(self, value: Any, name: str) -> Any:
+        if isinstance(value, list):
+            return [self.option(it, name) for it in value]
         if not isinstance(value, Subgraph):
             return value
         with self._subgraph() as index:

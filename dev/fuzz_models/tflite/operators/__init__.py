@@ -2,13 +2,28 @@
 
 from dev.fuzz_models.tflite.operators import (
     control,
+    custom,
     elementwise,
     indexing,
     moves,
     reductions,
+    signal,
+    stablehlo,
     state,
     weighted,
     windows,
 )
 
-__all__ = ["control", "elementwise", "indexing", "moves", "reductions", "state", "weighted", "windows"]
+__all__ = [
+    "control",
+    "custom",
+    "elementwise",
+    "indexing",
+    "moves",
+    "reductions",
+    "signal",
+    "stablehlo",
+    "state",
+    "weighted",
+    "windows",
+]
