@@ -115,3 +115,9 @@ def test_int16_comparisons_tell_neighbouring_steps_apart(g):
     for kind in ("LESS", "LESS_EQUAL", "GREATER_EQUAL"):
         g.op(kind, [a, b], "bool")
     assert_right(g)
+
+
+def test_a_choice_between_single_numbers_has_its_declared_shape(g):
+    operands = [g.source((), "bool"), g.source((1,), FLOAT), g.source((), FLOAT)]
+    assert g.op("SELECT_V2", operands, FLOAT).shape == ()
+    assert_right(g)

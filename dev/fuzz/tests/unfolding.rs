@@ -33,10 +33,7 @@ fn pic_long_name() {
 }
 
 /// Imports the model with these tensors after its own, and with the operators that `make` gives for their indices.
-fn tflite(
-    tensors: Vec<Tensor>,
-    make: impl Fn(&[usize]) -> Vec<Operator>,
-) -> Result<(), impl ToString + use<>> {
+fn tflite(tensors: Vec<Tensor>, make: impl Fn(&[usize]) -> Vec<Operator>) -> Result<(), String> {
     let mut model = Model::read(MODEL).unwrap();
     let main = &mut model.subgraphs[0];
     let added = Vec::from_iter(main.tensors.len()..main.tensors.len() + tensors.len());
@@ -76,6 +73,16 @@ fn tflite_large_tensor() {
     let main = &mut model.subgraphs[0];
     main.tensors[main.inputs[0]].shape = vec![1 << 15, (1 << 15) + 1];
     assert_refused(coralnpu_tflite::import(&model, &Request::default()), "limit of 1073741824 elements");
+}
+
+#[test]
+fn tflite_lstm_of_many_units_without_weights() {
+    let mut model =
+        Model::read(include_bytes!("../seeds/tflite/unidirectional_sequence_lstm_int8.tflite")).unwrap();
+    let main = &mut model.subgraphs[0];
+    let weights = &mut main.tensors[main.operators[0].inputs[2].unwrap()];
+    (weights.shape, weights.data) = (vec![1 << 25, 0], Default::default());
+    assert_refused(coralnpu_tflite::import(&model, &Request::default()), "limit of 65536");
 }
 
 #[test]

@@ -58,7 +58,14 @@ pub fn select<'b>(call: &Call<'b>, broadcasts: bool) -> Result<Tensor<'b>> {
         conditions = (1..choices[0].value.rank()).fold(conditions, Tensor::expand);
     }
     let inputs = [conditions, choices[0].value, choices[1].value];
-    Ok(call.builder.map(inputs, |[condition, then, otherwise]| condition.select(then, otherwise)))
+    let chosen = call.builder.map(inputs, |[condition, then, otherwise]| condition.select(then, otherwise));
+    // Converters mix the shapes of a single number, and TFLite then keeps the one that is declared.
+    let declared = &call.result()?.shape;
+    Ok(if chosen.count() == 1 && declared.iter().all(|&it| it == 1) {
+        chosen.reshape(declared)
+    } else {
+        chosen
+    })
 }
 
 /// How many of the boundaries each element has reached.
