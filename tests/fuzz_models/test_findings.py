@@ -112,8 +112,8 @@ def test_int16_comparisons_tell_neighbouring_steps_apart(g):
     of = Type(INT16, (2**-15,))
     values = np.arange(-30, 30).reshape(3, 20) * 2**-15
     a, b = g.tensor(values, of), g.tensor(values[:, ::-1], of)
-    for kind in ("LESS", "LESS_EQUAL", "GREATER_EQUAL"):
-        g.op(kind, [a, b], "bool")
+    for kind in ("LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"):
+        g.op(kind, [a, b], "bool", references=["LiteRT"])
     assert_right(g)
 
 

@@ -155,6 +155,11 @@ def test_wide_unsigned_types_go_in_and_out(dtype, shown, tmp_path):
 def test_what_tflite_micro_gets_wrong_or_leaves_unwritten_is_not_held_against_us(tmp_path):
     for kind, make, reference in [
         ("int8", CASES["SPACE_TO_BATCH_ND"], "LiteRT"),
+        (
+            "int16",
+            lambda g: g.op("GREATER", [g.x((40,)), g.x((40,))], g.value((40,), dtype="bool")),
+            "LiteRT",
+        ),
         ("int8", lambda g: g.op("RELU6", [g.x()], g.y((1, 6, 9, 8), (0, 6))), "LiteRT"),
         ("float32", lambda g: post_process(g, max_classes_per_detection=2), "LiteRT"),
         ("float32", lambda g: post_process(g, max_detections=30, nms_score_threshold=0.8), "tflite-micro"),

@@ -123,9 +123,9 @@ def extreme(g: Grower, x: Tensor, kind: str) -> None:
 @draws("EQUAL NOT_EQUAL", ANY, response="jumps")
 @draws("LESS LESS_EQUAL GREATER GREATER_EQUAL", NUMBERS, response="jumps")
 def compare(g: Grower, x: Tensor, kind: str) -> None:
-    # LiteRT compares int16 as it is stored, whatever the scales, and tflite-micro has only GREATER for it.
-    stored = x.dtype == INT16 and kind != "GREATER"
-    g.op(kind, pair(g, x, alike=stored or g.draw.chance()), BOOL)
+    # LiteRT compares int16 as it is stored, whatever the scales, and tflite-micro's GREATER of it is never true.
+    stored = x.dtype == INT16
+    g.op(kind, pair(g, x, alike=stored or g.draw.chance()), BOOL, references=[MICRO, LITERT][stored:])
 
 
 def divisor(g: Grower, x: Tensor) -> Tensor:

@@ -29,9 +29,8 @@ pub fn compare<'b>(call: &Call<'b>, compare: Compare) -> Result<Tensor<'b>> {
     // TFLite compares the real values, with 8 fractional bits.
     let second = b.tensor.affine()?;
     let (from_a, from_b) = (Multiplier::new(first.scale)?, Multiplier::new(second.scale)?);
-    // But for three comparisons of int16 that only LiteRT has, which take what is stored.
-    let is_exact = a.value.element() == Scalar::I16
-        && matches!(compare, Compare::Less | Compare::LessOrEqual | Compare::GreaterOrEqual);
+    // But int16 is ordered by what is stored, as in LiteRT.
+    let is_exact = a.value.element() == Scalar::I16 && !matches!(compare, Compare::Equal | Compare::NotEqual);
     let as_stored = first == second && (is_exact || first.scale >= 1.0 / 128.0);
     Ok(call.builder.map(inputs, |[left, right]| match as_stored {
         true => left.is(compare, right),

@@ -80,6 +80,8 @@ class Editor:
                 tensors = [graph.tensors[it] for it in indices(operator.inputs) + indices(operator.outputs)]
                 if self.name(operator) == "MUL" and len({it.type for it in tensors}) > 1:
                     return "its MUL keeps the type of its inputs"
+                if self.name(operator) == "GREATER" and tensors[0].type == self.schema.TensorType.INT16:
+                    return "its GREATER of int16 is never true"
                 if self.name(operator) == "SLICE" and self.model.buffers[tensors[2].buffer].data is None:
                     return "it cannot resize the result of a SLICE"
         for operator in (
