@@ -140,7 +140,7 @@ def test_the_example_equals_tflite_micro(tmp_path):
         assert any(
             device == "npu" and code in {"rvv", "zvt"} and cycles != "-" for device, code, cycles in places
         )
-    assert ["npu", "general"] in [row[2:4] for row in rows if row[0] == "digit"]
+    assert {tuple(row[2:4]) for row in rows if row[0] == "digit"} == {("npu", "rvv")}
     assert "estimates" in done.stdout
 
 

@@ -172,8 +172,8 @@ def test_a_static_batch_cannot_be_changed(fails):
 
 def test_a_dynamic_dimension_other_than_the_batch(fails, tmp_path):
     model = Model(dynamic_batch=True)
-    contents = model.serialize([model.softmax("y", model.input("audio", (1, 77), Quantization(0.1, 0)))])
-    signature, dynamic = (np.array([-1, size], np.int32).tobytes() for size in (77, -1))
+    contents = model.serialize([model.softmax("y", model.input("audio", (1, 1, 77), Quantization(0.1, 0)))])
+    signature, dynamic = (np.array([-1, size, 77], np.int32).tobytes() for size in (1, -1))
     (tmp_path / "m.tflite").write_bytes(contents.replace(signature, dynamic))
     fails("compile", tmp_path / "m.tflite", says=["audio", "dynamic dimension 1"])
 

@@ -281,8 +281,7 @@ def test_a_network_is_exact_under_every_limit_at_once(tmp_path):
     for flags in [], [f"--coralnpu-{limit}" for limit in limits]:
         module = compile_module(DIGITS, tmp_path, [ALL_ON_NPU, *flags])
         runs.append(module.run([np.load(SEVEN)], results=2))
-        # Only the final argmax has no tuned code.
-        assert [it["codegen"] in TUNED for it in module.placement] == [True] * 6 + [False]
+        assert all(it["codegen"] in TUNED for it in module.placement)
     for free, limited in zip(runs[0].outputs, runs[1].outputs, strict=True):
         np.testing.assert_array_equal(limited, free)
     assert max(record["memory"]["dtcm"]["used"] for record in runs[1].statistics) <= 8 << 10

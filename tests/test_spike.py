@@ -21,7 +21,7 @@ def compare(source, folder, *flags):
     return {row["codegen"] for row in rows}
 
 
-@pytest.mark.parametrize(("flags", "codegen"), [((), {"rvv", "general"}), ((GENERAL,), {"general"})])
+@pytest.mark.parametrize(("flags", "codegen"), [((), {"rvv"}), ((GENERAL,), {"general"})])
 def test_a_whole_model(flags, codegen, tmp_path):
     assert compare(ROOT / "examples/digits/digits.tflite", tmp_path, *flags) == codegen
 

@@ -182,6 +182,8 @@ def test_the_stock_tools_compile_and_run_an_image_function(box):
         stock_tool("iree-run-module"),
         f"--module={module}",
         "--function=look",
+        # local-task at times hangs as it shuts down after an error.
+        "--device=local-sync",
         f"--input=@{box.folder}/a.npy",
     ]
     for stage, flags in ("pic", [plugin]), ("mlir", []):

@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 
-from dev.command import DMA, ROOFLINE, coralnpu, read_statistics
+from dev.command import DMA, coralnpu, read_statistics
 from dev.tflite import Model, Quantization, Weights, Window
 from tests.check.support import write
 from tests.support import assert_one_line_failure
@@ -37,7 +37,8 @@ def test_host_layers_kernels_and_transfers_are_in_order(tmp_path):
     model = write(tmp_path / "m.tflite", builder.serialize([builder.argmax('<a "b', y)]))
     trace, statistics = tmp_path / "trace.json", tmp_path / "statistics.jsonl"
     flags = ["--coralnpu_stats_format=json", f"--coralnpu_stats_file={statistics}", "--input=1x6x6x128xi8=1"]
-    coralnpu("run", model, DMA, ROOFLINE, "--coralnpu-dtcm-size-kb=16", "--profile", trace, *flags)
+    split = "--coralnpu-roofline-speedup-threshold=3"
+    coralnpu("run", model, DMA, split, "--coralnpu-dtcm-size-kb=16", "--profile", trace, *flags)
     spans, [record] = tracks(trace), read_statistics(statistics)
     (load, argmax), [kernel] = spans["Host"], spans["Core"]
     assert [span["name"] for span in (load, kernel, argmax)] == ["load kernel", "conv", '<a "b']
