@@ -123,7 +123,7 @@ def extreme(g: Grower, x: Tensor, kind: str) -> None:
 @draws("EQUAL NOT_EQUAL", ANY, response="jumps")
 @draws("LESS LESS_EQUAL GREATER GREATER_EQUAL", NUMBERS, response="jumps")
 def compare(g: Grower, x: Tensor, kind: str) -> None:
-    # LiteRT compares int16 as it is stored, whatever the scales, and tflite-micro's GREATER of it is never true.
+    # LiteRT compares int16 as it is stored, whatever the scales. tflite-micro's GREATER of it is never true.
     stored = x.dtype == INT16
     g.op(kind, pair(g, x, alike=stored or g.draw.chance()), BOOL, references=[MICRO, LITERT][stored:])
 
