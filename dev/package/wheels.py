@@ -20,7 +20,15 @@ PREFIX = "coralnpu/_prefix"
 #: What the runtime wheel holds of python/. The compiler wheel holds the rest.
 _RUNTIME_SOURCES = tuple(
     f"coralnpu/{name}"
-    for name in ("__init__.py", "_command.py", "_model.py", "_native.py", "py.typed", "runtime/")
+    for name in (
+        "__init__.py",
+        "_command.py",
+        "_interface.py",
+        "_model.py",
+        "_native.py",
+        "py.typed",
+        "runtime/",
+    )
 )
 
 #: Each is a file of pins in third_party/.
