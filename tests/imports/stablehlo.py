@@ -8,20 +8,15 @@ from functools import partial
 import numpy as np
 from jax import lax
 
-from dev.tflite import schema
 from tests.imports.graph import FLOAT
 
 
 def op(g, kind, inputs, expected, /, **options):
     """The inputs are values, or arrays to feed. `expected` gives the result its type."""
     values = [g.feed(like(g, x), x) if isinstance(x, np.ndarray | np.generic) else x for x in inputs]
-    y = g.op(f"STABLEHLO_{kind}", values, like(g, expected))
-    if options:
-        prefix = "StableHLO" if kind == "COMPOSITE" else "Stablehlo"
-        table, operator = f"{prefix}{kind.title().replace('_', '')}Options", g._graph.operators[-1]
-        operator.builtinOptions2Type = getattr(schema.BuiltinOptions2, table)
-        operator.builtinOptions2 = getattr(schema, f"{table}T")()
-        vars(operator.builtinOptions2).update(options)
+    prefix = "StableHLO" if kind == "COMPOSITE" else "Stablehlo"
+    table = prefix + kind.title().replace("_", "") if options else None
+    y = g.op(f"STABLEHLO_{kind}", values, like(g, expected), table, **options)
     return y, np.asarray(expected)
 
 

@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
-from tflite_micro.python.tflite_micro import runtime
 
 from dev.command import compile_module, coralnpu
-from dev.tflite import ARENA_BYTES, input_specs, run_litert
+from dev.tflite import input_specs, stream_litert, stream_tflite_micro
 from tests.imports import signal_models as make
 from tests.imports.graph import FLOAT, INT16, Graph
 from tests.imports.signal_models import UINT32
@@ -18,20 +17,7 @@ def given(graph, shape, dtype=INT16):
     return graph.feed(graph.value(shape, dtype=dtype), np.zeros(shape))
 
 
-def micro_stream(model, calls, results):
-    interpreter = runtime.Interpreter.from_bytes(model, arena_size=ARENA_BYTES)
-    for inputs in calls:
-        for index, array in enumerate(inputs):
-            interpreter.set_input(array, index)
-        interpreter.invoke()
-        yield [np.array(interpreter.get_output(index)) for index in range(results)]
-
-
-def litert_stream(model, calls, _):
-    return [run_litert(model, inputs) for inputs in calls]
-
-
-def run_both(graph, results, folder, chosen=None, reference=micro_stream):
+def run_both(graph, results, folder, chosen=None, reference=stream_tflite_micro):
     """For each result, our stack of calls and the reference's. `chosen` has such stacks for some inputs."""
     model, path = graph.file(results), folder / "m.tflite"
     path.write_bytes(model)
@@ -41,7 +27,7 @@ def run_both(graph, results, folder, chosen=None, reference=micro_stream):
     run = module.run(stacks, results=len(results))
     assert_all_tuned(module, run)
     calls = [[np.array(stack[call]) for stack in stacks] for call in range(CALLS)]
-    expected = zip(*reference(model, calls, len(results)), strict=True)
+    expected = zip(*reference(model, calls), strict=True)
     return list(zip(run.outputs, map(np.stack, expected), strict=True))
 
 
@@ -127,7 +113,7 @@ def test_complex_numbers_equal_litert(tmp_path):
     spectra = [y for lengths in ([4, 16], [8, 128], [1, 2]) for y in make.rfft2d(graph, x, lengths)]
     product = graph.op("MUL", [spectra[0], gains], graph.like(spectra[0]), "Mul")
     size = graph.op("COMPLEX_ABS", [product], graph.value(product.shape))
-    assert_same(run_both(graph, [*spectra, product, size], tmp_path, reference=litert_stream))
+    assert_same(run_both(graph, [*spectra, product, size], tmp_path, reference=stream_litert))
 
 
 REFUSALS = {

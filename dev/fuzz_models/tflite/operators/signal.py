@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from tflite_micro.tensorflow.lite.micro.python import schema_py_generated as schema
 
 from dev.fuzz_models.tflite.graph import Layer
 from dev.fuzz_models.tflite.grower import Grower, need
+from dev.fuzz_models.tflite.operators.elementwise import type_option
 from dev.fuzz_models.tflite.parts import BOOL, CALLS, INT32, Operator, Tensor, Type
 from dev.fuzz_models.tflite.table import draws
 from dev.tflite_graph import FLOAT, INT16, Shape
@@ -34,10 +34,6 @@ def table(g: Grower, low: int, high: int, count: int) -> Tensor:
     return g.constant(g.draw.rng.integers(low, high, count), INT16)
 
 
-def type_option(x: Tensor) -> dict[str, Any]:
-    return {"T": getattr(schema.TensorType, x.dtype.upper())}
-
-
 @draws("SignalWindow", [INT16], [1, 2], weight=0.3)
 def window(g: Grower, x: Tensor, kind: str) -> None:
     weights = table(g, -(2**13), 2**13, x.shape[-1])
@@ -53,14 +49,23 @@ def auto_scale(g: Grower, x: Tensor, kind: str) -> None:
 def rfft(g: Grower, x: Tensor, kind: str) -> None:
     length = g.draw.choice(*FFT_LENGTHS)
     need(x.shape[-1] <= length)
-    signal(g, kind, [x], [((*x.shape[:-1], length + 2), x.type)], fft_length=length, **type_option(x))
+    signal(
+        g, kind, [x], [((*x.shape[:-1], length + 2), x.type)], fft_length=length, **type_option("T", x.dtype)
+    )
 
 
 @draws("SignalIrfft", [INT16, INT32, FLOAT], [1, 2], weight=0.3)
 def irfft(g: Grower, x: Tensor, kind: str) -> None:
     length = x.shape[-1] - 2 if x.shape[-1] - 2 in FFT_LENGTHS else g.draw.choice(*FFT_LENGTHS)
     spectrum = g.partner(x, (*x.shape[:-1], length + 2))
-    signal(g, kind, [spectrum], [((*x.shape[:-1], length), x.type)], fft_length=length, **type_option(x))
+    signal(
+        g,
+        kind,
+        [spectrum],
+        [((*x.shape[:-1], length), x.type)],
+        fft_length=length,
+        **type_option("T", x.dtype),
+    )
 
 
 @draws("SignalEnergy", [INT16], [1], weight=0.3)
@@ -143,4 +148,11 @@ def stacker(g: Grower, x: Tensor, kind: str) -> None:
 @draws("SignalOverlapAdd", [INT16, FLOAT], [2, 3], weight=0.3)
 def overlap_add(g: Grower, x: Tensor, kind: str) -> None:
     step = g.draw.between(1, x.shape[-1])
-    signal(g, kind, [x], [((*x.shape[:-2], x.shape[-2] * step), x.type)], frame_step=step, **type_option(x))
+    signal(
+        g,
+        kind,
+        [x],
+        [((*x.shape[:-2], x.shape[-2] * step), x.type)],
+        frame_step=step,
+        **type_option("T", x.dtype),
+    )
