@@ -162,13 +162,22 @@ impl Job {
 
 /// As the runtime will lay them out. A dynamic size is checked there.
 fn fit_external_memory(parameters: &[Parameter], memory: MemoryMap) -> bool {
-    let binding = |parameter: &Parameter| Binding {
-        bytes: if parameter.bytes == Binding::ANY_SIZE { 0 } else { parameter.bytes },
-        access: Access::ReadWrite,
+    let binding = |parameter: &Parameter| {
+        Binding::new(
+            if parameter.bytes == Binding::ANY_SIZE { 0 } else { parameter.bytes },
+            Access::ReadWrite,
+        )
     };
     let bindings = parameters.iter().map(binding).collect();
-    let image =
-        Image { memory: memory.into(), bindings, constants: [], scratch_bytes: 0, kernels: Vec::new() };
+    let image = Image {
+        memory: memory.into(),
+        board: Default::default(),
+        bindings,
+        constants: [],
+        arena_bytes: 0,
+        kernels: Vec::new(),
+        commands: Vec::new(),
+    };
     image.external_regions().is_some()
 }
 

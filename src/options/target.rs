@@ -66,6 +66,7 @@ fn limits(settings: &Settings, memory: MemoryMap) -> Result<Limits, OptionError>
         vector_registers: (settings.get("num-vector-registers").positive()?)
             .min(Limits::default().vector_registers),
         max_unroll: Some(unroll.positive()?).filter(|&copies| copies < FREE_UNROLLING),
+        kernel_bytes: None,
     })
 }
 

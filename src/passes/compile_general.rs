@@ -4,11 +4,11 @@
 
 use std::collections::HashMap;
 
-use coralnpu_image::{Access, Binding, Codegen, Image, Kernel};
+use coralnpu_image::{Access, Binding, Codegen, Command, Image, Kernel};
 use coralnpu_link::Program;
 use coralnpu_mlir::pass::PassName;
 use coralnpu_mlir::{Module, Operation};
-use coralnpu_target::MemoryMap;
+use coralnpu_target::Target;
 
 use super::{Pass, PassResult};
 use crate::dialect::Launch;
@@ -50,8 +50,7 @@ fn run<'m>(module: &'m Module<'_>, options: &Options) -> PassResult<'m> {
                 if options.linking.keep_artifacts {
                     artifacts::keep(module, &record, linked.artifacts())?;
                 }
-                let image =
-                    image(&site, &record, job, linked.program.clone(), options.target.memory).to_bytes();
+                let image = image(&site, &record, job, linked.program.clone(), &options.target).to_bytes();
                 let image = image
                     .map_err(|error| site.op.location().error(format!("invalid general kernel: {error}")))?;
                 let record = record.compiled_by(Codegen::General);
@@ -98,19 +97,20 @@ fn on_host(record: Record, cause: &Failure) -> Record {
     Record { device: Record::HOST.to_owned(), verdict: verdict.to_owned(), overflow_bytes, ..record }
 }
 
-fn image(site: &Site<'_>, record: &Record, job: &Job, program: Program, memory: MemoryMap) -> Image {
+fn image(site: &Site<'_>, record: &Record, job: &Job, program: Program, target: &Target) -> Image {
     let bindings = site.bindings().into_iter().zip(job.binding_bytes()).map(|(binding, bytes)| {
         let access = match (binding.before, binding.after) {
             (_, None) => Access::Read,
             (None, Some(_)) => Access::Write,
             (Some(_), Some(_)) => Access::ReadWrite,
         };
-        Binding { bytes, access }
+        Binding::new(bytes, access)
     });
     let kernel = Kernel {
         executable: record.executable.clone(),
         name: record.name.clone(),
         layer: record.layer.clone(),
+        id: None,
         codegen: Codegen::General,
         entry: program.entry,
         segments: program.segments,
@@ -118,10 +118,12 @@ fn image(site: &Site<'_>, record: &Record, job: &Job, program: Program, memory: 
         stack: program.stack,
     };
     Image {
-        memory: memory.into(),
+        memory: target.memory.into(),
+        board: target.board,
+        commands: Command::in_order(bindings.len(), 1),
         bindings: bindings.collect(),
         constants: Vec::new(),
-        scratch_bytes: 0,
+        arena_bytes: 0,
         kernels: vec![kernel],
     }
 }

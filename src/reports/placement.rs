@@ -81,7 +81,16 @@ fn gather(module: &Module<'_>, launches: &[Launched<'_>], options: &Options) -> 
         dispatches.extend(entries);
     }
     dispatches.sort_by_key(|entry| entry.record.index);
-    let scratch = |op| launches.get(&op).map_or(0, |it| it.image.scratch_bytes.into());
+    let scratch = |op| {
+        launches.get(&op).map_or(0, |it| {
+            it.image
+                .arena_bytes
+                .saturating_sub(
+                    it.image.bindings.iter().filter(|it| it.arena_offset.is_some()).map(|it| it.bytes).sum(),
+                )
+                .into()
+        })
+    };
     Report {
         schema: "coralnpu.placement.v1",
         threshold: options.threshold,

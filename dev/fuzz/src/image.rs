@@ -20,8 +20,9 @@ const MAX_BINDING_BYTES: u32 = 1 << 14;
 const ANY_SIZE_BYTES: u32 = 96;
 
 /// More is allowed up to the size of DDR, and only takes time.
-const MAX_SCRATCH_BYTES: u32 = 1 << 20;
+const MAX_ARENA_BYTES: u32 = 1 << 20;
 
+const MAX_RUNS: usize = 64;
 const INSTRUCTION_LIMIT: u64 = 2000;
 
 /// The length and the checksum are repaired. The checksum that was there says which bindings overlap.
@@ -33,7 +34,8 @@ pub fn image(bytes: &[u8]) -> bool {
     sealed[CHECKSUM].copy_from_slice(&crc32fast::hash(&bytes[CHECKSUM.end..]).to_le_bytes());
     let Some(image) = told(Image::parse(&sealed)) else { return false };
     assert_eq!(Image::parse(&image.to_bytes().unwrap()).unwrap(), image);
-    if (MAX_SCRATCH_BYTES..DDR.size).contains(&image.scratch_bytes) {
+    let is_long = image.turns(&vec![0; 2 + image.bindings.len()]).nth(MAX_RUNS).is_some();
+    if is_long || (MAX_ARENA_BYTES..DDR.size).contains(&image.arena_bytes) {
         return true;
     }
 

@@ -1,7 +1,7 @@
 //! Joins planned nests into kernels, with their start-up code, and kernels into an image.
 
 use coralnpu_graph::Chain;
-use coralnpu_image::{Access, Binding, Codegen, Image, Kernel, Segment};
+use coralnpu_image::{Access, Binding, Codegen, Command, Image, Kernel, Segment};
 use coralnpu_isa::{CsrOp, CsrSource, Inst, Lmul, Sew, SystemOp, VType, XReg, csr};
 use coralnpu_target::Target;
 
@@ -39,6 +39,7 @@ pub fn assemble(chain: &Chain, program: &Program, planned: Planned, target: &Tar
             executable: step.executable.clone(),
             name: step.export.clone(),
             layer: step.layer.clone(),
+            id: None,
             codegen: if uses_matrix { Codegen::Zvt } else { Codegen::Rvv },
             entry: memory.itcm.base + ENTRY_OFFSET,
             segments: vec![Segment { address: memory.itcm.base, bytes: code }],
@@ -48,14 +49,21 @@ pub fn assemble(chain: &Chain, program: &Program, planned: Planned, target: &Tar
         });
         first = range.end;
     }
-    let binding =
-        |access| move |&tensor: &usize| Binding { bytes: chain.tensors[tensor].bytes as u32, access };
+    let binding = |access| move |&tensor: &usize| Binding::new(chain.tensors[tensor].bytes as u32, access);
     let inputs = chain.inputs.iter().map(binding(Access::Read));
+    let mut bindings: Vec<_> = inputs.chain(chain.outputs.iter().map(binding(Access::Write))).collect();
+    let mut arena_bytes = planned.scratch_bytes;
+    for binding in &mut bindings {
+        let offset = arena_bytes.checked_next_multiple_of(16).unwrap_or(u32::MAX);
+        (binding.arena_offset, arena_bytes) = (Some(offset), offset.saturating_add(binding.bytes));
+    }
     Ok(Image {
         memory: memory.into(),
-        bindings: inputs.chain(chain.outputs.iter().map(binding(Access::Write))).collect(),
+        board: target.board,
+        commands: Command::in_order(bindings.len(), kernels.len()),
+        bindings,
         constants: planned.constants,
-        scratch_bytes: planned.scratch_bytes,
+        arena_bytes,
         kernels,
     })
 }

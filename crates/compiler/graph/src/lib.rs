@@ -8,9 +8,11 @@
 mod body;
 mod chain;
 mod dispatch;
+mod layer;
 mod types;
 
 pub use body::{Binary, Body, Cast, FloatPredicate, IntPredicate, Scalar, ScalarId, ScalarOp, Unary};
 pub use chain::{Chain, Operand, Source, Step, Tensor, TensorId};
 pub use dispatch::{AffineExpr, Dispatch, Indexed, Loop, Slice, Store, Structured, Value, ValueId, ValueOp};
+pub use layer::LayerId;
 pub use types::{Element, TensorType};

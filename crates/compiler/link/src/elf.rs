@@ -253,6 +253,7 @@ mod tests {
             executable: String::new(),
             name: String::new(),
             layer: String::new(),
+            id: None,
             codegen: Codegen::Rvv,
             entry: 8,
             segments: segments.clone(),

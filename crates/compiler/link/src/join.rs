@@ -66,6 +66,7 @@ mod tests {
             executable: String::new(),
             name: String::new(),
             layer: String::new(),
+            id: None,
             codegen,
             entry: address + 4,
             segments: vec![Segment { address, bytes }],

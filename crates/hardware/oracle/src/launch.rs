@@ -1,6 +1,6 @@
 //! The launches of a compiled module, laid out in memory with random inputs.
 
-use coralnpu_image::{BUFFER_ALIGNMENT, Image, Kernel, table};
+use coralnpu_image::{BUFFER_ALIGNMENT, Image, Turn};
 use coralnpu_sim::Run;
 use coralnpu_target::{DDR, MemoryMap};
 
@@ -20,6 +20,8 @@ pub fn find_images(bytes: &[u8]) -> Result<Vec<Image<&[u8]>>, Error> {
 /// The memory of one launch, as it is between two kernels.
 pub struct Launch {
     pub state: State,
+    /// Those of the constants, the arena and each binding.
+    pub addresses: Vec<u32>,
 }
 
 impl Launch {
@@ -28,7 +30,6 @@ impl Launch {
         let addresses: Vec<_> = regions.iter().map(|region| region.base).collect();
         let (map, end) = (MemoryMap::from(image.memory), regions[regions.len() - 1].end() + 1);
         let mut state = State::dirty(map, end.next_multiple_of(BUFFER_ALIGNMENT) - DDR.base);
-        state.write(map.dtcm.base, &table::encode(addresses[0], addresses[1], &addresses[2..]));
         state.write(addresses[0], image.constants);
         for (binding, &address) in image.bindings.iter().zip(&addresses[2..]) {
             // The type of a binding is not known. These words are varied as bytes, and of modest size as f32.
@@ -36,12 +37,13 @@ impl Launch {
                 std::iter::repeat_with(|| ((random.word() & 0x83ff_ffff) | 0x3c00_0000).to_le_bytes());
             state.write(address, &words.flatten().take(binding.bytes as usize).collect::<Vec<_>>());
         }
-        Ok(Self { state })
+        Ok(Self { state, addresses })
     }
 
-    /// Copies `kernel` into the TCMs, and returns how to run it.
-    pub fn load(&mut self, kernel: &Kernel) -> Run {
-        for segment in &kernel.segments {
+    /// Copies what a turn needs into the TCMs, and returns how to run it.
+    pub fn load(&mut self, Turn { table, loads, kernel }: &Turn) -> Run {
+        table.iter().for_each(|(address, bytes)| self.state.write(*address, bytes));
+        for segment in loads.iter().flat_map(|it| &it.segments) {
             self.state.write(segment.address, &segment.bytes);
         }
         Run { entry: kernel.entry, stack: kernel.stack_region(), instruction_limit: 1 << 34 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use coralnpu_image::{Codegen, Kernel};
+use coralnpu_image::{Codegen, Turn};
 use coralnpu_oracle::{Error, Launch, Oracle, Random, find_images};
 use coralnpu_sim::Machine;
 use coralnpu_target::DEFAULT_EXTERNAL_LATENCY;
@@ -60,15 +60,15 @@ fn compare(
     options: &Options,
     oracle: &mut Oracle,
     launch: &mut Launch,
-    kernel: &Kernel,
+    turn: &Turn,
 ) -> Result<Option<Row>, Error> {
-    let run = launch.load(kernel);
+    let run = launch.load(turn);
     let mut theirs = launch.state.clone();
     let mut machine = Machine::new(theirs.map, options.latency);
     let start = Instant::now();
     let counters = launch.state.run(&mut machine, &run).map_err(Error::Fault)?;
     let nanoseconds = start.elapsed().as_nanos() as u64;
-    if kernel.codegen == Codegen::Zvt || counters.cycles > options.max_cycles {
+    if turn.kernel.codegen == Codegen::Zvt || counters.cycles > options.max_cycles {
         return Ok(None);
     }
     let outcome = oracle.run(&mut theirs, run.entry, options.latency, 4 * counters.cycles + 10_000)?;
@@ -107,8 +107,8 @@ fn compare_module(options: &Options, oracle: &mut Oracle, path: &Path) -> Result
     let mut rows = Vec::new();
     for image in find_images(&bytes).map_err(|error| error.to_string())? {
         let mut launch = Launch::new(&image, &mut Random(1)).map_err(|error| error.to_string())?;
-        for kernel in &image.kernels {
-            let row = compare(options, oracle, &mut launch, kernel)
+        for turn @ Turn { kernel, .. } in image.turns(&launch.addresses.clone()) {
+            let row = compare(options, oracle, &mut launch, &turn)
                 .map_err(|error| format!("{}: {error}", kernel.name))?;
             if let Some(Row { instructions, ours, theirs }) = row {
                 let (name, codegen) = (quoted(&kernel.name), kernel.codegen.as_str());

@@ -11,11 +11,19 @@ pub struct Limits {
     pub vector_registers: u32,
     /// The most copies that unrolling may make of a loop's body.
     pub max_unroll: Option<u32>,
+    /// The share of ITCM for kernels, if it is not three quarters.
+    pub kernel_bytes: Option<u32>,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { partition: None, buffers_per_operand: 1, vector_registers: 32, max_unroll: None }
+        Self {
+            partition: None,
+            buffers_per_operand: 1,
+            vector_registers: 32,
+            max_unroll: None,
+            kernel_bytes: None,
+        }
     }
 }
 

@@ -26,10 +26,10 @@ impl Kernel {
 }
 
 impl<Constants: AsRef<[u8]>> Image<Constants> {
-    /// The constants, the scratch and each binding in DDR, if it holds them. An unmapped gap follows each, so that
+    /// The constants, the arena and each binding in DDR, if it holds them. An unmapped gap follows each, so that
     /// running off the end of one is a fault.
     pub fn external_regions(&self) -> Option<Vec<Region>> {
-        let fixed = [u32::try_from(self.constants.as_ref().len()).ok()?, self.scratch_bytes];
+        let fixed = [u32::try_from(self.constants.as_ref().len()).ok()?, self.arena_bytes];
         let mut next = DDR.base;
         let place = |size: u32| {
             let base = next;

@@ -17,6 +17,10 @@ pub enum Error {
     MemoryMap,
     #[error("the address table of {0} bindings does not fit DTCM")]
     TooManyBindings(usize),
+    #[error("the kernel image is damaged: command {index} {fault}")]
+    Command { index: usize, fault: &'static str },
+    #[error("the kernel image is damaged: binding {0} lies outside the arena")]
+    OutsideArena(usize),
     #[error("kernel {kernel}: its {part} at {address:#x} lies outside the memory it belongs in")]
     OutsideMemory { kernel: String, part: &'static str, address: u32 },
     #[error("the kernel image would take {0} bytes, and the limit is 4 GiB")]

@@ -1,37 +1,45 @@
 //! Reads an image, trusting nothing in it.
 
+use coralnpu_target::{Board, Memory, Region};
+
 use crate::{
-    Access, BUFFER_ALIGNMENT, Binding, Codegen, Error, HEADER_BYTES, Image, Kernel, MAGIC, MemoryMap,
-    NEWEST_VERSION, Segment,
+    Access, BUFFER_ALIGNMENT, Base, Binding, Codegen, Command, Error, HEADER_BYTES, Image, Kernel, LayerId,
+    MAGIC, MemoryMap, NEWEST_VERSION, NONE, Pointer, Segment,
 };
+
+/// The first version that has a board, commands, layers' ids and bindings' places in the arena.
+const WITH_COMMANDS: u32 = 3;
 
 impl<'a> Image<&'a [u8]> {
     /// Reads the image at the start of `bytes`. Its constants stay where they are.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
-        let mut input = Reader { bytes: verified(bytes)?, offset: HEADER_BYTES };
+        let mut input = verified(bytes)?;
         let memory =
             MemoryMap { itcm_bytes: input.word()?, dtcm_base: input.word()?, dtcm_bytes: input.word()? };
-        let scratch_bytes = input.word()?;
+        let arena_bytes = input.word()?;
+        let board = input.since(WITH_COMMANDS, Reader::board)?.unwrap_or_default();
         let bindings = input.list(Reader::binding)?;
         let kernels = input.list(Reader::kernel)?;
+        let commands = input.since(WITH_COMMANDS, |input| input.list(Reader::command))?;
+        let commands = commands.unwrap_or_else(|| Command::in_order(bindings.len(), kernels.len()));
         let constant_bytes = input.word()? as usize;
         input.take(input.offset.next_multiple_of(BUFFER_ALIGNMENT as usize) - input.offset)?;
         let constants = input.take(constant_bytes)?;
         if input.offset != input.bytes.len() {
             return Err(Error::Malformed { field: "length", offset: input.offset });
         }
-        let image = Image { memory, bindings, constants, scratch_bytes, kernels };
+        let image = Image { memory, board, bindings, constants, arena_bytes, kernels, commands };
         image.validate()?;
         Ok(image)
     }
 }
 
-/// Checks the header, and returns the image without whatever follows it.
-fn verified(bytes: &[u8]) -> Result<&[u8], Error> {
+/// Checks the header, and gives a reader of the rest of the image, without whatever follows it.
+fn verified(bytes: &[u8]) -> Result<Reader<'_>, Error> {
     if !bytes.starts_with(MAGIC) {
         return Err(Error::NotAnImage);
     }
-    let mut header = Reader { bytes, offset: MAGIC.len() };
+    let mut header = Reader { bytes, offset: MAGIC.len(), version: 0 };
     let version = header.word()?;
     if !(1..=NEWEST_VERSION).contains(&version) {
         return Err(Error::UnknownVersion(version));
@@ -41,12 +49,13 @@ fn verified(bytes: &[u8]) -> Result<&[u8], Error> {
     if crc32fast::hash(header.take(length.saturating_sub(HEADER_BYTES))?) != checksum {
         return Err(Error::Checksum);
     }
-    Ok(&bytes[..header.offset])
+    Ok(Reader { bytes: &bytes[..header.offset], offset: HEADER_BYTES, version })
 }
 
 struct Reader<'a> {
     bytes: &'a [u8],
     offset: usize,
+    version: u32,
 }
 
 impl<'a> Reader<'a> {
@@ -85,9 +94,57 @@ impl<'a> Reader<'a> {
         (0..count).map(|_| item(self)).collect()
     }
 
+    /// A field that `version` added.
+    fn since<T>(
+        &mut self,
+        version: u32,
+        field: fn(&mut Self) -> Result<T, Error>,
+    ) -> Result<Option<T>, Error> {
+        (self.version >= version).then(|| field(self)).transpose()
+    }
+
+    fn maybe(&mut self) -> Result<Option<u32>, Error> {
+        Ok(self.since(WITH_COMMANDS, Self::word)?.filter(|&word| word != NONE))
+    }
+
+    fn board(&mut self) -> Result<Board, Error> {
+        Ok(Board {
+            clock_khz: self.word()?,
+            requests_in_flight: self.word()?,
+            has_dma_engine: self.choice("board", &[false, true], u32::from)?,
+            weights: self.memory()?,
+            arena: self.memory()?,
+        })
+    }
+
+    fn memory(&mut self) -> Result<Memory, Error> {
+        Ok(Memory { region: Region { base: self.word()?, size: self.word()? }, latency: self.word()? })
+    }
+
+    fn command(&mut self) -> Result<Command, Error> {
+        let offset = self.offset;
+        Ok(match self.word()? {
+            1 => Command::Point(Pointer {
+                slot: self.word()?,
+                base: Base::from_index(self.word()? as usize),
+                offset: self.word()?,
+                strides: self.list(|input| Ok(input.word()? as i32))?,
+            }),
+            2 => Command::Load(self.word()? as usize),
+            3 => Command::Run(self.word()? as usize),
+            4 => Command::Repeat(self.word()?),
+            5 => Command::End,
+            _ => return Err(Error::Malformed { field: "command", offset }),
+        })
+    }
+
     fn binding(&mut self) -> Result<Binding, Error> {
         let accesses = [Access::Read, Access::Write, Access::ReadWrite];
-        Ok(Binding { bytes: self.word()?, access: self.choice("access", &accesses, |access| access as u32)? })
+        Ok(Binding {
+            bytes: self.word()?,
+            access: self.choice("access", &accesses, |access| access as u32)?,
+            arena_offset: self.maybe()?,
+        })
     }
 
     fn kernel(&mut self) -> Result<Kernel, Error> {
@@ -96,6 +153,7 @@ impl<'a> Reader<'a> {
             executable: self.text()?,
             name: self.text()?,
             layer: self.text()?,
+            id: self.maybe()?.map(LayerId),
             codegen: self.choice("code generator", &codegens, |codegen| codegen as u32)?,
             entry: self.word()?,
             dtcm_used: self.word()?,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Error, Image, Kernel, table};
+use crate::{Base, Command, Error, Image, Kernel, MAX_COMMANDS_DONE, MAX_DEPTH, table};
 
 impl<Constants> Image<Constants> {
     pub(crate) fn validate(&self) -> Result<(), Error> {
@@ -15,7 +15,53 @@ impl<Constants> Image<Constants> {
         if table::reserved_bytes(self.bindings.len()) > self.memory.dtcm_bytes {
             return Err(Error::TooManyBindings(self.bindings.len()));
         }
-        self.kernels.iter().try_for_each(|kernel| validate_kernel(kernel, &itcm, &dtcm))
+        let arena = span(0, self.arena_bytes as usize);
+        for (index, binding) in self.bindings.iter().enumerate() {
+            if binding
+                .arena_offset
+                .is_some_and(|offset| !contains(&arena, &span(offset, binding.bytes as usize)))
+            {
+                return Err(Error::OutsideArena(index));
+            }
+        }
+        self.kernels.iter().try_for_each(|kernel| validate_kernel(kernel, &itcm, &dtcm))?;
+        self.validate_commands()
+    }
+
+    fn validate_commands(&self) -> Result<(), Error> {
+        // How often the commands at each open depth are carried out.
+        let mut times = vec![1u64];
+        let mut done = 0u64;
+        for (index, command) in self.commands.iter().enumerate() {
+            let require =
+                |holds: bool, fault| if holds { Ok(()) } else { Err(Error::Command { index, fault }) };
+            let depth = times.len() - 1;
+            done += times[depth];
+            require(done <= MAX_COMMANDS_DONE, "makes the launch too long")?;
+            match *command {
+                Command::Point(ref pointer) => {
+                    let is_in_dtcm = pointer.slot % 4 == 0 && pointer.slot < self.memory.dtcm_bytes & !3;
+                    require(is_in_dtcm, "writes outside DTCM")?;
+                    let is_missing = matches!(pointer.base, Base::Binding(it) if it >= self.bindings.len());
+                    require(!is_missing, "names no binding")?;
+                    require(pointer.strides.len() <= depth, "has more strides than repeats")?;
+                }
+                Command::Load(kernel) | Command::Run(kernel) => {
+                    require(kernel < self.kernels.len(), "names no kernel")?
+                }
+                Command::Repeat(count) => {
+                    require(count > 0 && depth < MAX_DEPTH, "repeats never, or too deep")?;
+                    times.push(times[depth] * u64::from(count));
+                }
+                Command::End => require(times.pop().is_some() && depth > 0, "ends no repeat")?,
+            }
+        }
+        let index = self.commands.len();
+        if times.len() > 1 {
+            Err(Error::Command { index, fault: "is missing, and should end a repeat" })
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -1,6 +1,8 @@
 //! Serialises an image.
 
-use crate::{BUFFER_ALIGNMENT, Error, HEADER_BYTES, Image, Kernel, MAGIC};
+use coralnpu_target::Board;
+
+use crate::{BUFFER_ALIGNMENT, Command, Error, HEADER_BYTES, Image, Kernel, MAGIC, NEWEST_VERSION, NONE};
 
 impl<Constants: AsRef<[u8]>> Image<Constants> {
     /// The bytes that a compiled module embeds.
@@ -8,15 +10,18 @@ impl<Constants: AsRef<[u8]>> Image<Constants> {
         self.validate()?;
         let mut out = Writer(vec![0; HEADER_BYTES]);
         let memory = &self.memory;
-        out.words(&[memory.itcm_bytes, memory.dtcm_base, memory.dtcm_bytes, self.scratch_bytes]);
+        out.words(&[memory.itcm_bytes, memory.dtcm_base, memory.dtcm_bytes, self.arena_bytes]);
+        out.board(&self.board);
         out.count(self.bindings.len());
         for binding in &self.bindings {
-            out.words(&[binding.bytes, binding.access as u32]);
+            out.words(&[binding.bytes, binding.access as u32, binding.arena_offset.unwrap_or(NONE)]);
         }
         out.count(self.kernels.len());
         for kernel in &self.kernels {
             out.kernel(kernel);
         }
+        out.count(self.commands.len());
+        self.commands.iter().for_each(|command| out.command(command));
         let constants = self.constants.as_ref();
         out.count(constants.len());
 
@@ -25,7 +30,7 @@ impl<Constants: AsRef<[u8]>> Image<Constants> {
         bytes.extend_from_slice(constants);
         let length = u32::try_from(bytes.len()).map_err(|_| Error::TooLarge(bytes.len()))?;
         let mut header = Writer(MAGIC.to_vec());
-        header.words(&[self.version(), length, crc32fast::hash(&bytes[HEADER_BYTES..])]);
+        header.words(&[NEWEST_VERSION, length, crc32fast::hash(&bytes[HEADER_BYTES..])]);
         bytes[..HEADER_BYTES].copy_from_slice(&header.0);
         Ok(bytes)
     }
@@ -48,10 +53,32 @@ impl Writer {
         self.0.extend_from_slice(bytes);
     }
 
+    fn board(&mut self, board: &Board) {
+        self.words(&[board.clock_khz, board.requests_in_flight, board.has_dma_engine.into()]);
+        for memory in [board.weights, board.arena] {
+            self.words(&[memory.region.base, memory.region.size, memory.latency]);
+        }
+    }
+
+    fn command(&mut self, command: &Command) {
+        match *command {
+            Command::Point(ref pointer) => {
+                self.words(&[1, pointer.slot, pointer.base.index() as u32, pointer.offset]);
+                self.count(pointer.strides.len());
+                pointer.strides.iter().for_each(|&stride| self.words(&[stride as u32]));
+            }
+            Command::Load(kernel) => self.words(&[2, kernel as u32]),
+            Command::Run(kernel) => self.words(&[3, kernel as u32]),
+            Command::Repeat(count) => self.words(&[4, count]),
+            Command::End => self.words(&[5]),
+        }
+    }
+
     fn kernel(&mut self, kernel: &Kernel) {
         for text in [&kernel.executable, &kernel.name, &kernel.layer] {
             self.blob(text.as_bytes());
         }
+        self.words(&[kernel.id.map_or(NONE, |id| id.0)]);
         let stack = &kernel.stack;
         self.words(&[kernel.codegen as u32, kernel.entry, kernel.dtcm_used, stack.start, stack.end]);
         self.count(kernel.segments.len());

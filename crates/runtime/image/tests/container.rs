@@ -1,6 +1,7 @@
 //! Seeded property tests of the container: what is written reads back, and damage is refused.
 
-use coralnpu_image::{Access, Binding, Codegen, Error, Image, Kernel, MemoryMap, Segment, table};
+use coralnpu_image::*;
+use coralnpu_target::Board;
 use fastrand::Rng;
 
 const MEMORY: MemoryMap = MemoryMap { itcm_bytes: 0x2000, dtcm_base: 0x1_0000, dtcm_bytes: 0x8000 };
@@ -22,6 +23,7 @@ fn random_kernel(rng: &mut Rng) -> Kernel {
         executable: random_text(rng),
         name: random_text(rng),
         layer: random_text(rng),
+        id: rng.bool().then(|| LayerId(rng.u32(..1000))),
         codegen: [Codegen::Rvv, Codegen::Zvt, Codegen::General][rng.usize(..3)],
         entry: 4 * rng.u32(..0x800),
         segments: (0..rng.usize(..3)).map(|_| segment(rng)).collect(),
@@ -33,15 +35,26 @@ fn random_kernel(rng: &mut Rng) -> Kernel {
 fn random_image(seed: u64) -> Image {
     let rng = &mut Rng::with_seed(seed);
     let binding = |rng: &mut Rng| Binding {
-        bytes: rng.u32(..),
+        bytes: rng.u32(..1 << 20),
+        arena_offset: rng.bool().then(|| rng.u32(..1 << 20)),
         access: [Access::Read, Access::Write, Access::ReadWrite][rng.usize(..3)],
     };
+    let (bindings, kernels) = (rng.usize(..5), rng.usize(1..4));
+    let moving = Pointer {
+        slot: 4 * rng.u32(..9),
+        base: Base::Arena,
+        offset: rng.u32(..),
+        strides: vec![rng.i32(..)],
+    };
+    let repeat = [Command::Repeat(rng.u32(1..9)), Command::Point(moving), Command::Run(0), Command::End];
     Image {
         memory: MEMORY,
-        bindings: (0..rng.usize(..5)).map(|_| binding(rng)).collect(),
+        board: Board { requests_in_flight: rng.u32(1..=8), ..Board::default() },
+        commands: [&Command::in_order(bindings, kernels)[..], &repeat].concat(),
+        bindings: (0..bindings).map(|_| binding(rng)).collect(),
         constants: random_bytes(rng, 100),
-        scratch_bytes: rng.u32(..),
-        kernels: (0..rng.usize(1..4)).map(|_| random_kernel(rng)).collect(),
+        arena_bytes: rng.u32(1 << 21..),
+        kernels: (0..kernels).map(|_| random_kernel(rng)).collect(),
     }
 }
 
@@ -50,11 +63,15 @@ fn images_read_back_with_their_constants_aligned_and_in_place() {
     for seed in 0..300 {
         let image = random_image(seed);
         let bytes = image.to_bytes().unwrap();
-        let Image { memory, bindings, constants, scratch_bytes, kernels } = Image::parse(&bytes).unwrap();
+        let Image { memory, board, bindings, constants, arena_bytes, kernels, commands } =
+            Image::parse(&bytes).unwrap();
         let offset = bytes.len() - constants.len();
         assert_eq!(constants.as_ptr(), bytes[offset..].as_ptr());
         assert_eq!(offset % 64, 0);
-        assert_eq!(Image { memory, bindings, constants: constants.to_vec(), scratch_bytes, kernels }, image);
+        assert_eq!(
+            Image { memory, board, bindings, constants: constants.to_vec(), arena_bytes, kernels, commands },
+            image
+        );
     }
 }
 
@@ -95,18 +112,17 @@ fn errors_name_their_cause() {
     assert_eq!(Image::parse(&bytes[..30]), Err(Error::Truncated { needed: bytes.len(), present: 30 }));
     bytes[24] ^= 1;
     assert_eq!(Image::parse(&bytes), Err(Error::Checksum));
-    bytes[8] = 3;
-    assert_eq!(Image::parse(&bytes), Err(Error::UnknownVersion(3)));
+    bytes[8] = 4;
+    assert_eq!(Image::parse(&bytes), Err(Error::UnknownVersion(4)));
 }
 
 #[test]
-fn only_a_binding_of_any_size_needs_version_2() {
+fn a_binding_of_any_size_takes_the_length_that_is_passed() {
     let mut image = random_image(1);
-    image.bindings = vec![Binding { bytes: 8, access: Access::Read }; 2];
-    assert_eq!(image.to_bytes().unwrap()[8], 1);
+    image.bindings = vec![Binding::new(8, Access::Read); 2];
+    image.commands = Command::in_order(2, 1);
     image.bindings[1].bytes = Binding::ANY_SIZE;
     let bytes = image.to_bytes().unwrap();
-    assert_eq!(bytes[8], 2);
     let mut read = Image::parse(&bytes).unwrap();
     read.size_bindings([100, 200]);
     assert_eq!([read.bindings[0].bytes, read.bindings[1].bytes], [8, 200]);
@@ -120,10 +136,38 @@ fn code_that_overflows_itcm_cannot_be_written() {
 }
 
 #[test]
-fn the_address_table_matches_its_offsets() {
-    let bytes = table::encode(0x11, 0x22, &[0x33, 0x44, 0x55]);
-    assert_eq!(bytes[table::CONSTANTS_OFFSET as usize], 0x11);
-    assert_eq!(bytes[table::SCRATCH_OFFSET as usize], 0x22);
-    assert_eq!(bytes[table::binding_offset(2) as usize], 0x55);
-    assert_eq!((bytes.len(), table::reserved_bytes(3), table::reserved_bytes(2)), (20, 32, 16));
+fn pointers_move_with_the_repeats_around_them() {
+    let point = |slot, offset, strides: &[i32]| {
+        Command::Point(Pointer { slot, base: Base::Arena, offset, strides: strides.to_vec() })
+    };
+    let inner =
+        [Command::Repeat(3), point(8, 50, &[100, -1]), point(12, 0, &[]), Command::Run(0), Command::End];
+    let commands = [&[Command::Load(0), Command::Repeat(2)], &inner[..], &[Command::End]].concat();
+    let image = Image { commands, ..random_image(1) };
+    let turns: Vec<_> = image.turns(&[0, 1000]).map(|turn| (turn.loads.len(), turn.table)).collect();
+    let expected =
+        [(1, 1050u32), (0, 1049), (0, 1048), (0, 1150), (0, 1149), (0, 1148)].map(|(loads, address)| {
+            (loads, vec![(MEMORY.dtcm_base + 8, [address, 1000].map(u32::to_le_bytes).concat())])
+        });
+    assert_eq!(turns, expected);
+}
+
+#[test]
+fn commands_that_cannot_be_carried_out_are_refused() {
+    use Command::*;
+    let point = |slot, base, strides| Point(Pointer { slot, base, offset: 0, strides });
+    for (commands, expected) in [
+        (vec![Run(9)], "names no kernel"),
+        (vec![End], "ends no repeat"),
+        (vec![Repeat(2)], "is missing, and should end a repeat"),
+        (vec![Repeat(0), End], "repeats never, or too deep"),
+        (vec![Repeat(1); 5], "repeats never, or too deep"),
+        (vec![Repeat(u32::MAX), End], "makes the launch too long"),
+        (vec![point(0x8000, Base::Arena, vec![])], "writes outside DTCM"),
+        (vec![point(0, Base::Binding(9), vec![])], "names no binding"),
+        (vec![point(0, Base::Arena, vec![1])], "has more strides than repeats"),
+    ] {
+        let outcome = Image { commands, ..random_image(1) }.to_bytes();
+        assert!(matches!(outcome, Err(Error::Command { fault, .. }) if fault == expected), "{expected}");
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use coralnpu_image::Kernel;
+use coralnpu_image::{Kernel, Turn};
 use coralnpu_sim::{Cause, DmaInterval, External, Fault, Machine, Run};
 use coralnpu_stats::Settings;
 use coralnpu_stats::record::Transfer;
@@ -22,15 +22,15 @@ pub fn run(
     mut finished: impl FnMut(&Kernel, Outcome) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let mut machine = Machine::new(launch.memory, settings.memory_latency);
-    let mut rows = copy_in(&mut machine, launch.memory.dtcm.base, &launch.table)?;
+    let addresses = launch.addresses();
     let mut external = map(launch.buffers)?;
     let mut transfers_left = MAX_TRANSFERS;
-    for kernel in launch.kernels {
-        for segment in &kernel.segments {
-            rows += copy_in(&mut machine, segment.address, &segment.bytes)?;
-        }
+    for Turn { table, loads, kernel } in launch.image.turns(&addresses) {
         // What the host copied for a kernel is charged to it.
-        let copied_rows = std::mem::take(&mut rows);
+        let segments = loads.iter().flat_map(|it| &it.segments).map(|it| (it.address, &it.bytes));
+        let copies = table.iter().map(|(address, bytes)| (*address, bytes)).chain(segments);
+        let copied_rows =
+            copies.map(|(address, bytes)| copy_in(&mut machine, address, bytes)).sum::<Result<u64, _>>()?;
         let run = Run {
             entry: kernel.entry,
             stack: kernel.stack_region(),

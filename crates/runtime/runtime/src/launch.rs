@@ -1,6 +1,6 @@
 //! Lays out one image in the NPU's address space, and has a back end run its kernels.
 
-use coralnpu_image::{Image, Kernel, table};
+use coralnpu_image::{Image, Kernel};
 use coralnpu_sim::fill_dirty;
 use coralnpu_stats::{Record, Settings, Simulator};
 use coralnpu_target::MemoryMap;
@@ -19,11 +19,15 @@ pub enum Buffer<'a> {
 /// What a back end has to run.
 pub struct Launch<'a> {
     pub memory: MemoryMap,
-    pub kernels: &'a [Kernel],
-    /// What goes to the first byte of DTCM.
-    pub table: Vec<u8>,
-    /// The constants, the scratch and each binding, at rising addresses.
+    pub image: &'a Image<&'a [u8]>,
+    /// The constants, the arena and each binding, at rising addresses.
     pub buffers: Vec<(u32, Buffer<'a>)>,
+}
+
+impl Launch<'_> {
+    pub fn addresses(&self) -> Vec<u32> {
+        self.buffers.iter().map(|(address, _)| *address).collect()
+    }
 }
 
 impl Buffer<'_> {
@@ -44,16 +48,14 @@ pub fn run(
     records: &mut Vec<Record>,
 ) -> Result<(), Error> {
     let regions = image.external_regions().ok_or(Error::ExternalMemoryFull)?;
-    let addresses: Vec<_> = regions.iter().map(|region| region.base).collect();
-    let mut scratch = allocate(image.scratch_bytes as usize)?;
-    fill_dirty(&mut scratch);
-    let mut buffers = vec![Buffer::ReadOnly(image.constants), Buffer::Writable(&mut scratch)];
+    let mut arena = allocate(image.arena_bytes as usize)?;
+    fill_dirty(&mut arena);
+    let mut buffers = vec![Buffer::ReadOnly(image.constants), Buffer::Writable(&mut arena)];
     buffers.extend(bindings);
     let launch = Launch {
         memory: image.memory.into(),
-        kernels: &image.kernels,
-        table: table::encode(addresses[0], addresses[1], &addresses[2..]),
-        buffers: addresses.into_iter().zip(buffers).collect(),
+        image,
+        buffers: regions.iter().map(|region| region.base).zip(buffers).collect(),
     };
 
     let used = if external.is_some() { settings.simulator } else { Simulator::Builtin };

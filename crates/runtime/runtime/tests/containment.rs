@@ -30,9 +30,11 @@ fn image(code: impl IntoIterator<Item = Inst>) -> Image {
     let kernel = Kernel { dtcm_used: table::reserved_bytes(2), ..support::kernel(code) };
     Image {
         memory: MemoryMap { itcm_bytes: 0x2000, dtcm_base: DTCM, dtcm_bytes: 0x8000 },
-        bindings: [Access::Read, Access::Write].map(|access| Binding { bytes: 64, access }).into(),
+        bindings: [Access::Read, Access::Write].map(|access| Binding::new(64, access)).into(),
         constants: Vec::new(),
-        scratch_bytes: 0,
+        arena_bytes: 0,
+        board: Default::default(),
+        commands: coralnpu_image::Command::in_order(2, 1),
         kernels: vec![kernel],
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use coralnpu_image::table;
+use coralnpu_image::{Base, table};
 use coralnpu_target::ROW_BYTES;
 
 use super::choose::Options;
@@ -105,7 +105,7 @@ pub fn plan(program: &Program, options: &[Options], dtcm: Range<u32>) -> MemoryP
         scratch.advance_to(*buffer.lifetime.start());
         // Past 4 GiB there is no room; the image then does not fit external memory.
         let offset = scratch.take(buffer, false).unwrap_or(u32::MAX - buffer.bytes);
-        best.homes[buffer.id] = Home::External { slot: table::SCRATCH_OFFSET, offset };
+        best.homes[buffer.id] = Home::External { slot: Base::Arena.slot(), offset };
         best.scratch_bytes = best.scratch_bytes.max(offset + buffer.bytes);
     }
     best
@@ -136,7 +136,7 @@ impl MemoryPlan {
     /// Everything in external memory; the temporaries' offsets there come last.
     fn new(program: &Program, dtcm: &Range<u32>) -> Self {
         let home = |binding: Option<usize>| Home::External {
-            slot: binding.map_or(table::SCRATCH_OFFSET, table::binding_offset),
+            slot: binding.map_or(Base::Arena.slot(), table::binding_offset),
             offset: 0,
         };
         let nests = program.nests.len();

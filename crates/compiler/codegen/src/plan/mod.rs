@@ -7,7 +7,7 @@ mod memory;
 mod search;
 mod tiling;
 
-use coralnpu_image::table;
+use coralnpu_image::{Base, table};
 use coralnpu_isa::Inst;
 use coralnpu_target::Target;
 
@@ -46,7 +46,7 @@ pub fn plan(program: &Program, bindings: usize, target: &Target) -> Result<Plann
         Planned { nests: Vec::new(), constants: Vec::new(), scratch_bytes: memory.scratch_bytes };
     for (index, options) in options.iter().enumerate() {
         let constants =
-            Home::External { slot: table::CONSTANTS_OFFSET, offset: planned.constants.len() as u32 };
+            Home::External { slot: Base::Constants.slot(), offset: planned.constants.len() as u32 };
         let workspace = memory.workspaces[index].clone();
         let site = Site { target, homes: &memory.homes, constants, workspace, purpose: Purpose::Compare };
         let chosen = options.choose(&site).ok_or(too_large(program.nests[index].step))?;

@@ -31,7 +31,10 @@ fn activations_that_fit_cross_the_bus_once_each_way() {
     let image = compile(&chain, &target).unwrap();
     let outcome = run(&image, &target, std::slice::from_ref(&data));
     assert_eq!(outcome.outputs[0], data.iter().map(|it| it.wrapping_add(15)).collect::<Vec<_>>());
-    assert_eq!((image.kernels.len(), image.scratch_bytes, outcome.external_rows), (5, 0, 2 * 8192 / 16));
+    assert_eq!(
+        (image.kernels.len(), image.bindings[0].arena_offset.unwrap(), outcome.external_rows),
+        (5, 0, 2 * 8192 / 16)
+    );
     assert_eq!(compile(&chain, &target).unwrap(), image);
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use coralnpu_graph::*;
-use coralnpu_image::{Image, table};
+use coralnpu_image::{Image, Turn};
 use coralnpu_sim::{External, Machine, Run};
 use coralnpu_target::{DDR, Target};
 
@@ -164,7 +164,7 @@ pub struct Outcome {
 pub fn run(image: &Image, target: &Target, inputs: &[Vec<u8>]) -> Outcome {
     let mut outputs: Vec<Vec<u8>> =
         image.bindings[inputs.len()..].iter().map(|it| vec![0xa5; it.bytes as usize]).collect();
-    let mut scratch = vec![0x5a; image.scratch_bytes as usize];
+    let mut scratch = vec![0x5a; image.arena_bytes as usize];
     let address = |index: usize| DDR.base + ((index as u32) << 24);
     let mut external = External::new();
     external.map_read_only(address(0), &image.constants).unwrap();
@@ -176,11 +176,14 @@ pub fn run(image: &Image, target: &Target, inputs: &[Vec<u8>]) -> Outcome {
         external.map_writable(address(2 + inputs.len() + index), output).unwrap();
     }
     let mut machine = Machine::new(target.memory, target.external_latency);
-    let bindings: Vec<u32> = (0..image.bindings.len()).map(|index| address(2 + index)).collect();
-    machine.write_tcm(target.memory.dtcm.base, &table::encode(address(0), address(1), &bindings)).unwrap();
+    let addresses: Vec<u32> = (0..2 + image.bindings.len()).map(address).collect();
     let (mut instructions, mut external_rows) = (0, 0);
-    for kernel in &image.kernels {
-        kernel.segments.iter().for_each(|it| machine.write_tcm(it.address, &it.bytes).unwrap());
+    for Turn { table, loads, kernel } in image.turns(&addresses) {
+        table.iter().for_each(|(address, bytes)| machine.write_tcm(*address, bytes).unwrap());
+        loads
+            .iter()
+            .flat_map(|it| &it.segments)
+            .for_each(|it| machine.write_tcm(it.address, &it.bytes).unwrap());
         let run = Run { entry: kernel.entry, stack: None, instruction_limit: 1 << 24 };
         let counters = machine.run(&run, &mut external).unwrap();
         instructions += counters.instructions;

@@ -19,7 +19,7 @@ pub fn check(launch: &Launch<'_>, simulator: Simulator, is_library: bool) -> Res
         Simulator::Fpga => fits(MemoryMap::DEFAULT),
         _ => true,
     };
-    let first = |needs: &dyn Fn(&Kernel) -> bool| launch.kernels.iter().find(|kernel| needs(kernel));
+    let first = |needs: &dyn Fn(&Kernel) -> bool| launch.image.kernels.iter().find(|kernel| needs(kernel));
     let lacks = [
         (
             first(&|it| !is_library && it.codegen == Codegen::Zvt),

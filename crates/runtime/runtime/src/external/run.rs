@@ -1,6 +1,6 @@
 //! Copies a launch into a core, runs its kernels, and copies the results back.
 
-use coralnpu_image::{Codegen, Kernel};
+use coralnpu_image::{Codegen, Kernel, Turn};
 use coralnpu_stats::simulator::FEATURES_WITHOUT_ZVT;
 use coralnpu_stats::{Settings, Simulator};
 use coralnpu_target::{DDR, Region};
@@ -29,9 +29,10 @@ pub fn launch(
     let memory = launch.memory;
 
     // A core that runs one kernel hands its DTCM to the next.
-    let mut dtcm = std::mem::take(&mut launch.table);
-    let mut turns = launch.kernels.chunks(if cores.are_reused() { usize::MAX } else { 1 }).peekable();
-    while let Some(kernels) = turns.next() {
+    let mut dtcm = vec![0; 4];
+    let addresses = launch.addresses();
+    let mut turns = launch.image.turns(&addresses).peekable();
+    while turns.peek().is_some() {
         let mut core = cores.take()?;
         core.reserve(&[memory.itcm, memory.dtcm, ddr])?;
         // DTCM goes first: its address tells the Verilator library which core to build.
@@ -39,7 +40,10 @@ pub fn launch(
         for (address, buffer) in launch.buffers.iter().filter(|(_, buffer)| !buffer.bytes().is_empty()) {
             core.write(*address, buffer.bytes())?;
         }
-        for kernel in kernels {
+        // Each run loads its kernel again, since its probe takes the ITCM after it.
+        for Turn { table, kernel, .. } in turns.by_ref().take(if cores.are_reused() { usize::MAX } else { 1 })
+        {
+            table.iter().try_for_each(|(address, bytes)| core.write(*address, bytes))?;
             finished(kernel, run_kernel(&mut *core, kernel, memory.itcm, block, settings)?)?;
         }
         for (address, buffer) in &mut launch.buffers {

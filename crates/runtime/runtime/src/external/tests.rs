@@ -52,7 +52,16 @@ fn host_memory_after(halts: bool) -> [u8; 10] {
     let kernel = Kernel { stack: 0x1_7ffd..0x1_8000, ..kernel([]) };
     let buffers =
         vec![(DDR.base, Buffer::ReadOnly(&low[2..4])), (DDR.base + 128, Buffer::Writable(&mut high[..2]))];
-    let launch = Launch { memory: MemoryMap::DEFAULT, kernels: &[kernel], table: vec![0; 16], buffers };
+    let image = coralnpu_image::Image {
+        memory: MemoryMap::DEFAULT.into(),
+        board: Default::default(),
+        bindings: Vec::new(),
+        constants: &[][..],
+        arena_bytes: 0,
+        kernels: vec![kernel],
+        commands: coralnpu_image::Command::in_order(0, 1),
+    };
+    let launch = Launch { memory: MemoryMap::DEFAULT, image: &image, buffers };
     let core = Box::new(Overwritten { reserved: Vec::new(), halts });
     let mut cores = Cores { simulator: Simulator::Spike, factory: None, idle: Some(core) };
     let finished = |_: &Kernel, outcome: Outcome| outcome.fault.map(Error::Refused).map_or(Ok(()), Err);

@@ -10,6 +10,7 @@ pub fn kernel(code: impl IntoIterator<Item = Inst>) -> Kernel {
         executable: String::new(),
         name: String::new(),
         layer: String::new(),
+        id: None,
         codegen: Codegen::Rvv,
         entry: 0,
         segments: vec![Segment { address: 0, bytes }],

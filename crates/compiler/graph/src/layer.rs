@@ -1,0 +1,15 @@
+//! The one name by which the compiler, the runtime and the reports know a layer.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// The position of a layer's dispatch in its module.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+pub struct LayerId(pub u32);
+
+impl fmt::Display for LayerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "layer{}", self.0)
+    }
+}
