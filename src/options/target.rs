@@ -19,7 +19,7 @@ pub fn parse(settings: &Settings) -> Result<Target, OptionError> {
     Ok(Target {
         memory,
         features: features(settings.get("target-cpu-features"))?,
-        has_dma: settings.get("dma").choice(&[("on", true), ("off", false)])?,
+        fetches_by_dma: settings.get("dma").choice(&[("on", true), ("off", false)])?,
         limits: limits(settings, memory)?,
         ..Target::default()
     })

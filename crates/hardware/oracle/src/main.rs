@@ -10,7 +10,7 @@ use std::time::Instant;
 use coralnpu_image::{Codegen, Turn};
 use coralnpu_oracle::{Error, Launch, Oracle, Random, find_images};
 use coralnpu_sim::Machine;
-use coralnpu_target::DEFAULT_EXTERNAL_LATENCY;
+use coralnpu_target::{Board, DEFAULT_EXTERNAL_LATENCY};
 
 const USAGE: &str = "\
 usage: coralnpu-oracle [--rtl=TEST_BENCH] [--latency=L] [--max-cycles=N] MODULE.vmfb...
@@ -64,7 +64,7 @@ fn compare(
 ) -> Result<Option<Row>, Error> {
     let run = launch.load(turn);
     let mut theirs = launch.state.clone();
-    let mut machine = Machine::new(theirs.map, options.latency);
+    let mut machine = Machine::new(theirs.map, Board::default().with_latency(options.latency));
     let start = Instant::now();
     let counters = launch.state.run(&mut machine, &run).map_err(Error::Fault)?;
     let nanoseconds = start.elapsed().as_nanos() as u64;

@@ -2,20 +2,16 @@
 
 use std::ops::Range;
 
-use coralnpu_target::{EXTMEM, MemoryMap};
+use coralnpu_target::{Board, MemoryMap};
 
 use crate::{Cause, External};
 
 pub struct Bus<'a, 'e> {
     pub map: MemoryMap,
+    pub board: Board,
     pub itcm: &'a [u8],
     pub dtcm: &'a mut [u8],
     pub external: &'a mut External<'e>,
-}
-
-/// Whether an access to `address` crosses the external bus. Both maps keep the TCMs below EXTMEM.
-pub fn is_external(address: u32) -> bool {
-    address >= EXTMEM.base
 }
 
 /// The indices of the `len` bytes at `address` in a memory that starts at `base`.

@@ -25,6 +25,8 @@ pub struct Cpu<'a, 'e> {
     pub instructions: u64,
     /// Rows of external memory that loads and stores have touched.
     pub external_rows: u64,
+    /// The cycles for which those have had the bus.
+    pub bus_cycles: u64,
     /// A digest of all the state that decides whether an instruction is legal and how it is timed.
     context: u32,
     run: Run,
@@ -38,7 +40,7 @@ const STATUS_CONTEXT: u32 = 3;
 const WHOLE_CONTEXT: u32 = u32::MAX >> 1;
 
 impl<'a, 'e> Cpu<'a, 'e> {
-    pub fn new(bus: Bus<'a, 'e>, run: &Run, external_latency: u32, tolerates_errata: bool) -> Self {
+    pub fn new(bus: Bus<'a, 'e>, run: &Run, tolerates_errata: bool) -> Self {
         let mut cpu = Self {
             pc: run.entry,
             x: std::array::from_fn(|index| if index == 0 { 0 } else { dirty_word(index) }),
@@ -46,11 +48,12 @@ impl<'a, 'e> Cpu<'a, 'e> {
             vector: VectorUnit::new(),
             matrix: Matrix::new(),
             csrs: Csrs::new(),
-            dma: Dma::new(external_latency),
+            dma: Dma::default(),
+            pipeline: CachedPipeline::new(&bus.board),
             bus,
-            pipeline: CachedPipeline::new(external_latency),
             instructions: 0,
             external_rows: 0,
+            bus_cycles: 0,
             context: 0,
             run: *run,
             stack_bytes: 0,

@@ -3,15 +3,15 @@
 //! It catches up with the clock only when the core touches its registers. So a transfer takes as long
 //! as it should, and a program that does not wait for one sees stale data.
 
-use coralnpu_target::DMA_REGISTERS;
 use coralnpu_target::dma::{
-    ABORT, ABORTED, BUSY, CONTROL, CURRENT_DESCRIPTOR, DESCRIPTOR_BYTES, DONE, ENABLE, FIRST_DESCRIPTOR,
-    START, STATUS,
+    ABORT, ABORTED, BUSY, CONTROL, CURRENT_DESCRIPTOR, DESCRIPTOR_BYTES, DESCRIPTOR_FAILED, DONE, ENABLE,
+    FIRST_DESCRIPTOR, POLL_FAILED, READ_FAILED, START, STATUS, WRITE_FAILED,
 };
+use coralnpu_target::{DMA_REGISTERS, Place};
 use coralnpu_timing::{DmaClock, Facts};
 
 use crate::Cause;
-use crate::bus::{Bus, get_le, is_external};
+use crate::bus::{Bus, get_le};
 use crate::cpu::Cpu;
 
 /// Later work of a run is added to the last interval.
@@ -25,6 +25,7 @@ pub struct DmaInterval {
     pub bytes: u64,
 }
 
+#[derive(Default)]
 pub struct Dma {
     enabled: bool,
     /// A start that came while the engine was busy.
@@ -55,11 +56,10 @@ struct Transfer {
 }
 
 impl Transfer {
-    fn fetch(bus: &Bus<'_, '_>, address: u32) -> Result<Self, Cause> {
+    fn decode(address: u32, bytes: &[u8]) -> Result<Self, Cause> {
         if !address.is_multiple_of(DESCRIPTOR_BYTES) {
             return Err(Cause::Dma("a descriptor is not 32-byte aligned"));
         }
-        let bytes = bus.read(address, DESCRIPTOR_BYTES)?;
         let [source, destination, control, next, poll @ ..]: [u32; 7] =
             std::array::from_fn(|word| get_le(&bytes[4 * word..][..4]));
         let (remaining, beat) = (control & 0xff_ffff, 1 << (control >> 24 & 7));
@@ -77,21 +77,6 @@ impl Transfer {
 }
 
 impl Dma {
-    pub fn new(external_latency: u32) -> Self {
-        Self {
-            enabled: false,
-            start_pending: false,
-            aborted_in_flight: false,
-            status: 0,
-            first: 0,
-            current: 0,
-            transfer: None,
-            clock: DmaClock::new(external_latency),
-            external_rows: 0,
-            intervals: Vec::new(),
-        }
-    }
-
     pub fn check_idle(&self) -> Result<(), Cause> {
         if self.status == BUSY {
             Err(Cause::Dma("the core halted without waiting for a transfer"))
@@ -131,35 +116,51 @@ impl Dma {
         Ok(())
     }
 
-    /// Pays for one bus transaction at each address, if the clock has reached that far.
-    fn afford<const N: usize>(&mut self, addresses: [u32; N]) -> bool {
-        let external = addresses.into_iter().filter(|&address| is_external(address)).count() as u32;
-        let affordable = self.clock.spend(N as u32 - external, external);
-        self.external_rows += u64::from(affordable) * u64::from(external);
+    /// Pays for work of `cycles` that touches a row at each of `places`, if the clock has reached that far.
+    fn afford(&mut self, cycles: u64, places: [Place; 2]) -> bool {
+        let affordable = self.clock.spend(cycles);
+        self.external_rows += places.iter().filter(|place| affordable && place.is_external()).count() as u64;
         affordable
     }
 
+    /// An error on the bus stops the engine and shows in `STATUS`. The core runs on.
+    fn fail(&mut self, status: u32) -> Result<(), Cause> {
+        (self.status, self.transfer, self.start_pending) = (status, None, false);
+        Ok(())
+    }
+
     fn catch_up(&mut self, bus: &mut Bus<'_, '_>) -> Result<(), Cause> {
+        let timing = bus.board.bus();
         while self.status == BUSY {
             let Some(mut transfer) = self.transfer else {
-                if !self.afford([self.current; 2]) {
+                let place = bus.board.place(self.current);
+                if !self.afford(timing.dma_descriptor_cycles(place), [place; 2]) {
                     break;
                 }
-                self.transfer = Some(Transfer::fetch(bus, self.current)?);
+                let Ok(bytes) = bus.read(self.current, DESCRIPTOR_BYTES) else {
+                    return self.fail(DESCRIPTOR_FAILED);
+                };
+                self.transfer = Some(Transfer::decode(self.current, bytes)?);
                 continue;
             };
-            if let Some([address, mask, value]) = transfer.poll
-                && bus.load(address, 4)? & mask != value
-            {
-                self.clock.restart();
-                break;
+            if let Some([address, mask, value]) = transfer.poll {
+                let Ok(word) = bus.load(address, 4) else { return self.fail(POLL_FAILED) };
+                if word & mask != value {
+                    self.clock.restart();
+                    break;
+                }
             }
-            if !self.afford([transfer.source, transfer.destination]) {
+            let [from, to] = [transfer.source, transfer.destination].map(|address| bus.board.place(address));
+            if !self.afford(timing.dma_beat_cycles(from, to), [from, to]) {
                 break;
             }
             let beat = &mut [0; 16][..transfer.beat as usize];
-            beat.copy_from_slice(bus.read(transfer.source, transfer.beat)?);
-            bus.write(transfer.destination, transfer.beat)?.copy_from_slice(beat);
+            let Ok(source) = bus.read(transfer.source, transfer.beat) else { return self.fail(READ_FAILED) };
+            beat.copy_from_slice(source);
+            let Ok(destination) = bus.write(transfer.destination, transfer.beat) else {
+                return self.fail(WRITE_FAILED);
+            };
+            destination.copy_from_slice(beat);
             if let Some(interval) = self.intervals.last_mut() {
                 interval.end = self.clock.reached();
                 interval.bytes += u64::from(transfer.beat);
@@ -183,8 +184,8 @@ impl Cpu<'_, '_> {
     /// Reads a register of the engine, or writes `value` to it. That takes the time of an external row.
     #[cold]
     pub fn access_dma(&mut self, address: u32, value: Option<u32>, facts: &mut Facts) -> Result<u32, Cause> {
-        (facts.rows, facts.external) = (1, true);
-        self.dma.clock.advance(&mut self.pipeline, self.external_rows);
+        (facts.rows, facts.place) = (1, Place::Arena);
+        self.dma.clock.advance(&mut self.pipeline, self.bus_cycles);
         self.dma.catch_up(&mut self.bus)?;
         match (address - DMA_REGISTERS.base, value) {
             (offset, None) => return Ok(self.dma.read(offset)),

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use coralnpu_target::{DDR, EXTMEM, Region};
+use coralnpu_target::{EXTERNAL, Region};
 
 use crate::Cause;
 
-/// The caller's slices at their addresses. Every other byte of DDR and EXTMEM is unmapped.
+/// The caller's slices at their addresses. Every other byte on the bus is unmapped.
 #[derive(Default)]
 pub struct External<'a> {
     mappings: Vec<(Region, Bytes<'a>)>,
@@ -28,7 +28,7 @@ impl fmt::Display for MapError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Outside { address, len } => {
-                write!(f, "{len} bytes at {address:#x} do not fit in DDR (1 GiB) or EXTMEM (4 MiB)")
+                write!(f, "{len} bytes at {address:#x} are not on the external bus")
             }
             Self::Overlap { address, other } => {
                 write!(f, "the memory at {address:#x} overlaps that at {other:#x}")
@@ -55,11 +55,12 @@ impl<'a> External<'a> {
     fn map(&mut self, address: u32, len: usize, bytes: Bytes<'a>) -> Result<(), MapError> {
         let size = u32::try_from(len)
             .ok()
-            .filter(|&size| DDR.contains(address, size) || EXTMEM.contains(address, size))
+            .filter(|&size| EXTERNAL.contains(address, size))
             .ok_or(MapError::Outside { address, len })?;
         let region = Region { base: address, size };
-        let overlaps = |other: &Region| other.base.max(address) < other.end().min(region.end());
-        if let Some(other) = self.mappings.iter().map(|(other, _)| *other).find(overlaps) {
+        if let Some(other) =
+            self.mappings.iter().map(|(other, _)| *other).find(|other| other.overlaps(region))
+        {
             return Err(MapError::Overlap { address, other: other.base });
         }
         self.mappings.push((region, bytes));

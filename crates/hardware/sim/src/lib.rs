@@ -5,10 +5,10 @@
 //! ```
 //! use coralnpu_isa::{Inst, XReg};
 //! use coralnpu_sim::{External, Machine, Run};
-//! use coralnpu_target::MemoryMap;
+//! use coralnpu_target::{Board, MemoryMap};
 //!
 //! let code = [Inst::addi(XReg::A0, XReg::ZERO, 1), Inst::MPAUSE];
-//! let mut machine = Machine::new(MemoryMap::DEFAULT, 10);
+//! let mut machine = Machine::new(MemoryMap::DEFAULT, Board::default());
 //! machine.write_tcm(0, code.map(|inst| inst.encode().unwrap().to_le_bytes()).as_flattened()).unwrap();
 //! let run = Run { entry: 0, stack: None, instruction_limit: 100 };
 //! assert_eq!(machine.run(&run, &mut External::new()).unwrap().instructions, 1);

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use coralnpu_target::latency::external_row_cycles;
-use coralnpu_target::{MemoryMap, Region};
+use coralnpu_target::{Board, MemoryMap, Region};
 
 use crate::bus::{Bus, span};
 use crate::cpu::Cpu;
@@ -13,7 +13,7 @@ use crate::{DmaInterval, External, Fault, fill_dirty};
 /// One core with its TCMs.
 pub struct Machine {
     memory: MemoryMap,
-    external_latency: u32,
+    board: Board,
     itcm: Vec<u8>,
     dtcm: Vec<u8>,
     tolerates_errata: bool,
@@ -59,14 +59,14 @@ impl fmt::Display for OutsideTcm {
 impl std::error::Error for OutsideTcm {}
 
 impl Machine {
-    /// A core with dirty TCMs, whose external memory answers after `external_latency` cycles.
-    pub fn new(memory: MemoryMap, external_latency: u32) -> Self {
+    /// A core with dirty TCMs. The board decides how long each external address takes, and whether there is DMA.
+    pub fn new(memory: MemoryMap, board: Board) -> Self {
         let [itcm, dtcm] = [memory.itcm, memory.dtcm].map(|region| {
             let mut bytes = vec![0; region.size as usize];
             fill_dirty(&mut bytes);
             bytes
         });
-        Self { memory, external_latency, itcm, dtcm, tolerates_errata: false, dma_intervals: Vec::new() }
+        Self { memory, board, itcm, dtcm, tolerates_errata: false, dma_intervals: Vec::new() }
     }
 
     /// Runs the instructions that the RTL gets wrong as the RISC-V specification says, instead of faulting.
@@ -91,9 +91,9 @@ impl Machine {
             .ok_or(OutsideTcm { address, len: len as usize })
     }
 
-    /// The cycles that the host takes to copy `rows` rows into or out of the TCMs.
+    /// The cycles that the host takes to copy `rows` rows from the memory of the weights into the TCMs.
     pub fn host_copy_cycles(&self, rows: u64) -> u64 {
-        rows * external_row_cycles(self.external_latency)
+        rows * external_row_cycles(self.board.weights.latency)
     }
 
     /// When the DMA engine was busy in the last run.
@@ -103,9 +103,10 @@ impl Machine {
 
     /// Resets the core, with dirty registers and tiles, and runs it to `mpause`.
     pub fn run(&mut self, run: &Run, external: &mut External<'_>) -> Result<Counters, Fault> {
-        let bus = Bus { map: self.memory, itcm: &self.itcm, dtcm: &mut self.dtcm, external };
+        let bus =
+            Bus { map: self.memory, board: self.board, itcm: &self.itcm, dtcm: &mut self.dtcm, external };
         let mut program = Program::new(self.memory.itcm.base, &self.itcm);
-        let mut cpu = Cpu::new(bus, run, self.external_latency, self.tolerates_errata);
+        let mut cpu = Cpu::new(bus, run, self.tolerates_errata);
         let ending = cpu.run(&mut program);
         self.dma_intervals = std::mem::take(&mut cpu.dma.intervals);
         match ending {

@@ -214,7 +214,10 @@ impl Cpu<'_, '_> {
                 let rows = &mut self.matrix.tile(tile.index(), accumulator, false, true)?[..tm.into()];
                 rows.iter_mut().for_each(|row| row[..tn as usize].fill(0));
             }
-            MatrixInst::Multiply { op, tile, a, b } => self.multiply(op, tile, a, b)?,
+            MatrixInst::Multiply { op, tile, a, b } => {
+                facts.idle_tile_rows = TILE_EDGE as u8 - tm;
+                self.multiply(op, tile, a, b)?;
+            }
             _ => unreachable!("`{inst}` uses no tile"),
         }
         self.csrs.set_dirty(MATRIX_STATUS);

@@ -5,7 +5,6 @@ use coralnpu_target::{DMA_REGISTERS, rows_touched};
 use coralnpu_timing::Facts;
 
 use crate::Cause;
-use crate::bus::is_external;
 use crate::cpu::Cpu;
 use crate::program::Slot;
 
@@ -93,8 +92,11 @@ impl Cpu<'_, '_> {
     #[inline]
     pub fn touch(&mut self, address: u32, rows: u32, facts: &mut Facts) {
         facts.rows += rows;
-        if is_external(address) {
-            facts.external = true;
+        let place = self.bus.board.place(address);
+        if place.is_external() {
+            facts.place = place;
+            let cycles = |rows| self.bus.board.bus().access_cycles(place, rows);
+            self.bus_cycles += cycles(facts.rows) - cycles(facts.rows - rows);
             self.external_rows += u64::from(rows);
         }
     }
@@ -102,7 +104,7 @@ impl Cpu<'_, '_> {
     #[inline]
     pub fn load(&mut self, address: u32, len: u32, facts: &mut Facts) -> Result<u32, Cause> {
         match self.bus.load(address, len) {
-            Err(_) if is_dma_register(address, len) => self.access_dma(address, None, facts),
+            Err(_) if self.is_dma_register(address, len) => self.access_dma(address, None, facts),
             result => result.inspect(|_| self.touch(address, rows_touched(address, len), facts)),
         }
     }
@@ -110,14 +112,19 @@ impl Cpu<'_, '_> {
     #[inline]
     pub fn store(&mut self, address: u32, len: u32, value: u32, facts: &mut Facts) -> Result<(), Cause> {
         match self.bus.store(address, len, value) {
-            Err(_) if is_dma_register(address, len) => self.access_dma(address, Some(value), facts).map(drop),
+            Err(_) if self.is_dma_register(address, len) => {
+                self.access_dma(address, Some(value), facts).map(drop)
+            }
             result => result.inspect(|()| self.touch(address, rows_touched(address, len), facts)),
         }
     }
-}
 
-fn is_dma_register(address: u32, len: u32) -> bool {
-    len == 4 && address.is_multiple_of(4) && DMA_REGISTERS.contains(address, len)
+    fn is_dma_register(&self, address: u32, len: u32) -> bool {
+        self.bus.board.has_dma_engine
+            && len == 4
+            && address.is_multiple_of(4)
+            && DMA_REGISTERS.contains(address, len)
+    }
 }
 
 pub fn significant_bits(value: u32) -> u8 {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use coralnpu_isa::{Inst, Lmul, Sew, VReg, VType, XReg};
 use coralnpu_sim::{External, Machine, Run};
-use coralnpu_target::{DDR, MemoryMap};
+use coralnpu_target::{Board, DDR, MemoryMap};
 
 /// Runs one program from zeroed memory and vector registers. Returns its two timings and instruction count.
 fn replay(words_hex: &str, external_latency: u32) -> ([u32; 2], u64) {
@@ -18,7 +18,7 @@ fn replay(words_hex: &str, external_latency: u32) -> ([u32; 2], u64) {
     prelude.push(Inst::Jalr { rd: XReg::ZERO, base: XReg::ZERO, offset: 0 });
     words.extend(prelude.iter().map(|inst| inst.encode().unwrap()));
 
-    let mut machine = Machine::new(map, external_latency);
+    let mut machine = Machine::new(map, Board::default().with_latency(external_latency));
     // The programs use `vmv.x.s` at every width, only to wait for the vector unit.
     machine.tolerate_errata();
     let mut itcm: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();

@@ -15,6 +15,10 @@ pub const ABORT: u32 = 4;
 pub const BUSY: u32 = 1;
 pub const DONE: u32 = 2;
 pub const ERROR: u32 = 4;
+pub const DESCRIPTOR_FAILED: u32 = 1 << 4 | ERROR;
+pub const POLL_FAILED: u32 = 2 << 4 | ERROR;
+pub const READ_FAILED: u32 = 3 << 4 | ERROR;
+pub const WRITE_FAILED: u32 = 4 << 4 | ERROR;
 pub const ABORTED: u32 = 5 << 4 | ERROR;
 
 /// The size of a descriptor, and its alignment.

@@ -8,6 +8,16 @@ pub const fn external_row_cycles(external_latency: u32) -> u64 {
     external_latency as u64 + EXTERNAL_ROW_OVERHEAD as u64
 }
 
+/// The reference SoC's DMA engine, as read from `bus/DmaEngine.scala`. No RTL of it could be run.
+pub mod dma {
+    /// The least that a TCM takes to answer through the core's slave port.
+    pub const TCM_LATENCY: u32 = 3;
+    /// Added to the latencies of a beat's read and write. With its poll check, each passes one-entry queues.
+    pub const BEAT_OVERHEAD: u32 = 7;
+    /// Added to the latency for each row of a descriptor.
+    pub const DESCRIPTOR_ROW_OVERHEAD: u32 = 3;
+}
+
 /// The scalar core.
 pub mod scalar {
     pub const DISPATCH_WIDTH: usize = 4;
@@ -93,4 +103,9 @@ pub mod matrix {
     pub const STEP: Cost = Cost { busy: 1, latency: 1 };
     /// From the start of a multiply to its last write of the tile.
     pub const MULTIPLY: u8 = 12;
+
+    /// The cycles for which a multiply into `tm` rows has the array (`zvt_pe_array.sv`).
+    pub fn multiply_cycles(tm: u8) -> u8 {
+        tm.div_ceil(2).min(4)
+    }
 }

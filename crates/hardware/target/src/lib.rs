@@ -6,14 +6,18 @@ mod board;
 pub mod dma;
 mod features;
 pub mod latency;
+mod layout;
 mod limits;
 mod memory;
 pub mod rates;
 
-pub use board::{Board, Memory};
+pub use board::{Board, BusTiming, Memory, Name, Place};
 pub use features::{FeatureError, Features};
+pub use layout::{BUFFER_ALIGNMENT, DoesNotFit, Footprint, Layout};
 pub use limits::{Limits, Partition};
-pub use memory::{DDR, DMA_REGISTERS, DtcmSizeError, EXTMEM, MemoryMap, ROW_BYTES, Region, rows_touched};
+pub use memory::{
+    DDR, DMA_REGISTERS, DtcmSizeError, EXTERNAL, EXTMEM, MemoryMap, ROW_BYTES, Region, rows_touched,
+};
 
 /// Bytes in one vector register of the core that the simulator and tuned code assume.
 pub const VLEN_BYTES: u32 = 16;
@@ -27,10 +31,8 @@ pub struct Target {
     pub memory: MemoryMap,
     pub features: Features,
     pub board: Board,
-    /// Cycles from address to response for one row outside the TCMs.
-    pub external_latency: u32,
-    /// Whether the system has the reference SoC's DMA engine.
-    pub has_dma: bool,
+    /// Whether kernels fetch tiles with the board's DMA engine.
+    pub fetches_by_dma: bool,
     pub limits: Limits,
 }
 
@@ -40,8 +42,7 @@ impl Default for Target {
             memory: MemoryMap::DEFAULT,
             features: Features::default(),
             board: Board::default(),
-            external_latency: DEFAULT_EXTERNAL_LATENCY,
-            has_dma: false,
+            fetches_by_dma: false,
             limits: Limits::default(),
         }
     }
@@ -53,8 +54,8 @@ impl Target {
         self.limits.kernel_bytes.unwrap_or(self.memory.itcm.size / 4 * 3)
     }
 
-    /// Cycles to move `rows` rows across the external bus, which carries one row at a time.
+    /// Cycles to load `rows` rows of code from the memory of the weights, one row at a time.
     pub fn external_cycles(&self, rows: u64) -> u64 {
-        rows * latency::external_row_cycles(self.external_latency)
+        rows * latency::external_row_cycles(self.board.weights.latency)
     }
 }

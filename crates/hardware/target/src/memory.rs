@@ -5,6 +5,8 @@ use std::fmt;
 /// Bytes in a row: the aligned unit that one bus transaction moves.
 pub const ROW_BYTES: u32 = 16;
 
+/// The addresses that the core sends to the bus. Both maps keep the TCMs and the control block below them.
+pub const EXTERNAL: Region = Region { base: 0x40_0000, size: u32::MAX - 0x40_0000 };
 /// On-chip SRAM of the reference SoC.
 pub const EXTMEM: Region = Region { base: 0x2000_0000, size: 4 << 20 };
 /// The five registers of the reference SoC's DMA engine.
@@ -38,6 +40,10 @@ impl Region {
     pub const fn contains(self, address: u32, len: u32) -> bool {
         address >= self.base && (address - self.base) as u64 + len as u64 <= self.size as u64
     }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.base.max(other.base) < self.end().min(other.end())
+    }
 }
 
 /// Where the tightly coupled memories are.
@@ -52,9 +58,19 @@ impl MemoryMap {
     pub const DEFAULT: Self =
         Self { itcm: Region { base: 0, size: 8 << 10 }, dtcm: Region { base: 0x1_0000, size: 32 << 10 } };
 
-    /// The simulation-only core with 1 MiB of each.
+    /// The core with 1 MiB of each, which is the one on Google's FPGA.
     pub const HIGHMEM: Self =
         Self { itcm: Region { base: 0, size: 1 << 20 }, dtcm: Region { base: 0x10_0000, size: 1 << 20 } };
+
+    /// The core that is built with TCMs of these sizes, up to those of `HIGHMEM`. Only the default sizes have DTCM at
+    /// 0x10000 (`Core.scala`).
+    pub fn sized(itcm_bytes: u32, dtcm_bytes: u32) -> Self {
+        let at = |map: Self| Self {
+            itcm: Region { size: itcm_bytes, ..map.itcm },
+            dtcm: Region { size: dtcm_bytes, ..map.dtcm },
+        };
+        if at(Self::DEFAULT) == Self::DEFAULT { Self::DEFAULT } else { at(Self::HIGHMEM) }
+    }
 
     /// The same map with `kib` KiB of DTCM, which must end below the core's control block.
     pub fn with_dtcm_kib(self, kib: u32) -> Result<Self, DtcmSizeError> {
@@ -78,7 +94,7 @@ impl MemoryMap {
     }
 
     /// The address of the registers through which the host starts the core.
-    fn control_block(self) -> u32 {
+    pub fn control_block(self) -> u32 {
         if self.is_highmem() { 0x20_0000 } else { 0x3_0000 }
     }
 }
@@ -120,6 +136,16 @@ mod tests {
         assert!(DDR.contains(0xbfff_fffc, 4));
         assert!(!DDR.contains(0xbfff_fffd, 4));
         assert!(!DDR.contains(0xffff_ffff, u32::MAX));
+    }
+
+    #[test]
+    fn any_other_size_moves_dtcm_and_the_control_block() {
+        let places = |itcm: u32, dtcm: u32| {
+            let map = MemoryMap::sized(itcm << 10, dtcm << 10);
+            (map.dtcm.base, map.control_block())
+        };
+        assert_eq!(places(8, 32), (0x1_0000, 0x3_0000));
+        assert_eq!([places(8, 128), places(8, 16), places(16, 32)], [(0x10_0000, 0x20_0000); 3]);
     }
 
     #[test]

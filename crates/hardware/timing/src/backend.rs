@@ -1,6 +1,7 @@
 //! The vector backend: decode, in-order dispatch of micro-operations, the units and the reorder buffer.
 
 use coralnpu_target::latency::{matrix, memory, vector};
+use coralnpu_target::rates::TILE_EDGE;
 
 use crate::lsu::Lsu;
 use crate::resource::{Queue, Rebase, Stage};
@@ -173,7 +174,14 @@ impl Backend {
             let station = &mut self.stations[unit];
             let start = station.lanes.pass(not_before.max(cycle + 1));
             let extra = extra_cycles(uop);
-            station.lanes.block(start + Cycle::from(op.cost.busy) + extra);
+            // A multiply into few rows has the array for fewer cycles than it has quarters, so some share a cycle.
+            let shares_cycle = op.class == Class::MatrixMultiply
+                && index % 2 == 0
+                && index / 2 + usize::from(matrix::multiply_cycles(TILE_EDGE as u8 - facts.idle_tile_rows))
+                    < 4;
+            if !shares_cycle {
+                station.lanes.block(start + Cycle::from(op.cost.busy) + extra);
+            }
             station.entries.hold(start + 1);
             let done = start + Cycle::from(op.cost.latency) + extra;
             if op.unit == Unit::Matrix {
@@ -223,7 +231,8 @@ impl Backend {
                 _ => facts.rows,
             };
             if rows > rows_done {
-                bus = bus.max(inward) + u64::from(rows - rows_done) * lsu.row_cycles(facts);
+                let cycles = |rows| lsu.bus.access_cycles(facts.place, rows);
+                bus = bus.max(inward) + cycles(rows) - cycles(rows_done);
                 rows_done = rows;
             }
             let answered = bus.max(inward + 1) - 1 + Cycle::from(memory::RESPONSE);

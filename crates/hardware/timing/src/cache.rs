@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use coralnpu_target::ROW_BYTES;
+use coralnpu_target::{Board, Place, ROW_BYTES};
 
 use crate::resource::Rebase;
 use crate::{Cycle, Facts, Op, Pipeline};
@@ -18,20 +18,21 @@ const MOST_STRETCHES: usize = 16;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct OpId(u32);
 
-/// One execution: `| op 63:32 | rows 31:16 | bits of dividend 15:8 | misaligned 6 | external 5 | taken 4 | pc 3:0 |`
+/// One execution:
+/// `| op 63:32 | idle tile rows 31:27 | rows 26:16 | bits of dividend 15:8 | misaligned 7 | place 6:5 | taken 4 | pc 3:0 |`
 #[derive(Clone, Copy, PartialEq)]
 struct Step(u64);
 
 impl Step {
     #[inline]
     fn new(op: OpId, facts: Facts) -> Self {
-        let flags = u32::from(facts.misaligned) << 6
-            | u32::from(facts.external) << 5
+        let flags = u32::from(facts.misaligned) << 7
+            | (facts.place as u32) << 5
             | u32::from(facts.taken) << 4
             | (facts.pc % ROW_BYTES);
-        Self(
-            u64::from(op.0) << 32 | u64::from(facts.rows << 16 | u32::from(facts.dividend_bits) << 8 | flags),
-        )
+        let counts =
+            u32::from(facts.idle_tile_rows) << 27 | facts.rows << 16 | u32::from(facts.dividend_bits) << 8;
+        Self(u64::from(op.0) << 32 | u64::from(counts | flags))
     }
 
     fn op(self) -> usize {
@@ -40,14 +41,15 @@ impl Step {
 
     fn facts(self) -> Facts {
         let low = self.0 as u32;
-        let [misaligned, external, taken] = [6, 5, 4].map(|bit| low >> bit & 1 != 0);
+        let [misaligned, taken] = [7, 4].map(|bit| low >> bit & 1 != 0);
         Facts {
             pc: low % ROW_BYTES,
             taken,
-            rows: low >> 16,
-            external,
+            rows: low >> 16 & 0x7ff,
+            place: [Place::Tcm, Place::Arena, Place::Weights][low as usize >> 5 & 3],
             misaligned,
             dividend_bits: (low >> 8) as u8,
+            idle_tile_rows: (low >> 27) as u8,
         }
     }
 }
@@ -77,11 +79,11 @@ pub struct CachedPipeline {
 }
 
 impl CachedPipeline {
-    pub fn new(external_latency: u32) -> Self {
+    pub fn new(board: &Board) -> Self {
         Self {
             ops: Vec::new(),
 
-            states: vec![State { pipeline: Pipeline::new(external_latency), stretches: Vec::new() }],
+            states: vec![State { pipeline: Pipeline::new(board), stretches: Vec::new() }],
             by_fingerprint: HashMap::new(),
             current: 0,
             origin: 0,

@@ -5,14 +5,15 @@
 //!
 //! ```
 //! use coralnpu_isa::{Inst, Lmul, Sew, VReg, VType, XReg};
+//! use coralnpu_target::{Board, Place};
 //! use coralnpu_timing::{Config, Facts, Op, Pipeline};
 //!
 //! let config = Config { vtype: VType::new(Sew::E8, Lmul::M8), vl: 128 };
 //! let load = Op::new(Inst::vle(Sew::E8, VReg::new(8), XReg::A0), config);
-//! let mut pipeline = Pipeline::new(10);
-//! pipeline.issue(&load, Facts { pc: 0, rows: 8, external: true, ..Facts::default() });
+//! let mut pipeline = Pipeline::new(&Board::default());
+//! pipeline.issue(&load, Facts { pc: 0, rows: 8, place: Place::Arena, ..Facts::default() });
 //! let one = pipeline.cycles();
-//! pipeline.issue(&load, Facts { pc: 4, rows: 8, external: true, ..Facts::default() });
+//! pipeline.issue(&load, Facts { pc: 4, rows: 8, place: Place::Arena, ..Facts::default() });
 //! assert_eq!(pipeline.cycles() - one, 8 * (10 + 2) + 2);
 //! ```
 

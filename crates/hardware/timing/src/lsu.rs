@@ -1,6 +1,7 @@
-//! The load/store unit. It serves one instruction at a time, scalar or vector, and one row at a time.
+//! The load/store unit. It serves one instruction at a time, scalar or vector.
 
-use coralnpu_target::latency::{external_row_cycles, memory};
+use coralnpu_target::BusTiming;
+use coralnpu_target::latency::memory;
 
 use crate::resource::{Queue, Rebase};
 use crate::{Cycle, Facts};
@@ -10,12 +11,12 @@ pub struct Lsu {
     queue: Queue<{ memory::QUEUE }>,
     /// The first cycle in which another instruction can start.
     pub free: Cycle,
-    external_row_cycles: u64,
+    pub bus: BusTiming,
 }
 
 impl Lsu {
-    pub fn new(external_latency: u32) -> Self {
-        Self { queue: Queue::default(), free: 0, external_row_cycles: external_row_cycles(external_latency) }
+    pub fn new(bus: BusTiming) -> Self {
+        Self { queue: Queue::default(), free: 0, bus }
     }
 
     pub fn rebase(&mut self, rebase: &mut Rebase) {
@@ -26,11 +27,6 @@ impl Lsu {
     #[inline]
     pub fn room(&self) -> Cycle {
         self.queue.room()
-    }
-
-    #[inline]
-    pub fn row_cycles(&self, facts: Facts) -> u64 {
-        if facts.external { self.external_row_cycles } else { 1 }
     }
 
     /// Queues an instruction that was dispatched in `cycle`, and returns the cycle in which it starts.
@@ -45,7 +41,7 @@ impl Lsu {
     #[inline]
     pub fn scalar(&mut self, cycle: Cycle, facts: Facts, tail: u8) -> Cycle {
         self.free =
-            self.start(cycle) + u64::from(facts.rows.max(1)) * self.row_cycles(facts) + Cycle::from(tail);
+            self.start(cycle) + self.bus.access_cycles(facts.place, facts.rows.max(1)) + Cycle::from(tail);
         self.free - 1
     }
 }

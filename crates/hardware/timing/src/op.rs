@@ -4,6 +4,7 @@ use coralnpu_isa::{
     AluOp, FloatFromXOp, FloatOp, FloatToXOp, FloatUnaryOp, Inst, MatrixInst, Shape, SystemOp, VType,
     VectorToXOp, XReg,
 };
+use coralnpu_target::Place;
 use coralnpu_target::latency::scalar;
 
 use crate::uop::VectorOp;
@@ -25,12 +26,14 @@ pub struct Facts {
     pub taken: bool,
     /// The rows of memory that a load or store touched.
     pub rows: u32,
-    /// Whether those rows lie outside the TCMs.
-    pub external: bool,
+    /// Where those rows lie.
+    pub place: Place,
     /// Whether a vector access starts in the middle of a row.
     pub misaligned: bool,
     /// The significant bits of a division's dividend, or of the largest in a vector.
     pub dividend_bits: u8,
+    /// The rows of its tile that a matrix multiply leaves out: 16 less `tm`.
+    pub idle_tile_rows: u8,
 }
 
 /// Scoreboard entries: the integer registers, the float registers, then these two.

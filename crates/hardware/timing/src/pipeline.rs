@@ -1,5 +1,6 @@
 //! The scalar core: dispatch groups, the scoreboard and the retirement buffer.
 
+use coralnpu_target::Board;
 use coralnpu_target::latency::{memory, scalar};
 
 use crate::backend::Backend;
@@ -40,8 +41,8 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    /// An idle core, whose external memory answers after `external_latency` cycles.
-    pub fn new(external_latency: u32) -> Self {
+    /// An idle core on `board`.
+    pub fn new(board: &Board) -> Self {
         Self {
             fetch: Fetch::default(),
             group: Group::default(),
@@ -53,7 +54,7 @@ impl Pipeline {
             configured: 0,
             retirement: Queue::default(),
             retire: Stage::default(),
-            lsu: Lsu::new(external_latency),
+            lsu: Lsu::new(board.bus()),
             backend: Backend::new(),
         }
     }

@@ -1,6 +1,7 @@
 //! The model against rates measured on the RTL, and the cached pipeline against the plain one.
 
 use coralnpu_isa::*;
+use coralnpu_target::{Board, Place};
 use coralnpu_timing::{CachedPipeline, Config, Facts, Op, Pipeline};
 
 const A0: XReg = XReg::A0;
@@ -16,11 +17,16 @@ fn v(number: u8) -> VReg {
 
 /// Cycles for each repeat of `body`, whose accesses touch the given rows, once it has settled.
 fn period(config: Config, external: bool, body: &[(Inst, u32)]) -> f64 {
-    let mut pipeline = Pipeline::new(10);
+    let place = if external { Place::Arena } else { Place::Tcm };
+    period_on(&Board::default(), config, Facts { place, ..Facts::default() }, body)
+}
+
+fn period_on(board: &Board, config: Config, facts: Facts, body: &[(Inst, u32)]) -> f64 {
+    let mut pipeline = Pipeline::new(board);
     let mut pc = 0;
     let [short, long] = [(); 2].map(|()| {
         for &(inst, rows) in body.iter().cycle().take(64 * body.len()) {
-            pipeline.issue(&Op::new(inst, config), Facts { pc, rows, external, ..Facts::default() });
+            pipeline.issue(&Op::new(inst, config), Facts { pc, rows, ..facts });
             pc += 4;
         }
         pipeline.cycles()
@@ -53,6 +59,30 @@ fn matrix_rates_are_the_published_ones() {
 }
 
 #[test]
+fn a_multiply_into_few_rows_frees_the_array_sooner() {
+    let multiply =
+        Inst::Matrix(MatrixInst::Multiply { op: MatMulOp::Signed, tile: Tile::new(0), a: v(8), b: v(16) });
+    let cycles = |tm: u8| {
+        let facts = Facts { idle_tile_rows: 16 - tm, ..Facts::default() };
+        period_on(&Board::default(), config(Sew::E8, Lmul::M1), facts, &[(multiply, 0)])
+    };
+    // Below three rows the four micro-operations set the pace, at two a cycle.
+    assert_eq!([16, 7, 6, 5, 4, 3, 1].map(cycles), [4.0, 4.0, 3.0, 3.0, 2.0, 2.0, 2.0]);
+}
+
+#[test]
+fn a_load_waits_for_its_own_memory_and_overlaps_its_rows() {
+    let cycles = |requests_in_flight, place| {
+        let mut board = Board { requests_in_flight, ..Board::default() };
+        board.weights.latency = 100;
+        let load = [(Inst::vle(Sew::E8, v(8), A0), 8)];
+        period_on(&board, config(Sew::E8, Lmul::M8), Facts { place, ..Facts::default() }, &load)
+    };
+    assert_eq!([cycles(1, Place::Arena), cycles(1, Place::Weights)], [98.0, 818.0]);
+    assert_eq!([cycles(8, Place::Arena), cycles(8, Place::Weights)], [21.0, 111.0]);
+}
+
+#[test]
 fn caching_changes_no_count() {
     let mut state = 1u64;
     let mut random = |bound: usize| {
@@ -63,7 +93,9 @@ fn caching_changes_no_count() {
     let all: Vec<Inst> =
         lines.map(|line| Inst::decode(u32::from_str_radix(&line[..8], 16).unwrap()).unwrap()).collect();
     let (vector, scalar): (Vec<Inst>, Vec<Inst>) = all.into_iter().partition(|inst| inst.is_vector());
-    let (mut plain, mut cached) = (Pipeline::new(7), CachedPipeline::new(7));
+    let mut board = Board { requests_in_flight: 3, ..Board::default() };
+    board.weights.latency = 7;
+    let (mut plain, mut cached) = (Pipeline::new(&board), CachedPipeline::new(&board));
     // Enough loops to fill the cache several times.
     for _ in 0..3000 {
         let mut body = Vec::new();
@@ -76,9 +108,10 @@ fn caching_changes_no_count() {
                 pc: 4 * (99 - index as u32),
                 taken: index == 0,
                 rows: random(9) as u32,
-                external: random(8) == 0,
+                place: [Place::Arena, Place::Weights].get(random(16)).copied().unwrap_or_default(),
                 misaligned: random(2) == 0,
                 dividend_bits: random(33) as u8,
+                idle_tile_rows: random(17) as u8,
             };
             body.push((op, cached.register(op), facts));
         }

@@ -15,6 +15,8 @@ pub enum Error {
     Malformed { field: &'static str, offset: usize },
     #[error("the kernel image's memory map is impossible")]
     MemoryMap,
+    #[error("the kernel image's board is impossible")]
+    Board,
     #[error("the address table of {0} bindings does not fit DTCM")]
     TooManyBindings(usize),
     #[error("the kernel image is damaged: command {index} {fault}")]

@@ -8,8 +8,9 @@
 //! ```text
 //! header     "CORALNPU"  version:u32  length:u32  crc32:u32      the CRC covers every byte after it
 //! memory     itcm_bytes:u32  dtcm_base:u32  dtcm_bytes:u32  arena_bytes:u32
-//! board      clock_khz:u32  requests_in_flight:u32  has_dma_engine:u32
+//! board      name:blob  clock_khz:u32  requests_in_flight:u32  has_dma_engine:u32
 //!            2 × { base:u32  bytes:u32  latency:u32 }            the memories of the weights and of the arena
+//!            base:u32  bytes:u32                                 the overflow, or zeros
 //! bindings   count:u32  { bytes:u32  access:u32  arena_offset:maybe }
 //! kernels    count:u32  { executable:blob  name:blob  layer:blob  id:maybe  codegen:u32  entry:u32
 //!                         dtcm_used:u32  stack_start:u32  stack_end:u32
@@ -37,6 +38,7 @@ use std::ops::Range;
 
 pub use command::{Base, Command, MAX_COMMANDS_DONE, MAX_DEPTH, Pointer, Turn};
 pub use coralnpu_graph::LayerId;
+pub use coralnpu_target::BUFFER_ALIGNMENT;
 use coralnpu_target::Board;
 pub use error::Error;
 
@@ -45,9 +47,6 @@ pub use error::Error;
 /// Its parameters are pointer-sized words: the number of buffers, then a base pointer, a byte offset and a
 /// byte length for each. The first buffer is the image and the rest are its bindings, in order.
 pub const LAUNCH_IMPORT: &str = "coralnpu_launch_v1";
-
-/// Constants, the arena and each binding start at a multiple of this in the NPU's address space.
-pub const BUFFER_ALIGNMENT: u32 = 64;
 
 const MAGIC: &[u8; 8] = b"CORALNPU";
 const NEWEST_VERSION: u32 = 3;

@@ -1,6 +1,6 @@
 //! Reads an image, trusting nothing in it.
 
-use coralnpu_target::{Board, Memory, Region};
+use coralnpu_target::{Board, Memory, Name, Region};
 
 use crate::{
     Access, BUFFER_ALIGNMENT, Base, Binding, Codegen, Command, Error, HEADER_BYTES, Image, Kernel, LayerId,
@@ -109,16 +109,22 @@ impl<'a> Reader<'a> {
 
     fn board(&mut self) -> Result<Board, Error> {
         Ok(Board {
+            name: Name::new(&self.text()?),
             clock_khz: self.word()?,
             requests_in_flight: self.word()?,
             has_dma_engine: self.choice("board", &[false, true], u32::from)?,
             weights: self.memory()?,
             arena: self.memory()?,
+            overflow: Some(self.region()?).filter(|region| region.size > 0),
         })
     }
 
     fn memory(&mut self) -> Result<Memory, Error> {
-        Ok(Memory { region: Region { base: self.word()?, size: self.word()? }, latency: self.word()? })
+        Ok(Memory { region: self.region()?, latency: self.word()? })
+    }
+
+    fn region(&mut self) -> Result<Region, Error> {
+        Ok(Region { base: self.word()?, size: self.word()? })
     }
 
     fn command(&mut self) -> Result<Command, Error> {

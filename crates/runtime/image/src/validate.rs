@@ -12,6 +12,9 @@ impl<Constants> Image<Constants> {
         if !coralnpu_target::MemoryMap::from(self.memory).is_possible() {
             return Err(Error::MemoryMap);
         }
+        if !self.board.is_possible() {
+            return Err(Error::Board);
+        }
         if table::reserved_bytes(self.bindings.len()) > self.memory.dtcm_bytes {
             return Err(Error::TooManyBindings(self.bindings.len()));
         }

@@ -54,10 +54,12 @@ impl Writer {
     }
 
     fn board(&mut self, board: &Board) {
+        self.blob(board.name.as_str().as_bytes());
         self.words(&[board.clock_khz, board.requests_in_flight, board.has_dma_engine.into()]);
         for memory in [board.weights, board.arena] {
             self.words(&[memory.region.base, memory.region.size, memory.latency]);
         }
+        self.words(&board.overflow.map_or([0; 2], |region| [region.base, region.size]));
     }
 
     fn command(&mut self, command: &Command) {

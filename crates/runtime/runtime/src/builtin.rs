@@ -21,7 +21,7 @@ pub fn run(
     settings: &Settings,
     mut finished: impl FnMut(&Kernel, Outcome) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let mut machine = Machine::new(launch.memory, settings.memory_latency);
+    let mut machine = Machine::new(launch.memory, launch.image.board.with_latency(settings.memory_latency));
     let addresses = launch.addresses();
     let mut external = map(launch.buffers)?;
     let mut transfers_left = MAX_TRANSFERS;

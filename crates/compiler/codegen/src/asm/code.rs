@@ -13,9 +13,9 @@ pub struct Code {
 #[derive(Clone, Debug)]
 pub(super) enum Piece {
     Inst(Inst),
-    /// Marks for the estimate: the DMA engine starts to move `rows`, and the core waits for it.
+    /// Marks for the estimate: the DMA engine starts work of `cycles`, and the core waits for it.
     DmaStarts {
-        rows: u32,
+        cycles: u32,
     },
     DmaEnds,
     /// The body counts `counter` down: from `count`, or from one less if there is a `before_last`.

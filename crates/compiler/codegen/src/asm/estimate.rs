@@ -1,7 +1,8 @@
 //! Times code on the cycle model without running it: a loop is followed until it is steady.
 
+use coralnpu_image::Base;
 use coralnpu_isa::{Addressing, AluOp, Inst, Lmul, MatrixInst, Sew, VType, VectorAccess, XReg};
-use coralnpu_target::{DDR, DMA_REGISTERS, ROW_BYTES, Target, VLEN_BYTES, rows_touched};
+use coralnpu_target::{BusTiming, DMA_REGISTERS, Place, ROW_BYTES, Target, VLEN_BYTES, rows_touched};
 use coralnpu_timing::{Config, Facts, Op, Pipeline};
 
 use super::code::{Code, Piece, branch_if_negative, branch_if_positive};
@@ -11,6 +12,19 @@ const STEADY_CYCLES: u64 = 300;
 
 /// The iterations of a short loop that are followed, at most.
 const FOLLOWED: usize = 4;
+
+/// Stand-ins for the addresses that a launch gives its weights and its other buffers, of 1 GiB at most.
+const WEIGHTS: u32 = 0x8000_0000;
+const ARENA: u32 = 0xc000_0000;
+
+fn place(address: u32) -> Place {
+    match address {
+        ARENA.. => Place::Arena,
+        WEIGHTS.. => Place::Weights,
+        _ if DMA_REGISTERS.contains(address, 4) => Place::Arena,
+        _ => Place::Tcm,
+    }
+}
 
 impl Code {
     /// An estimate of the cycles that it takes.
@@ -25,9 +39,10 @@ impl Code {
 
     fn walk(&self, target: &Target) -> Walker {
         let mut walker = Walker {
-            pipeline: Pipeline::new(target.external_latency),
+            pipeline: Pipeline::new(&target.board),
             skipped_cycles: 0,
-            external_row_cycles: target.external_cycles(1),
+            bus: target.board.bus(),
+            table: target.memory.dtcm.base,
             dma_due: 0,
             x: [0; 32],
             config: Config { vtype: VType::new(Sew::E8, Lmul::M1), vl: VLEN_BYTES },
@@ -43,7 +58,9 @@ impl Code {
 struct Walker {
     pipeline: Pipeline,
     skipped_cycles: u64,
-    external_row_cycles: u64,
+    bus: BusTiming,
+    /// The address of the address table.
+    table: u32,
     /// When the DMA engine will be done, or 0 if it is idle.
     dma_due: u64,
     x: [u32; 32],
@@ -61,10 +78,7 @@ impl Walker {
         for piece in &code.pieces {
             match piece {
                 Piece::Inst(inst) => self.issue(*inst, false),
-                // The engine shares the bus with the core, and writes each row to DTCM too.
-                Piece::DmaStarts { rows } => {
-                    self.dma_due = self.cycles() + u64::from(*rows) * (self.external_row_cycles + 1)
-                }
+                Piece::DmaStarts { cycles } => self.dma_due = self.cycles() + u64::from(*cycles),
                 Piece::DmaEnds => {
                     self.skipped_cycles += std::mem::take(&mut self.dma_due).saturating_sub(self.cycles())
                 }
@@ -108,10 +122,11 @@ impl Walker {
 
     fn issue(&mut self, inst: Inst, taken: bool) {
         let (address, rows) = self.access(inst).unwrap_or((0, 0));
-        let facts = Facts { pc: self.pc, taken, rows, external: address >= DDR.base, ..Facts::default() };
+        let facts = Facts { pc: self.pc, taken, rows, place: place(address), ..Facts::default() };
         self.pipeline.issue(&Op::new(inst, self.config), facts);
-        if facts.external && self.dma_due > 0 {
-            self.dma_due += u64::from(rows) * self.external_row_cycles;
+        // The engine shares the bus with the core, which goes first.
+        if facts.place.is_external() && self.dma_due > 0 && !DMA_REGISTERS.contains(address, 4) {
+            self.dma_due += self.bus.access_cycles(facts.place, rows);
         }
         if rows > 0
             && !DMA_REGISTERS.contains(address, 4)
@@ -126,7 +141,8 @@ impl Walker {
             Inst::AluImm { op: AluOp::Add, rd, rs1, imm } => (rd, x(rs1).wrapping_add_signed(imm)),
             Inst::Alu { op: AluOp::Add, rd, rs1, rs2 } => (rd, x(rs1).wrapping_add(x(rs2))),
             // The only loaded values that become addresses are those of the address table.
-            Inst::Load { rd, .. } => (rd, DDR.base),
+            Inst::Load { rd, .. } if address == self.table + Base::Constants.slot() => (rd, WEIGHTS),
+            Inst::Load { rd, .. } => (rd, ARENA),
             Inst::Vsetivli { avl, vtype, .. } => return self.configure(vtype, avl.into()),
             Inst::Vsetvli { rd: XReg::ZERO, avl: XReg::ZERO, vtype } => {
                 return self.configure(vtype, self.config.vl);
@@ -153,6 +169,7 @@ impl Walker {
         let lanes = self.config.vl;
         let (address, bytes) = match inst {
             Inst::Load { op, base, offset, .. } => (x(base).wrapping_add_signed(offset), op.bytes()),
+            Inst::Store { base, offset, .. } if x(base) == DMA_REGISTERS.base => (x(base) + offset as u32, 4),
             Inst::FloatLoad { base, offset, .. } => (x(base).wrapping_add_signed(offset), 4),
             Inst::Matrix(MatrixInst::Load { width, base, .. } | MatrixInst::Store { width, base, .. }) => {
                 (x(base), lanes * width.bytes())

@@ -165,13 +165,13 @@ impl<'a> Linker<'a> {
             Opcode::Load(load) => Inst::Load { op: load, rd: self.x(dest), base, offset },
             Opcode::LoadFloat => Inst::FloatLoad { width: FloatWidth::Word, rd: float, base, offset },
             Opcode::StoreWord => store_word(self.x(data), base, offset),
-            Opcode::StartDma { rows } => {
+            Opcode::StartDma { cycles } => {
                 self.push([FENCE].into_iter().chain(Inst::li(SCRATCH, DMA_REGISTERS.base as i32)));
                 self.push([
                     store_word(base, SCRATCH, dma::FIRST_DESCRIPTOR as i32),
                     store_word(self.x(b), SCRATCH, dma::CONTROL as i32),
                 ]);
-                return self.pieces.push(Piece::DmaStarts { rows });
+                return self.pieces.push(Piece::DmaStarts { cycles });
             }
             Opcode::AwaitDma => return self.await_dma(self.x(dest)),
             Opcode::MoveToFloat => {

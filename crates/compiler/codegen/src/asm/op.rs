@@ -97,7 +97,7 @@ pub enum Opcode {
     StoreWord,
     /// The first descriptor's address, and a value for the control register.
     StartDma {
-        rows: u32,
+        cycles: u32,
     },
     /// Uses its destination for the engine's status, and halts with a fault if that is an error.
     AwaitDma,

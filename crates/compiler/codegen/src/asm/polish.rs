@@ -67,7 +67,7 @@ impl Polisher<'_> {
     fn improve(&mut self, run: &Run, trials_per_op: usize) -> Vec<usize> {
         let length = run.ops.len();
         let mut order: Vec<usize> = (0..length).collect();
-        let mut before = State { pipeline: Pipeline::new(self.target.external_latency), config: None, pc: 0 };
+        let mut before = State { pipeline: Pipeline::new(&self.target.board), config: None, pc: 0 };
         if run.is_loop {
             run.time(&mut before, &order, 0..length);
         }

@@ -1,7 +1,7 @@
 //! Copies a box of memory, transposing it if its two layouts differ.
 
 use coralnpu_isa::{Sew, VOp};
-use coralnpu_target::{ROW_BYTES, Target, VLEN_BYTES};
+use coralnpu_target::{Place, ROW_BYTES, Target, VLEN_BYTES};
 
 use super::value::{Value, Vectors, narrower};
 use crate::asm::{Arg, Asm, Config, Cursor, File, Op, Opcode, Reg, Step, Width};
@@ -31,14 +31,19 @@ pub struct RowCycles {
 }
 
 impl RowCycles {
-    /// For a copy into DTCM.
-    pub fn inward(target: &Target, is_external: bool) -> Self {
-        Self { from: if is_external { target.external_cycles(1) as f64 } else { 1.0 }, to: 1.0 }
+    /// For a copy into DTCM, which loads eight registers at a time.
+    pub fn inward(target: &Target, from: Place) -> Self {
+        Self { from: row_cycles(target, from, 8), to: 1.0 }
     }
 
     pub fn reversed(self) -> Self {
         Self { from: self.to, to: self.from }
     }
+}
+
+/// The cycles for each row, when one instruction asks for `rows` of them.
+pub fn row_cycles(target: &Target, place: Place, rows: u32) -> f64 {
+    target.board.bus().access_cycles(place, rows) as f64 / f64::from(rows)
 }
 
 /// The rows that `count` elements touch on average, when their start is a multiple of `alignment`.

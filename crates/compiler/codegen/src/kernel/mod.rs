@@ -19,7 +19,8 @@ mod vector;
 
 use std::ops::Range;
 
-use coralnpu_target::Target;
+use coralnpu_image::Base;
+use coralnpu_target::{Place, Target};
 
 pub use layout::{Arrangement, Layout, Plan};
 pub use tiles::emit;
@@ -41,6 +42,14 @@ pub enum Home {
 impl Home {
     pub fn is_external(self) -> bool {
         matches!(self, Self::External { .. })
+    }
+
+    pub fn place(self) -> Place {
+        match self {
+            Self::Dtcm { .. } => Place::Tcm,
+            Self::External { slot, .. } if slot == Base::Constants.slot() => Place::Weights,
+            Self::External { .. } => Place::Arena,
+        }
     }
 }
 

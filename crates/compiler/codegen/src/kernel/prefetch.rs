@@ -4,7 +4,7 @@
 //! no 2-D mode, so only tiles that are one aligned run of bytes are fetched this way.
 
 use coralnpu_isa::AluOp;
-use coralnpu_target::{ROW_BYTES, dma};
+use coralnpu_target::{Place, ROW_BYTES, Target, dma};
 
 use super::layout::{Arrangement, Plan};
 use super::schedule::Tiling;
@@ -24,6 +24,13 @@ const ROW_BEATS: i32 = (ROW_BYTES.ilog2() << 24) as i32;
 /// The DTCM that the descriptors of `operands` take, with room to align them.
 pub fn descriptor_bytes(operands: u64) -> usize {
     if operands == 0 { 0 } else { (operands.count_ones() as usize + 1) * DESCRIPTOR_BYTES }
+}
+
+/// The cycles in which the engine reads one descriptor, and brings its `bytes` into DTCM.
+pub fn cycles(target: &Target, from: Place, bytes: usize) -> u64 {
+    let bus = target.board.bus();
+    bus.dma_descriptor_cycles(Place::Tcm)
+        + bytes as u64 / u64::from(ROW_BYTES) * bus.dma_beat_cycles(from, Place::Tcm)
 }
 
 /// One bit for each input whose tiles along the innermost tile loop the engine could fetch.
@@ -56,6 +63,8 @@ pub struct Stream {
     /// Where it is in a bank.
     pub offset: usize,
     pub bytes: usize,
+    /// What one tile takes the engine.
+    pub cycles: u64,
 }
 
 pub struct Prefetcher {
@@ -131,9 +140,9 @@ impl Prefetcher {
             self.write(asm, index, DESTINATION, destination);
         }
         let first = asm.constant(self.descriptors);
-        let rows = self.streams.iter().map(|it| it.bytes as u32 / ROW_BYTES).sum();
+        let cycles = self.streams.iter().map(|it| it.cycles).sum::<u64>().try_into().unwrap_or(u32::MAX);
         asm.barrier();
-        asm.emit(Op::new(Opcode::StartDma { rows }, first, control));
+        asm.emit(Op::new(Opcode::StartDma { cycles }, first, control));
         asm.barrier();
     }
 }

@@ -8,7 +8,7 @@ use super::block::Pass;
 use super::copy::RowCycles;
 use super::evaluate::Widths;
 use super::layout::{Arrangement, Layout, Plan};
-use super::prefetch::{Prefetcher, Stream};
+use super::prefetch::{self, Prefetcher, Stream};
 use super::reader::{Place, Places};
 use super::{Home, Purpose, Site, matrix, vector};
 use crate::asm::{Arg, Asm, Code, Cursor, File, Op, Opcode, Step};
@@ -116,11 +116,13 @@ impl Emitter<'_> {
         let Layout { tiling, arrangements, staged_at, .. } = self.layout;
         let stream = |index: usize| {
             let (source, Step { advance, .. }) = steps[index];
+            let bytes = arrangements[index].staged_bytes();
             Some(Stream {
                 source,
                 advance,
                 offset: staged_at[index]?,
-                bytes: arrangements[index].staged_bytes(),
+                bytes,
+                cycles: prefetch::cycles(self.site.target, self.home(index).0.place(), bytes),
             })
         };
         let streams: Vec<Stream> =
@@ -139,7 +141,7 @@ impl Emitter<'_> {
             };
             let (source, local) = (self.sources[index], self.in_workspace(offset));
             let transfer = self.layout.arrangements[index].transfer(extents);
-            let row = RowCycles::inward(self.site.target, self.home(index).0.is_external());
+            let row = RowCycles::inward(self.site.target, self.home(index).0.place());
             match index {
                 0 => transfer.reversed().emit(&mut self.asm, local, source, row.reversed()),
                 _ => transfer.emit(&mut self.asm, source, local, row),

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use coralnpu_isa::Inst;
-use coralnpu_target::{ROW_BYTES, Target};
+use coralnpu_target::{Place, ROW_BYTES, Target};
 use rustc_hash::FxHashMap as HashMap;
 
 use super::blocking::{Space, relaxations};
@@ -38,8 +38,8 @@ pub struct Options<'a> {
     ranked: RefCell<HashMap<Residency, Vec<Ranked>>>,
 }
 
-/// Whether each buffer of a nest is external, and the bytes of its workspace.
-type Residency = (Vec<bool>, usize);
+/// Where each buffer of a nest is, and the bytes of its workspace.
+type Residency = (Vec<Place>, usize);
 
 #[derive(Clone, Copy)]
 pub struct Ranked {
@@ -129,16 +129,15 @@ impl<'a> Options<'a> {
     pub fn ranked(&self, homes: &[Home], workspace_bytes: usize) -> Vec<Ranked> {
         let workspace_bytes = workspace_bytes / self.target.limits.buffers_per_operand as usize;
         let buffers = self.nest.buffers_read().into_iter().chain([self.nest.output.buffer]);
-        let key = (buffers.map(|buffer| homes[buffer].is_external()).collect(), workspace_bytes);
+        let key = (buffers.map(|buffer| homes[buffer].place()).collect(), workspace_bytes);
         let rank = |(plan, cost): &(Plan, BlockCost)| {
-            let is_external = |source: &Source| match source {
-                Source::Tensor(tensor) => homes[tensor.buffer].is_external(),
-                Source::Packed(_) => true,
+            let place = |source: &Source| match source {
+                Source::Tensor(tensor) => homes[tensor.buffer].place(),
+                Source::Packed(_) => Place::Weights,
             };
-            let external =
-                plan.operands.iter().enumerate().map(|(i, it)| u64::from(is_external(&it.source)) << i).sum();
+            let places = &plan.operands.iter().map(|it| place(&it.source)).collect::<Vec<_>>();
             let (cycles, tiling) =
-                Tiler { plan, cost: *cost, target: self.target, external, workspace_bytes }.best()?;
+                Tiler { plan, cost: *cost, target: self.target, places, workspace_bytes }.best()?;
             let workspace_bytes = Layout::new(plan, tiling).workspace_bytes;
             Some(Ranked { cycles, workspace_bytes, blocking: plan.blocking, tiling })
         };

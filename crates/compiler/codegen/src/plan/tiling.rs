@@ -2,10 +2,11 @@
 //!
 //! There are thousands of tilings, so they are ranked by a formula; the cycle model judges the winners.
 
-use coralnpu_target::{ROW_BYTES, Target};
+use coralnpu_target::{Place, ROW_BYTES, Target};
 
 use crate::asm::Hoist;
-use crate::kernel::copy::{RowCycles, expected_rows};
+use crate::kernel::copy::{RowCycles, expected_rows, row_cycles};
+use crate::kernel::matrix::GROUP_BYTES;
 use crate::kernel::schedule::{Method, Tiling, pieces};
 use crate::kernel::{Arrangement, Plan, prefetch};
 use crate::loops::{Extents, MAX_LOOPS, Strides, per_loop, volume};
@@ -58,8 +59,8 @@ pub struct Tiler<'a> {
     pub plan: &'a Plan<'a>,
     pub cost: BlockCost,
     pub target: &'a Target,
-    /// One bit for each operand that lives in external memory.
-    pub external: u64,
+    /// Where each operand lives.
+    pub places: &'a [Place],
     pub workspace_bytes: usize,
 }
 
@@ -83,7 +84,7 @@ impl Tiler<'_> {
         let is_near =
             |best: Option<(f64, Tiling)>, share: f64| best.is_some_and(|it| it.0 <= unbounded.0 * share);
         let mut best = self.rank(ideal.tile);
-        if !is_near(best, 1.0) || self.target.has_dma {
+        if !is_near(best, 1.0) || self.target.fetches_by_dma {
             best = cheapest(best, self.tiles(None));
         }
         let longest = self
@@ -182,13 +183,31 @@ impl Tiler<'_> {
     }
 
     fn operand_cost(&self, index: usize, arrangement: &Arrangement, tile: &Extents) -> OperandCost {
-        let row = RowCycles::inward(self.target, self.external >> index & 1 == 1);
+        let row = RowCycles::inward(self.target, self.places[index]);
         let rows = |staged| self.access_rows(index, arrangement, tile, staged);
         OperandCost {
-            in_place: rows(false) * row.from,
+            in_place: rows(false)
+                * row_cycles(self.target, self.places[index], self.rows_at_once(index, arrangement)),
             staged: rows(true) + self.target.external_cycles(COPY_CODE_ROWS) as f64,
             copy: arrangement.transfer(tile).cycles(row) + COPY_CYCLES,
         }
+    }
+
+    /// About how many rows one of the blocks' own loads or stores of an operand asks for.
+    fn rows_at_once(&self, index: usize, arrangement: &Arrangement) -> u32 {
+        let Plan { blocking, operands, .. } = self.plan;
+        let lanes = blocking.block[blocking.vector].min(operands[index].span[blocking.vector]);
+        let rows = match arrangement {
+            Arrangement::Tensor(tensor, _) => {
+                expected_rows(lanes, tensor.strides[blocking.vector], tensor.element.bytes(), 0) as usize
+            }
+            Arrangement::Packed(packing) if packing.is_padded => GROUP_BYTES / ROW_BYTES as usize,
+            Arrangement::Packed(packing) => {
+                packing.fields.first().map_or(0, |(_, element, _)| lanes * element.bytes())
+                    / ROW_BYTES as usize
+            }
+        };
+        rows.max(1) as u32
     }
 
     /// Each operand with the cycles that staging it saves, from the most for each byte of DTCM down.
@@ -225,16 +244,24 @@ impl Tiler<'_> {
         room: usize,
         tile_cycles: f64,
     ) -> Option<(f64, u64)> {
-        if !self.target.has_dma {
+        if !self.target.fetches_by_dma {
             return None;
         }
-        let operands = prefetch::possible(self.plan, tiling, arrangements) & tiling.staged & self.external;
+        let external: u64 =
+            self.places.iter().enumerate().map(|(i, it)| u64::from(it.is_external()) << i).sum();
+        let operands = prefetch::possible(self.plan, tiling, arrangements) & tiling.staged & external;
         let each = || (0..costs.len()).filter(|index| operands >> index & 1 == 1);
         let bytes: usize = each().map(|index| arrangements[index].staged_bytes()).sum();
         let copy: f64 = each().map(|index| costs[index].copy).sum();
         let counts = tiling.counts(self.plan.nest);
         let in_a_row = counts[*self.plan.tile_loops(tiling).last()?] as f64;
-        let saved = volume(&counts) as f64 * (copy.min(tile_cycles) * (1.0 - 1.0 / in_a_row) - DMA_CYCLES);
+        // The engine is slower than the core's own copy, and the first tile of a row has no work to hide behind.
+        let fetch = |index: usize| {
+            prefetch::cycles(self.target, self.places[index], arrangements[index].staged_bytes())
+        };
+        let fetch = each().map(fetch).sum::<u64>() as f64;
+        let waited = fetch - fetch.min(tile_cycles) * (1.0 - 1.0 / in_a_row);
+        let saved = volume(&counts) as f64 * (copy - waited - DMA_CYCLES);
         (saved > 0.0 && bytes + prefetch::descriptor_bytes(operands) <= room).then_some((saved, operands))
     }
 

@@ -175,7 +175,7 @@ pub fn run(image: &Image, target: &Target, inputs: &[Vec<u8>]) -> Outcome {
     for (index, output) in outputs.iter_mut().enumerate() {
         external.map_writable(address(2 + inputs.len() + index), output).unwrap();
     }
-    let mut machine = Machine::new(target.memory, target.external_latency);
+    let mut machine = Machine::new(target.memory, target.board);
     let addresses: Vec<u32> = (0..2 + image.bindings.len()).map(address).collect();
     let (mut instructions, mut external_rows) = (0, 0);
     for Turn { table, loads, kernel } in image.turns(&addresses) {

@@ -17,7 +17,7 @@ struct Pair {
 
 impl Pair {
     fn new() -> Self {
-        let mut machine = Machine::new(MAP, 10);
+        let mut machine = Machine::new(MAP, Default::default());
         machine.tolerate_errata();
         Self { machine, spike: Oracle::spike().unwrap_or_else(|error| panic!("{error}")) }
     }

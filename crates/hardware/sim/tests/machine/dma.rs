@@ -60,9 +60,9 @@ fn a_transfer_takes_its_time_and_overlaps_work() {
     let cycles = |spins| {
         program().start(&[[CONSTANTS, DTCM, ROWS | 1024]]).spin(spins).wait().run().result.unwrap().cycles
     };
-    let transfer = 64 * u64::from(LATENCY + 3);
+    let transfer = 64 * u64::from(LATENCY + 10);
     for spins in [1, 400] {
-        assert!((transfer..transfer + 80).contains(&cycles(spins)), "{}", cycles(spins));
+        assert!((transfer..transfer + 90).contains(&cycles(spins)), "{}", cycles(spins));
     }
 }
 
@@ -72,8 +72,11 @@ fn an_interval_ends_with_its_transfer_and_not_with_the_wait() {
     let finished = program().start(&chain).spin(2000).wait().start(&chain).wait().run();
     let [first, second] = finished.machine.dma_intervals() else { panic!("two transfers ran") };
     for interval in [first, second] {
-        // Two rows of descriptor, then 64 rows that each cross the bus and enter DTCM.
-        assert_eq!((interval.end - interval.start, interval.bytes), (2 + 64 * u64::from(LATENCY + 3), 1024));
+        // Two rows of descriptor at six cycles, then 64 rows that each cross the bus and enter DTCM.
+        assert_eq!(
+            (interval.end - interval.start, interval.bytes),
+            (12 + 64 * u64::from(LATENCY + 10), 1024)
+        );
     }
     assert!(second.start > first.start + 4000 && second.end <= finished.result.unwrap().cycles);
 }
@@ -116,5 +119,21 @@ fn descriptors_that_would_overrun_are_faults() {
     {
         assert!(matches!(cause(descriptor), Cause::Dma(_)));
     }
-    assert_eq!(cause([DTCM, CONSTANTS, ROWS | 16]), Cause::ReadOnly { address: CONSTANTS });
+}
+
+#[test]
+fn errors_on_the_bus_show_in_the_status() {
+    let status = |program: &mut Program| program.spin(100).load(DMA_REGISTERS.base + 4).report(A0).reported();
+    assert_eq!(
+        status(program().store(DMA_REGISTERS.base + 8, 0x7000_0000).store(DMA_REGISTERS.base, 3)),
+        [0x14]
+    );
+    assert_eq!(status(program().start(&[[0x7000_0000, DTCM, ROWS | 16]])), [0x34]);
+    assert_eq!(status(program().start(&[[DTCM, CONSTANTS, ROWS | 16]])), [0x44]);
+}
+
+#[test]
+fn a_board_with_no_engine_has_no_registers() {
+    let mut program = Program { board: Board { has_dma_engine: false, ..Board::default() }, ..program() };
+    assert_eq!(program.load(DMA_REGISTERS.base).fault().cause, Cause::Load { address: DMA_REGISTERS.base });
 }

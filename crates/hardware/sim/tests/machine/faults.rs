@@ -141,6 +141,6 @@ fn the_host_cannot_place_bytes_outside_the_map() {
         Err(MapError::Overlap { address: DDR.base + 63, other: DDR.base })
     );
     assert_eq!(external.map_read_only(DTCM, &[0]), Err(MapError::Outside { address: DTCM, len: 1 }));
-    let mut machine = Machine::new(MemoryMap::DEFAULT, LATENCY);
+    let mut machine = Machine::new(MemoryMap::DEFAULT, Board::default());
     assert_eq!(machine.write_tcm(0x1fff, &[0; 2]), Err(OutsideTcm { address: 0x1fff, len: 2 }));
 }

@@ -6,7 +6,7 @@ mod matrix;
 
 use coralnpu_isa::{CsrOp, CsrSource, Inst, StoreOp, XReg};
 use coralnpu_sim::{Counters, External, Fault, Machine, Run};
-use coralnpu_target::{DDR, MemoryMap, Region};
+use coralnpu_target::{Board, DDR, MemoryMap, Region};
 
 const DTCM: u32 = MemoryMap::DEFAULT.dtcm.base;
 const STACK: Region = Region { base: DTCM + 0x7000, size: 0x1000 };
@@ -21,6 +21,7 @@ const LIMIT: u64 = 100_000;
 
 #[derive(Clone, Default)]
 struct Program {
+    board: Board,
     code: Vec<Inst>,
     data: Vec<(u32, Vec<u8>)>,
     reports: u32,
@@ -67,7 +68,7 @@ impl Program {
     }
 
     fn run(&self) -> Finished {
-        let mut machine = Machine::new(MemoryMap::DEFAULT, LATENCY);
+        let mut machine = Machine::new(MemoryMap::DEFAULT, self.board);
         let words =
             self.code.iter().chain([&Inst::MPAUSE]).flat_map(|inst| inst.encode().unwrap().to_le_bytes());
         machine.write_tcm(0, &words.collect::<Vec<_>>()).unwrap();
@@ -96,7 +97,7 @@ impl Program {
 }
 
 fn program() -> Program {
-    Program::default()
+    Program { board: Board::default().with_latency(LATENCY), ..Program::default() }
 }
 
 fn words_at(machine: &Machine, address: u32, count: u32) -> Vec<u32> {

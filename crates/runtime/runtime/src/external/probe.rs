@@ -96,7 +96,7 @@ mod tests {
     fn probed(nops: usize, last: &[Inst]) -> Result<Option<u64>, &'static str> {
         let kernel = kernel([&vec![NOP; nops], last].concat());
         let probe = Probe::new(&kernel, MemoryMap::DEFAULT.itcm, DDR.base).ok_or("no room")?;
-        let mut machine = Machine::new(MemoryMap::DEFAULT, 10);
+        let mut machine = Machine::new(MemoryMap::DEFAULT, Default::default());
         for segment in kernel.segments.iter().chain(&probe.segments) {
             machine.write_tcm(segment.address, &segment.bytes).unwrap();
         }
