@@ -1,5 +1,6 @@
 //! The `--coralnpu-*` flags, which `docs/flags.md` describes.
 
+mod export;
 mod linking;
 mod reports;
 mod settings;
@@ -12,6 +13,7 @@ use std::path::PathBuf;
 pub use coralnpu_flags::{FLAGS, Flag, Kind};
 use coralnpu_target::Target;
 
+pub use self::export::Export;
 pub use self::linking::Linking;
 pub use self::reports::{Destination, ProfileFormat, Reports, Request};
 pub use self::settings::{OptionError, Settings};
@@ -28,6 +30,7 @@ pub struct Options {
     pub batch: Option<usize>,
     pub kernels_directory: Option<PathBuf>,
     pub placement: Option<Destination>,
+    pub export: Option<Export>,
     pub linking: Linking,
     pub reports: Reports,
     debug: bool,
@@ -41,10 +44,13 @@ impl Options {
         if abi.choice(&[("ilp32", false), ("ilp32f", true)])? && !target.features.f {
             return Err(abi.error("it needs the feature +f"));
         }
+        let export = Export::parse(settings)?;
+        // Firmware has no host to leave a layer on.
+        let least_speedup = if export.is_some() && !threshold.is_given() { "0" } else { threshold.text() };
         Ok(Self {
             target,
             abi: abi.text().to_owned(),
-            threshold: (threshold.text().trim().parse::<f64>().ok())
+            threshold: (least_speedup.trim().parse::<f64>().ok())
                 .filter(|threshold| threshold.is_finite() && *threshold >= 0.0)
                 .ok_or_else(|| threshold.error("expected a number that is 0 or more"))?,
             tuned: settings.get("codegen").choice(&[("tuned", true), ("general", false)])?,
@@ -53,6 +59,7 @@ impl Options {
                 .map_err(|_| batch.error("expected 0 to 65535"))?,
             kernels_directory: settings.get("dump-kernels-to").path(),
             placement: placement.is_given().then(|| Destination::new(placement)),
+            export,
             linking: Linking::parse(settings)?,
             reports: Reports::parse(settings)?,
             debug: settings.get("debug").is_on(),

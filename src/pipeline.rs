@@ -13,8 +13,9 @@ use crate::options::{OptionError, Options};
 use crate::passes::*;
 
 /// Run before the host converts its input.
-static ON_INPUT: [&Pass; 5] = [
+static ON_INPUT: [&Pass; 6] = [
     &name_source::PASS,
+    &choose_function::PASS,
     &lower_ktdp::PASS,
     &fix_batch::PASS,
     &keep_unsigned_results::PASS,
@@ -40,7 +41,7 @@ static ON_LINALG: [&Pass; 8] = [
 static ON_CONSTANTS: [&Pass; 2] = [&fold_weights::PASS, &guard_initializers::PASS];
 
 /// Run in this order once dispatches are formed.
-static ON_DISPATCHES: [&Pass; 14] = [
+static ON_DISPATCHES: [&Pass; 15] = [
     &place::PASS,
     &shorten_erfc::PASS,
     &compile_tuned::PASS,
@@ -51,6 +52,7 @@ static ON_DISPATCHES: [&Pass; 14] = [
     &compile_general::PASS,
     &link_kernels::PASS,
     &report::PASS,
+    &export::PASS,
     &forget_folder::PASS,
     &lower_launches::PASS,
     &erase_unused::PASS,

@@ -22,7 +22,7 @@ const ENCODING: &str = "iree.abi.encoding";
 pub const REFLECTION: &str = "iree.reflection";
 
 /// Reflection attributes with a character for each value: `i` if it is signed, `u` if unsigned, and else `-`.
-const ARGUMENT_SIGNS: &str = "coralnpu.argument_signs";
+pub const ARGUMENT_SIGNS: &str = "coralnpu.argument_signs";
 pub const RESULT_SIGNS: &str = "coralnpu.result_signs";
 
 fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {

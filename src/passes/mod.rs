@@ -1,10 +1,12 @@
 //! The passes, one a file. [`crate::pipeline`] puts them in order.
 
+pub mod choose_function;
 pub mod clamp_gathers;
 pub mod compile_general;
 pub mod compile_tuned;
 pub mod copy_constant_starts;
 pub mod erase_unused;
+pub mod export;
 pub mod export_unsigned;
 pub mod extend_i48;
 pub mod find_devices;

@@ -4,6 +4,7 @@ mod body;
 pub mod chain;
 pub mod constant;
 pub mod dispatch;
+pub mod interface;
 pub mod launches;
 pub mod linalg;
 pub mod liveness;
@@ -12,6 +13,7 @@ pub mod macs;
 pub mod reach;
 pub mod signature;
 pub mod site;
+pub mod whole;
 pub mod workload;
 
 use coralnpu_graph::{Element, TensorType};

@@ -64,7 +64,7 @@ fn send_each<'m>(
     }
 }
 
-fn write_into<'m>(
+pub fn write_into<'m>(
     module: &'m Module<'_>,
     what: &str,
     directory: &Path,

@@ -82,6 +82,10 @@ flags! {
     "debug-symbols": Bool = "false", "Give the kernels' ELF files symbols, and keep general kernels' line tables";
     "keep-linker-artifacts": Bool = "false", "Keep the linker's inputs and outputs, and say where they are";
 
+    "export-to": Text = "", "A directory to write the model to as firmware; all of it must run on the NPU";
+    "export-name": Text = "model", "Starts the name of each exported file and symbol";
+    "export-function": Text = "", "The function to export, if there are several; the module loses the others";
+
     "dump-kernels-to": Text = "", "A directory to write each kernel's ELF file and disassembly to";
     "dump-placement-to": Text = "", "A file to write where each dispatch runs and why, as JSON";
     "dump-affinity-profile-format": Text = "none",

@@ -2,7 +2,17 @@
 
 #![forbid(unsafe_code)]
 
-use coralnpu_image::Image;
+mod c;
+pub mod folder;
+mod host;
+mod manifest;
+pub mod name;
+
+use std::path::PathBuf;
+
+use coralnpu_image::{BUFFER_ALIGNMENT, Image};
+pub use manifest::Manifest;
+use serde::{Deserialize, Serialize};
 
 /// A function that is one launch.
 pub struct Firmware<'a> {
@@ -17,7 +27,7 @@ pub struct Firmware<'a> {
 }
 
 /// An input or a result of the function.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Port {
     pub name: String,
     pub shape: Vec<usize>,
@@ -29,7 +39,7 @@ pub struct Port {
     pub bytes: u32,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Quantisation {
     pub scale: f64,
     pub zero_point: i64,
@@ -37,3 +47,31 @@ pub struct Quantisation {
 
 /// The name of a file in the exported folder, and its contents.
 pub type File = (String, Vec<u8>);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Image(#[from] coralnpu_image::Error),
+    #[error("'{}' is not from an earlier export, and would be replaced; choose another folder or name", .0.display())]
+    InTheWay(PathBuf),
+}
+
+impl Firmware<'_> {
+    pub fn files(&self) -> Result<Vec<File>, Error> {
+        let host::HostForm { mut files, code_bytes, flash_bytes } = host::form(self)?;
+        let names = files.iter().map(|(name, _)| name.clone()).collect();
+        let manifest = Manifest::new(self, code_bytes, flash_bytes, names);
+        files.push((Manifest::file_name(self.name), manifest.to_bytes()));
+        Ok(files)
+    }
+
+    /// Whole lines of a host's cache, so that dropping them loses nothing of a neighbour's.
+    pub fn arena_bytes(&self) -> u32 {
+        self.image.arena_bytes.max(1).next_multiple_of(BUFFER_ALIGNMENT)
+    }
+
+    /// Whole lines, as for the arena.
+    pub fn state_bytes(&self) -> u32 {
+        (self.state.len() as u32).next_multiple_of(BUFFER_ALIGNMENT)
+    }
+}

@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
-use coralnpu_image::{Kernel, Turn};
-use coralnpu_sim::{Cause, DmaInterval, External, Fault, Machine, Run};
+use coralnpu_image::{Image, Kernel, Turn};
+use coralnpu_sim::{Cause, Counters, DmaInterval, External, Fault, Machine, Run};
 use coralnpu_stats::Settings;
 use coralnpu_stats::record::Transfer;
 use coralnpu_target::{ROW_BYTES, rows_touched};
@@ -15,34 +15,66 @@ use crate::record::{Outcome, StackUse};
 /// The transfers that a launch records one by one. Past that, those of a kernel are recorded as one.
 const MAX_TRANSFERS: usize = 1 << 20;
 
+/// A core and its host's work. What the host copied for a kernel is charged to that kernel.
+pub struct Core {
+    machine: Machine,
+    copied_rows: u64,
+}
+
+pub struct Ran {
+    pub result: Result<Counters, Fault>,
+    pub total_cycles: u64,
+    copied_rows: u64,
+}
+
+impl Core {
+    pub fn new(image: &Image<&[u8]>, settings: &Settings) -> Self {
+        let board = image.board.with_latency(settings.memory_latency);
+        Self { machine: Machine::new(image.memory.into(), board), copied_rows: 0 }
+    }
+
+    /// Copies `bytes` into a TCM.
+    pub fn copy_in(&mut self, address: u32, bytes: &[u8]) -> Result<(), Error> {
+        self.machine.write_tcm(address, bytes).map_err(refused)?;
+        self.copied_rows += u64::from(rows_touched(address, bytes.len() as u32));
+        Ok(())
+    }
+
+    pub fn run(&mut self, run: &Run, external: &mut External<'_>) -> Ran {
+        let (machine, copied_rows) = (&mut self.machine, std::mem::take(&mut self.copied_rows));
+        let result = machine.run(run, external);
+        let counters = result.as_ref().unwrap_or_else(|fault| &fault.counters);
+        let total_cycles = counters.cycles + machine.host_copy_cycles(copied_rows);
+        Ran { result, total_cycles, copied_rows }
+    }
+}
+
 /// Runs each kernel in turn until `finished`, which is told how it went, fails.
 pub fn run(
     launch: Launch<'_>,
     settings: &Settings,
     mut finished: impl FnMut(&Kernel, Outcome) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let mut machine = Machine::new(launch.memory, launch.image.board.with_latency(settings.memory_latency));
+    let mut core = Core::new(launch.image, settings);
     let addresses = launch.addresses();
     let mut external = map(launch.buffers)?;
     let mut transfers_left = MAX_TRANSFERS;
     for Turn { table, loads, kernel } in launch.image.turns(&addresses) {
-        // What the host copied for a kernel is charged to it.
         let segments = loads.iter().flat_map(|it| &it.segments).map(|it| (it.address, &it.bytes));
-        let copies = table.iter().map(|(address, bytes)| (*address, bytes)).chain(segments);
-        let copied_rows =
-            copies.map(|(address, bytes)| copy_in(&mut machine, address, bytes)).sum::<Result<u64, _>>()?;
+        let mut copies = table.iter().map(|(address, bytes)| (*address, bytes)).chain(segments);
+        copies.try_for_each(|(address, bytes)| core.copy_in(address, bytes))?;
         let run = Run {
             entry: kernel.entry,
             stack: kernel.stack_region(),
             instruction_limit: settings.instruction_limit,
         };
-        let result = machine.run(&run, &mut external);
+        let Ran { result, total_cycles, copied_rows } = core.run(&run, &mut external);
         let counters = result.as_ref().unwrap_or_else(|fault| &fault.counters);
         let overflow = matches!(result, Err(Fault { cause: Cause::StackOverflow { .. }, .. }));
-        let intervals = if settings.collect_dma { machine.dma_intervals() } else { &[] };
+        let intervals = if settings.collect_dma { core.machine.dma_intervals() } else { &[] };
         let outcome = Outcome {
             fault: result.as_ref().err().map(Fault::to_string),
-            total_cycles: counters.cycles + machine.host_copy_cycles(copied_rows),
+            total_cycles,
             kernel_cycles: counters.cycles,
             instructions: counters.instructions,
             external_bytes: (counters.external_rows + copied_rows) * u64::from(ROW_BYTES),
@@ -65,7 +97,7 @@ fn transfers(intervals: &[DmaInterval], left: &mut usize) -> Vec<Transfer> {
     all.collect()
 }
 
-fn map(buffers: Vec<(u32, Buffer<'_>)>) -> Result<External<'_>, Error> {
+pub fn map(buffers: Vec<(u32, Buffer<'_>)>) -> Result<External<'_>, Error> {
     let mut external = External::new();
     for (address, buffer) in buffers {
         match buffer {
@@ -75,12 +107,6 @@ fn map(buffers: Vec<(u32, Buffer<'_>)>) -> Result<External<'_>, Error> {
         .map_err(refused)?;
     }
     Ok(external)
-}
-
-/// Copies `bytes` into a TCM, and returns the rows that crossed the bus.
-fn copy_in(machine: &mut Machine, address: u32, bytes: &[u8]) -> Result<u64, Error> {
-    machine.write_tcm(address, bytes).map_err(refused)?;
-    Ok(rows_touched(address, bytes.len() as u32).into())
 }
 
 fn refused(cause: impl Display) -> Error {

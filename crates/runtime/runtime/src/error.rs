@@ -24,6 +24,10 @@ pub enum Error {
     Refused(String),
     #[error("kernel {kernel} faulted: {fault}")]
     Fault { kernel: String, fault: String },
+    #[error("the kernel did not reach its end: {0}")]
+    Stopped(String),
+    #[error("a buffer of the firmware {0}")]
+    Buffer(&'static str),
     #[error("the {simulator} back end is unavailable: {cause}")]
     Unavailable { simulator: &'static str, cause: String },
     #[error(

@@ -108,7 +108,7 @@ unsafe extern "C" fn coralnpu_private_take_error(buffer: *mut u8, capacity: usiz
 }
 
 /// Runs `work`, and turns its error or panic into a line on standard error and a status.
-fn guarded(work: impl FnOnce() -> Result<(), Error>) -> Status {
+pub fn guarded(work: impl FnOnce() -> Result<(), Error>) -> Status {
     let outcome = float_environment::with_default(|| catch_unwind(AssertUnwindSafe(work)));
     let Err(error) = outcome.unwrap_or(Err(Error::Panic)) else { return 0 };
     // The status still reports the failure if standard error is closed.

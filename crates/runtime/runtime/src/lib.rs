@@ -1,7 +1,8 @@
 //! `libcoralnpu_runtime.so`: an executable plugin that runs NPU launches for the stock IREE runtime.
 //!
 //! `ffi` speaks the host's plugin ABI, `buffers` checks what it passes, `device` holds what outlives a launch,
-//! and `launch` runs one image on the `builtin` simulator or an `external` one.
+//! and `launch` runs one image on the `builtin` simulator or an `external` one. `port` offers the built-in one to exported
+//! firmware.
 
 mod buffers;
 mod builtin;
@@ -12,6 +13,7 @@ mod external;
 mod ffi;
 mod float_environment;
 mod launch;
+mod port;
 mod record;
 #[cfg(test)]
 #[path = "../tests/support/mod.rs"]

@@ -4,6 +4,7 @@ pub mod check;
 pub mod check_gen;
 pub mod compile;
 pub mod env;
+pub mod export;
 pub mod ktir;
 pub mod list_ops;
 pub mod opt;

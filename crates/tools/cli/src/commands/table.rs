@@ -16,6 +16,7 @@ pub struct Command {
 static COMMANDS: &[Command] = &[
     super::compile::COMMAND,
     super::run::COMMAND,
+    super::export::COMMAND,
     super::check::COMMAND,
     super::verify::COMMAND,
     super::report::COMMAND,

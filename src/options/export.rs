@@ -1,0 +1,31 @@
+//! The flags that ask for firmware.
+
+use std::path::PathBuf;
+
+use coralnpu_firmware::name;
+
+use super::{OptionError, Settings};
+
+#[derive(Clone, Debug)]
+pub struct Export {
+    pub directory: PathBuf,
+    pub name: String,
+    /// A name or an alias.
+    pub function: Option<String>,
+}
+
+impl Export {
+    pub fn parse(settings: &Settings) -> Result<Option<Self>, OptionError> {
+        let (name, function) = (settings.get("export-name"), settings.get("export-function"));
+        let Some(directory) = settings.get("export-to").path() else {
+            let stray = [name, function].into_iter().find(|it| it.is_given());
+            return stray.map_or(Ok(None), |it| Err(it.error("it needs --coralnpu-export-to")));
+        };
+        name::check(name.text()).map_err(|cause| name.error(cause))?;
+        Ok(Some(Self {
+            directory,
+            name: name.text().to_owned(),
+            function: function.is_given().then(|| function.text().to_owned()),
+        }))
+    }
+}
