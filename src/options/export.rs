@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use coralnpu_firmware::name;
+use coralnpu_firmware::{Form, name};
 
 use super::{OptionError, Settings};
 
@@ -12,13 +12,15 @@ pub struct Export {
     pub name: String,
     /// A name or an alias.
     pub function: Option<String>,
+    pub form: Form,
 }
 
 impl Export {
     pub fn parse(settings: &Settings) -> Result<Option<Self>, OptionError> {
-        let (name, function) = (settings.get("export-name"), settings.get("export-function"));
+        let given @ [name, function, form] =
+            ["export-name", "export-function", "export-form"].map(|it| settings.get(it));
         let Some(directory) = settings.get("export-to").path() else {
-            let stray = [name, function].into_iter().find(|it| it.is_given());
+            let stray = given.into_iter().find(|it| it.is_given());
             return stray.map_or(Ok(None), |it| Err(it.error("it needs --coralnpu-export-to")));
         };
         name::check(name.text()).map_err(|cause| name.error(cause))?;
@@ -26,6 +28,7 @@ impl Export {
             directory,
             name: name.text().to_owned(),
             function: function.is_given().then(|| function.text().to_owned()),
+            form: form.choice(&Form::NAMES)?,
         }))
     }
 }

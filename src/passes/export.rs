@@ -1,8 +1,9 @@
 //! With `--coralnpu-export-to`, writes the module's function as firmware.
 
 use std::fs;
+use std::io::{self, Write};
 
-use coralnpu_firmware::{Firmware, folder};
+use coralnpu_firmware::{Export, Firmware, folder};
 use coralnpu_mlir::Module;
 use coralnpu_mlir::pass::PassName;
 
@@ -24,9 +25,13 @@ fn run<'m>(module: &'m Module<'_>, options: &Options) -> PassResult<'m> {
     let Whole { image, inputs, outputs, state } = Whole::read(module)?;
     let firmware = Firmware { name: &export.name, image: &image, inputs, outputs, state: &state };
     let fail = |error| module.context().unknown_location().error(format!("cannot export: {error}"));
-    let files = firmware.files().map_err(fail)?;
+    let Export { files, left_out } = firmware.export(export.form).map_err(fail)?;
     let stale = folder::make_way(&export.directory, &export.name, &files).map_err(fail)?;
     write_into(module, "the firmware", &export.directory, &files)?;
     stale.into_iter().for_each(|path| _ = fs::remove_file(path));
+    if let Some(cause) = left_out {
+        // A diagnostic would need a place in the model, which is not at fault.
+        _ = writeln!(io::stderr(), "coralnpu: note: there is no {}.elf: {cause}", export.name);
+    }
     Ok(())
 }

@@ -85,6 +85,7 @@ flags! {
     "export-to": Text = "", "A directory to write the model to as firmware; all of it must run on the NPU";
     "export-name": Text = "model", "Starts the name of each exported file and symbol";
     "export-function": Text = "", "The function to export, if there are several; the module loses the others";
+    "export-form": Text = "both", "host for firmware that a host MCU drives, core for the core alone, or both";
 
     "dump-kernels-to": Text = "", "A directory to write each kernel's ELF file and disassembly to";
     "dump-placement-to": Text = "", "A file to write where each dispatch runs and why, as JSON";

@@ -48,21 +48,56 @@ pub struct Quantisation {
 /// The name of a file in the exported folder, and its contents.
 pub type File = (String, Vec<u8>);
 
+/// How the firmware runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// A host CPU drives the core.
+    Host,
+    /// The core runs alone.
+    Core,
+    /// The first, and the second if the system allows it.
+    Both,
+}
+
+impl Form {
+    /// The first is the default.
+    pub const NAMES: [(&'static str, Self); 3] =
+        [("both", Self::Both), ("host", Self::Host), ("core", Self::Core)];
+}
+
+pub struct Export {
+    pub files: Vec<File>,
+    /// Why [`Form::Both`] has no files for the core alone.
+    pub left_out: Option<Error>,
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Image(#[from] coralnpu_image::Error),
     #[error("'{}' is not from an earlier export, and would be replaced; choose another folder or name", .0.display())]
     InTheWay(PathBuf),
+    #[error("{0}")]
+    Standalone(String),
 }
 
 impl Firmware<'_> {
-    pub fn files(&self) -> Result<Vec<File>, Error> {
+    pub fn export(&self, form: Form) -> Result<Export, Error> {
         let host::HostForm { mut files, code_bytes, flash_bytes } = host::form(self)?;
+        let mut left_out = None;
+        match form {
+            Form::Host => {}
+            Form::Core => files = self.on_the_core()?,
+            Form::Both => left_out = self.on_the_core().map(|more| files.extend(more)).err(),
+        }
         let names = files.iter().map(|(name, _)| name.clone()).collect();
         let manifest = Manifest::new(self, code_bytes, flash_bytes, names);
         files.push((Manifest::file_name(self.name), manifest.to_bytes()));
-        Ok(files)
+        Ok(Export { files, left_out })
+    }
+
+    fn on_the_core(&self) -> Result<Vec<File>, Error> {
+        Err(Error::Standalone("this build writes only the form that a host drives".into()))
     }
 
     /// Whole lines of a host's cache, so that dropping them loses nothing of a neighbour's.

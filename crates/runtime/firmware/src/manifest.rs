@@ -44,7 +44,12 @@ impl Manifest {
             constants_bytes: firmware.image.constants.len(),
             arena_bytes: firmware.arena_bytes(),
             state_bytes: firmware.state_bytes(),
-            kernels: firmware.image.kernels.iter().map(|kernel| kernel.layer.clone()).collect(),
+            kernels: firmware
+                .image
+                .kernels
+                .iter()
+                .map(|kernel| without_folder(&kernel.layer).to_owned())
+                .collect(),
             files,
         }
     }
@@ -62,4 +67,10 @@ impl Manifest {
     pub(crate) fn to_bytes(&self) -> Vec<u8> {
         (serde_json::to_string_pretty(self).expect("it is plain data") + "\n").into_bytes()
     }
+}
+
+/// A layer that has no name goes by its place, `FILE:LINE:COLUMN`. An export does not depend on where the file was.
+fn without_folder(layer: &str) -> &str {
+    let is_place = layer.rsplit(':').take(2).all(|part| part.parse::<u32>().is_ok());
+    layer.rsplit('/').next().filter(|_| is_place).unwrap_or(layer)
 }

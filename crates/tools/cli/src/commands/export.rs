@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use coralnpu_firmware::{Manifest, name};
+use coralnpu_firmware::{Form, Manifest, name};
 use coralnpu_report::placement_table;
 
 use super::Command;
@@ -27,6 +27,7 @@ const STOP_EARLY: [&str; 2] = ["--compile-to=flow", "--emit-mlir-bytecode"];
 fn run(mut arguments: Arguments) -> Result<()> {
     let folder = arguments.value("-o")?.filter(|it| !it.is_empty() && it != "-").map(PathBuf::from);
     let (name, function) = (arguments.value("--name")?, arguments.value("--function")?);
+    let form = arguments.choice("--form", &Form::NAMES.map(|(name, _)| (name, name)))?;
     let selection = Selection::take(&mut arguments)?;
     let named = crate::ktir::take_arguments(&mut arguments)?;
     let layers = arguments.switch("--layers");
@@ -53,6 +54,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
     let flags = &mut compiler.flags;
     flags.extend([joined("--coralnpu-export-to=", &folder), joined("--coralnpu-export-name=", &name)]);
     flags.extend(function.map(|function| joined("--coralnpu-export-function=", function)));
+    flags.default_to(&format!("--coralnpu-export-form={form}"));
     flags.extend(STOP_EARLY);
     let scratch = Scratch::new()?;
     let scratch = scratch.path();
