@@ -41,7 +41,7 @@ static ON_LINALG: [&Pass; 8] = [
 static ON_CONSTANTS: [&Pass; 2] = [&fold_weights::PASS, &guard_initializers::PASS];
 
 /// Run in this order once dispatches are formed.
-static ON_DISPATCHES: [&Pass; 15] = [
+static ON_DISPATCHES: [&Pass; 16] = [
     &place::PASS,
     &shorten_erfc::PASS,
     &compile_tuned::PASS,
@@ -51,6 +51,7 @@ static ON_DISPATCHES: [&Pass; 15] = [
     &repair_math::PASS,
     &compile_general::PASS,
     &link_kernels::PASS,
+    &check_fit::PASS,
     &report::PASS,
     &export::PASS,
     &forget_folder::PASS,

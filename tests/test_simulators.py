@@ -198,28 +198,36 @@ def test_dma_is_refused_where_there_is_no_engine(mock, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "basis", "is_reused"),
-    [
-        ("mpact", "instructions", True),
-        ("spike", "instructions", False),
-        ("verilator", "measured", False),
-        ("hw", "measured", True),
-    ],
+    ("name", "basis"), [("mpact", "instructions"), ("spike", "instructions"), ("verilator", "measured")]
 )
-def test_each_library_runs_a_model_through_its_virtual_table(
-    name, basis, is_reused, digits, core, mock, monkeypatch
-):
+def test_each_library_runs_each_kernel_on_a_new_core(name, basis, digits, core, mock, monkeypatch):
     module, expected, builtin = digits
     monkeypatch.setenv("MOCK_CORE", str(core))
     run = module.run([np.load(SEVEN)], f"--simulator={name}", results=2)
     np.testing.assert_equal(run.outputs, expected)
     assert instructions(run) == instructions(builtin)
-    assert len(mock("create")) == len(mock("delete")) == (1 if is_reused else len(run.statistics))
+    assert len(mock("create")) == len(mock("delete")) == len(run.statistics) > 1
     assert mock("write")[0] == 0x10000
     for record in run.statistics:
-        assert record["backend"] == {"simulator": name.replace("hw", "fpga")}
+        assert record["backend"] == {"simulator": name}
         assert record["cycles"]["basis"] == basis
         assert 0 < record["cycles"]["total"] - record["cycles"]["kernel"] < 30
+
+
+def test_a_board_is_one_highmem_core_that_counts_no_cycles_itself(digits, core, mock, tmp_path):
+    module, expected, _ = digits
+    env = {"MOCK_CORE": str(core), "MOCK_MODE": "highmem"}
+    flags = [f"--input=@{SEVEN}", "--simulator=hw", f"--output=@{tmp_path}/y.npy", "--output="]
+    flags += ["--coralnpu_stats_format=json", f"--coralnpu_stats_file={tmp_path}/statistics"]
+    coralnpu("run", DIGITS, *flags, env=env)
+    np.testing.assert_equal(np.load(tmp_path / "y.npy"), expected[0])
+    assert (len(mock("create")), mock("write")[0], set(mock("wait"))) == (1, 0x100000, {30_000})
+    assert not mock("cycles")
+    for record in read_statistics(tmp_path / "statistics"):
+        assert (record["backend"], record["cycles"]["basis"]) == ({"simulator": "fpga"}, "measured")
+        assert record["cycles"]["total"] == record["cycles"]["kernel"] > 0
+    refused = coralnpu("run", module.path, *flags[:2], env=env, check=False)
+    assert_one_line_failure(refused, "DTCM at 0x10000", "--coralnpu-system=highmem")
 
 
 def test_an_old_build_is_not_asked_for_its_cycles(digits, core, mock, tmp_path, monkeypatch):
@@ -247,7 +255,7 @@ def test_a_kernel_that_does_not_complete_is_an_error(mode, cause, matmul, mock, 
 
 def test_a_missing_board_is_unavailable(matmul, mock, tmp_path):
     done = run_matmul(matmul.path, tmp_path, "--simulator=fpga", env={"MOCK_MODE": "absent"})
-    assert_one_line_failure(done, "no board", "UNAVAILABLE")
+    assert_one_line_failure(done, "no board", "CORALNPU_FPGA_SERIAL", "UNAVAILABLE")
 
 
 def test_a_missing_or_broken_library_is_named(matmul, tmp_path):

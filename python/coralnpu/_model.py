@@ -96,12 +96,13 @@ class Model:
 
 
 def load(
-    path: str | os.PathLike[str], *, function: str | None = None, extra_args: Sequence[str] = ()
+    path: str | os.PathLike[str], *, function: str | None = None, system: str | os.PathLike[str] | None = None, extra_args: Sequence[str] = ()
 ) -> Model:
     """Loads a `.vmfb` module, or compiles any file that `coralnpu compile` takes.
 
     `extra_args` are that command's flags. `function` names one of several functions, or a signature of a
-    TFLite model. Raises `OSError` or `ModelError`.
+    TFLite model. `system` is the name or the TOML file of the chip and board: a model is compiled for it, and
+    a module is run on it. Raises `OSError` or `ModelError`.
     """
     if isinstance(extra_args, str):
         raise TypeError("extra_args is a list of flags, not one string")
@@ -109,19 +110,28 @@ def load(
     with open(path, "rb") as file:
         head = file.read(64)
         compiled = head + file.read() if _ARCHIVE.match(head) or _BARE.match(head) else None
+    chosen = os.fsdecode(system or "")
     if compiled is None:
-        compiled = _compile(name, extra_args)
+        compiled, chosen = _compile(name, [*extra_args, f"--system={chosen}"] if chosen else extra_args), ""
     elif extra_args:
         raise ModelError(f"{name}: is already compiled, so {extra_args[0]} cannot apply")
     elif _is_damaged(compiled):
         raise ModelError(f"{name}: is damaged or cut short")
 
-    config = runtime.Config("coralnpu")
+    config = _config_on(chosen) if chosen else runtime.Config("coralnpu")
     try:
         module = runtime.load_vm_module(runtime.VmModule.copy_buffer(config.vm_instance, compiled), config)
     except (ValueError, RuntimeError) as error:
         raise ModelError(f"{name}: cannot be loaded: {_cause(error)}") from None
     return Model(name, module[_choose(name, module, function)], config.device)
+
+
+def _config_on(system: str) -> runtime.Config:
+    try:
+        driver = _library.create_driver("local-sync", open_now=True, system=system)
+    except (ValueError, RuntimeError) as error:
+        raise ModelError(str(error)) from None
+    return runtime.Config(device=driver.create_default_device())
 
 
 def _choose(name: str, module: BoundModule, wanted: str | None) -> str:

@@ -1,5 +1,6 @@
 //! The text that each flag was given, and its conversion to a value.
 
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use super::{FLAGS, Flag};
@@ -42,6 +43,11 @@ impl Setting {
         self.given.as_ref().is_some_and(|text| !text.is_empty())
     }
 
+    /// Whether the user gave any value, be it empty.
+    pub fn is_present(&self) -> bool {
+        self.given.is_some()
+    }
+
     pub fn error(&self, cause: impl ToString) -> OptionError {
         OptionError { flag: self.flag.name, value: self.text().to_owned(), cause: cause.to_string() }
     }
@@ -67,6 +73,12 @@ impl Setting {
             .ok()
             .filter(|&count| count > 0)
             .ok_or_else(|| self.error("expected a positive whole number"))
+    }
+
+    pub fn within(&self, range: RangeInclusive<u32>, unit: &str) -> Result<u32, OptionError> {
+        let number = self.count().or_else(|_| self.positive())?;
+        let cause = || format!("it must be {} to {} {unit}", range.start(), range.end());
+        range.contains(&number).then_some(number).ok_or_else(|| self.error(cause()))
     }
 
     /// The number, unless it is the default.

@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::path::Path;
 
-use coralnpu_target::{Features, Limits, MemoryMap, Partition, Target};
+use coralnpu_target::{Board, Features, Limits, MemoryMap, Partition, Target};
 
 use super::OptionError;
 use super::settings::{Setting, Settings};
@@ -14,15 +14,27 @@ const MAX_SCRIPT_BYTES: u64 = 1 << 20;
 /// From this limit, the default, the code generators unroll as far as pays and fits ITCM.
 const FREE_UNROLLING: u32 = 32;
 
+/// The system, changed by each flag that was given.
 pub fn parse(settings: &Settings) -> Result<Target, OptionError> {
-    let memory = memory(settings.get("linker-script-path"), settings.get("dtcm-size-kb"))?;
-    Ok(Target {
-        memory,
-        features: features(settings.get("target-cpu-features"))?,
-        fetches_by_dma: settings.get("dma").choice(&[("on", true), ("off", false)])?,
-        limits: limits(settings, memory)?,
-        ..Target::default()
-    })
+    let name = settings.get("system");
+    let mut target =
+        name.path().map_or(Ok(Target::default()), coralnpu_system::load).map_err(|it| name.error(it))?;
+    target.memory = memory(target.memory, settings.get("linker-script-path"), settings.get("dtcm-size-kb"))?;
+    let [list, dma, latency] =
+        ["target-cpu-features", "dma", "memory-latency"].map(|name| settings.get(name));
+    if list.is_present() {
+        target.features = features(list)?;
+    }
+    if dma.is_present() {
+        target.fetches_by_dma = dma.choice(&[("on", true), ("off", false)])?;
+        if target.fetches_by_dma && !target.board.has_dma_engine {
+            return Err(dma.error(format!("the system '{}' has no DMA engine", target.board.name)));
+        }
+    }
+    if latency.is_present() {
+        target.board = target.board.with_latency(latency.within(Board::LATENCIES, "cycles")?);
+    }
+    Ok(Target { limits: limits(settings, &target)?, ..target })
 }
 
 fn features(setting: &Setting) -> Result<Features, OptionError> {
@@ -33,17 +45,14 @@ fn features(setting: &Setting) -> Result<Features, OptionError> {
     Ok(features)
 }
 
-fn memory(script: &Setting, dtcm: &Setting) -> Result<MemoryMap, OptionError> {
-    let map = script.path().map_or(Ok(MemoryMap::DEFAULT), |path| read_script(&path, script))?;
+/// A script gives addresses as well as sizes. Any other size of DTCM has the address that the core is built with.
+fn memory(system: MemoryMap, script: &Setting, dtcm: &Setting) -> Result<MemoryMap, OptionError> {
+    let map = script.path().map_or(Ok(system), |path| read_script(&path, script))?;
     if !dtcm.is_given() {
         return Ok(map);
     }
-    // The map refuses 0 with its own range of sizes. For any other bad value, 0 is not worth suggesting.
-    let kib = dtcm.count().or_else(|_| dtcm.positive())?;
-    map.with_dtcm_kib(kib).map_err(|error| match MemoryMap::HIGHMEM.with_dtcm_kib(kib) {
-        Ok(_) => dtcm.error(format!("{error}; add --coralnpu-linker-script-path=coralnpu_tcm_highmem.ld")),
-        Err(_) => dtcm.error(error),
-    })
+    let bytes = dtcm.within(1..=MemoryMap::HIGHMEM.dtcm.size >> 10, "KiB")? << 10;
+    Ok(if bytes == map.dtcm.size { map } else { MemoryMap::sized(map.itcm.size, bytes) })
 }
 
 fn read_script(path: &Path, setting: &Setting) -> Result<MemoryMap, OptionError> {
@@ -58,15 +67,15 @@ fn read_script(path: &Path, setting: &Setting) -> Result<MemoryMap, OptionError>
     }
 }
 
-fn limits(settings: &Settings, memory: MemoryMap) -> Result<Limits, OptionError> {
-    let unroll = settings.get("max-loop-unrolling");
+fn limits(settings: &Settings, target: &Target) -> Result<Limits, OptionError> {
+    let (unroll, memory) = (settings.get("max-loop-unrolling"), target.memory);
     Ok(Limits {
         partition: partition(settings.get("stack-size-kb"), settings.get("dtcm-reserve-kb"), memory)?,
         buffers_per_operand: settings.get("dtcm-buffers-per-operand").positive()?,
         vector_registers: (settings.get("num-vector-registers").positive()?)
             .min(Limits::default().vector_registers),
         max_unroll: Some(unroll.positive()?).filter(|&copies| copies < FREE_UNROLLING),
-        kernel_bytes: None,
+        kernel_bytes: target.limits.kernel_bytes.map(|bytes| bytes.min(memory.itcm.size)),
     })
 }
 

@@ -1,5 +1,6 @@
 //! The passes, one a file. [`crate::pipeline`] puts them in order.
 
+pub mod check_fit;
 pub mod choose_function;
 pub mod clamp_gathers;
 pub mod compile_general;

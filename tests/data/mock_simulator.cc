@@ -1,6 +1,7 @@
 // A simulator library with the virtual table that Google's have. The core is
 // the Spike driver named by MOCK_CORE; without one, nothing runs. Each call is
-// logged to MOCK_LOG, and MOCK_MODE is `absent` or `hang` for those failures.
+// logged to MOCK_LOG, and MOCK_MODE is `absent` or `hang` for those failures,
+// or `highmem` for that core.
 
 #include <unistd.h>
 
@@ -48,7 +49,10 @@ class Mock : public CoralNPUSimulator {
     to_ = popen((command + std::to_string(answers[1])).c_str(), "w");
     close(answers[1]);
     from_ = fdopen(answers[0], "r");
-    fputs("map 0 8192\nmap 65536 32768\nmap 2147483648 1048576\n", to_);
+    fputs(Mode("highmem") ? "map 0 1048576\nmap 1048576 1048576\n"
+                          : "map 0 8192\nmap 65536 32768\n",
+          to_);
+    fputs("map 2147483648 1048576\n", to_);
   }
 
   ~Mock() override {

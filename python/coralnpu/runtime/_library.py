@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import os
 import threading
 from collections.abc import Callable
 
@@ -23,6 +24,8 @@ def _library() -> ctypes.CDLL:
     library = ctypes.CDLL(str(path))
     library.coralnpu_private_defer.argtypes = [ctypes.c_bool]
     library.coralnpu_private_defer.restype = None
+    library.coralnpu_private_choose_system.argtypes = [ctypes.c_char_p]
+    library.coralnpu_private_choose_system.restype = None
     library.coralnpu_private_take_error.argtypes = [ctypes.c_char_p, ctypes.c_size_t]
     library.coralnpu_private_take_error.restype = ctypes.c_size_t
     library.coralnpu_private_cycles.argtypes = []
@@ -33,11 +36,15 @@ def _library() -> ctypes.CDLL:
     return library
 
 
-def create_driver(uri: str, *, open_now: bool) -> HalDriver:
-    """A new local driver that can launch. It reads the settings now, or else at its first launch."""
+def create_driver(uri: str, *, open_now: bool, system: str = "") -> HalDriver:
+    """A new local driver that can launch. It reads the settings now, or else at its first launch.
+
+    If it reads them now, `system` replaces the variable `CORALNPU_SYSTEM`.
+    """
     with _lock:
         library = _library()
         library.coralnpu_private_defer(not open_now)
+        library.coralnpu_private_choose_system(os.fsencode(system))
         try:
             return create_stock_driver(uri)
         except (RuntimeError, ValueError) as error:
@@ -45,6 +52,7 @@ def create_driver(uri: str, *, open_now: bool) -> HalDriver:
                 raise type(error)(cause) from None
             raise
         finally:
+            library.coralnpu_private_choose_system(b"")
             library.coralnpu_private_defer(True)
 
 

@@ -56,13 +56,16 @@ macro_rules! flags {
 }
 
 flags! {
+    "system": Text = "reference",
+        "The chip and board: a name that `coralnpu systems` lists, or a TOML file. The next flags change it";
     "target-cpu-features": Text = Features::DEFAULT_LIST,
         "The NPU's features, as an LLVM list; +m,+f,+zvl128b,+zve32f is the core with no matrix unit";
     "target-abi": Text = "ilp32", "The ABI of general kernels: ilp32 or ilp32f";
-    "dtcm-size-kb": Int = "32", "KiB of DTCM; without this flag, a linker script gives the size";
+    "dtcm-size-kb": Int = "32", "KiB of DTCM; without this flag, a linker script or the system gives the size";
     "linker-script-path": Text = "",
         "A linker script that gives the memory map; coralnpu_tcm_highmem.ld is built in";
     "dma": Text = "off", "on to fetch tiles with the reference SoC's DMA engine while the core computes, or off";
+    "memory-latency": Int = "10", "Cycles to every external memory; without this flag, the system gives each its own";
 
     "roofline-speedup-threshold": Double = "1.0",
         "The estimated speed-up that puts a dispatch on the NPU; 0 puts every supported one there";

@@ -18,12 +18,14 @@ pub struct Features {
     pub zfbfmin: bool,
     pub zvfbfmin: bool,
     pub zvfbfwma: bool,
-    /// The matrix unit. This alone decides whether it is used.
+    /// The matrix unit, with its i8 and f32 multiplies.
     pub zvtbase: bool,
     pub zvt8e: bool,
     pub zvt16e: bool,
     pub zvti8i32mm: bool,
+    /// Its i16 multiply, which is a build option.
     pub zvti16i32mm: bool,
+    /// Its bf16 multiply, which is another.
     pub zvtf16f32mm: bool,
     pub zvtf32f32mm: bool,
 }
@@ -55,7 +57,7 @@ const ALWAYS_ON: [&str; 4] = ["i", "zicsr", "zifencei", "zmmul"];
 impl Features {
     /// The features of the core with the matrix unit.
     pub const DEFAULT_LIST: &str = "+m,+f,+zbb,+zvl128b,+zve32f,+zfbfmin,+zvfbfmin,+zvfbfwma,\
-        +zvtbase,+zvt8e,+zvt16e,+zvti8i32mm,+zvtf16f32mm,+zvtf32f32mm";
+        +zvtbase,+zvt8e,+zvt16e,+zvti8i32mm,+zvti16i32mm,+zvtf16f32mm,+zvtf32f32mm";
 
     /// The base integer instruction set alone.
     const NONE: Self = Self {

@@ -89,6 +89,12 @@ impl MemoryMap {
             && self.dtcm.end() <= self.control_block()
     }
 
+    /// Whether code that is linked for `other` can run here.
+    pub fn holds(self, other: Self) -> bool {
+        self.itcm.contains(other.itcm.base, other.itcm.size)
+            && self.dtcm.contains(other.dtcm.base, other.dtcm.size)
+    }
+
     pub fn is_highmem(self) -> bool {
         self.dtcm.base == Self::HIGHMEM.dtcm.base
     }

@@ -2,11 +2,11 @@
 
 use std::fmt::Display;
 
-use coralnpu_image::{Image, Kernel, Turn};
+use coralnpu_image::{Kernel, Turn};
 use coralnpu_sim::{Cause, Counters, DmaInterval, External, Fault, Machine, Run};
 use coralnpu_stats::Settings;
 use coralnpu_stats::record::Transfer;
-use coralnpu_target::{ROW_BYTES, rows_touched};
+use coralnpu_target::{Board, MemoryMap, ROW_BYTES, rows_touched};
 
 use crate::error::Error;
 use crate::launch::{Buffer, Launch};
@@ -28,9 +28,8 @@ pub struct Ran {
 }
 
 impl Core {
-    pub fn new(image: &Image<&[u8]>, settings: &Settings) -> Self {
-        let board = image.board.with_latency(settings.memory_latency);
-        Self { machine: Machine::new(image.memory.into(), board), copied_rows: 0 }
+    pub fn new(memory: MemoryMap, board: Board) -> Self {
+        Self { machine: Machine::new(memory, board), copied_rows: 0 }
     }
 
     /// Copies `bytes` into a TCM.
@@ -55,7 +54,7 @@ pub fn run(
     settings: &Settings,
     mut finished: impl FnMut(&Kernel, Outcome) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let mut core = Core::new(launch.image, settings);
+    let mut core = Core::new(launch.memory, launch.board);
     let addresses = launch.addresses();
     let mut external = map(launch.buffers)?;
     let mut transfers_left = MAX_TRANSFERS;

@@ -3,7 +3,8 @@
 //! The host's list of plugins is global and only grows, so every later driver of the process loads this
 //! library. One that never launches must not notice it: neither a bad setting nor a table of statistics.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::ffi::OsString;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
@@ -16,6 +17,7 @@ static LAST_ERROR: Mutex<String> = Mutex::new(String::new());
 thread_local! {
     /// `local-sync` launches on the thread that calls the function, so calls on other threads do not count.
     static CYCLES: Cell<u64> = const { Cell::new(0) };
+    static SYSTEM: RefCell<OsString> = const { RefCell::new(OsString::new()) };
 }
 
 pub fn count_cycles(cycles: u64) {
@@ -30,6 +32,15 @@ pub fn cycles() -> u64 {
 /// Whether drivers that are made from now on open their device only at their first launch.
 pub fn defer(defer: bool) {
     DEFER.store(defer, Ordering::Relaxed);
+}
+
+/// The system of the devices that this thread opens from now on. If it is empty, the variable decides.
+pub fn choose_system(system: OsString) {
+    SYSTEM.set(system);
+}
+
+pub fn system() -> OsString {
+    SYSTEM.with_borrow(OsString::clone)
 }
 
 pub fn keep_error(message: String) {

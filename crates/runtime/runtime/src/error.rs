@@ -1,6 +1,7 @@
 //! Why a launch, or loading the library, fails.
 
 use coralnpu_stats::{Simulator, SinkError, settings};
+use coralnpu_target::{DoesNotFit, Name};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -8,6 +9,14 @@ pub enum Error {
     Settings(#[from] settings::Error),
     #[error(transparent)]
     Statistics(#[from] SinkError),
+    #[error(transparent)]
+    System(#[from] coralnpu_system::Error),
+    #[error(transparent)]
+    DoesNotFit(#[from] DoesNotFit),
+    #[error(
+        "the module was compiled for the system '{compiled}' and needs {part}, which '{chosen}' lacks; compile it for that"
+    )]
+    OtherSystem { compiled: Name, chosen: Name, part: String },
     #[error(transparent)]
     Image(#[from] coralnpu_image::Error),
     #[error("the launch passes {passed} bindings, and its kernel image has {expected}")]
@@ -50,7 +59,7 @@ impl Error {
         const UNAVAILABLE: usize = 14;
         match self {
             Self::Unavailable { .. } => UNAVAILABLE,
-            Self::Settings(_) | Self::Statistics(_) => INVALID_ARGUMENT,
+            Self::Settings(_) | Self::Statistics(_) | Self::System(_) => INVALID_ARGUMENT,
             _ => INTERNAL,
         }
     }

@@ -1,7 +1,8 @@
 //! The host's executable plugin ABI, and the launch stub's calling convention.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{ptr, slice};
 
@@ -86,6 +87,16 @@ extern "C" fn iree_hal_executable_plugin_query(max_version: u32, _reserved: *mut
 #[unsafe(no_mangle)]
 extern "C" fn coralnpu_private_defer(defer: bool) {
     embedding::defer(defer);
+}
+
+/// See [`embedding::choose_system`]. Private like the above.
+///
+/// # Safety
+/// `name` must be a C string.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn coralnpu_private_choose_system(name: *const c_char) {
+    // SAFETY: the caller's promise.
+    embedding::choose_system(OsStr::from_bytes(unsafe { CStr::from_ptr(name) }.to_bytes()).into());
 }
 
 /// See [`embedding::cycles`]. Private like the above.

@@ -3,12 +3,13 @@
 use coralnpu_image::{Image, Kernel};
 use coralnpu_sim::fill_dirty;
 use coralnpu_stats::{Record, Settings, Simulator};
-use coralnpu_target::MemoryMap;
+use coralnpu_target::{Board, MemoryMap};
 
 use crate::builtin;
 use crate::error::Error;
 use crate::external::Backend;
 use crate::record::{Outcome, record};
+use crate::system;
 
 /// Host memory that the NPU sees as external memory.
 pub enum Buffer<'a> {
@@ -19,6 +20,8 @@ pub enum Buffer<'a> {
 /// What a back end has to run.
 pub struct Launch<'a> {
     pub memory: MemoryMap,
+    /// With its memories where the buffers are.
+    pub board: Board,
     pub image: &'a Image<&'a [u8]>,
     /// The constants, the arena and each binding, at rising addresses.
     pub buffers: Vec<(u32, Buffer<'a>)>,
@@ -42,6 +45,7 @@ impl Buffer<'_> {
 /// Runs each kernel in turn until one faults, and adds a record for each that started.
 pub fn run(
     image: &Image<&[u8]>,
+    board: Board,
     bindings: Vec<Buffer<'_>>,
     external: Option<&Backend>,
     settings: &Settings,
@@ -54,6 +58,7 @@ pub fn run(
     buffers.extend(bindings);
     let launch = Launch {
         memory: image.memory.into(),
+        board: system::as_mapped(board, regions[0]),
         image,
         buffers: regions.iter().map(|region| region.base).zip(buffers).collect(),
     };

@@ -15,6 +15,7 @@ mod float_environment;
 mod launch;
 mod port;
 mod record;
+mod system;
 #[cfg(test)]
 #[path = "../tests/support/mod.rs"]
 mod test_support;

@@ -58,6 +58,7 @@ pub fn record(
         external_bytes: outcome.external_bytes,
         memory,
         dma: outcome.dma.clone(),
+        ..Record::default()
     }
 }
 

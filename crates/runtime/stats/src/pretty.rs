@@ -27,6 +27,7 @@ const COLUMNS: [(&str, usize); 12] = [
 pub struct Table {
     backend: Backend,
     basis: String,
+    warning: Option<String>,
     rows: Vec<(String, Row)>,
     row_of_export: HashMap<String, usize>,
     total: Row,
@@ -75,6 +76,9 @@ impl Table {
     pub fn add(&mut self, record: &Record) {
         self.backend.clone_from(&record.backend);
         self.basis.clone_from(&record.cycles.basis);
+        if self.basis == basis::ESTIMATE {
+            self.warning = self.warning.take().or_else(|| record.system.warning());
+        }
         let export = format!("{}::{}", record.dispatch.executable, record.dispatch.name);
         let index = *self.row_of_export.entry(export).or_insert_with_key(|export| {
             self.rows.push((export.clone(), Row::default()));
@@ -143,7 +147,8 @@ impl fmt::Display for Table {
         if let Some(requested) = &self.backend.requested {
             writeln!(f, "  The built-in simulator stood in for {requested}, whose library is absent.")?;
         }
-        writeln!(f, "  {}", basis::note(&self.basis))
+        writeln!(f, "  {}", basis::note(&self.basis))?;
+        self.warning.iter().try_for_each(|warning| writeln!(f, "  {warning}"))
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! A count that an external back end cannot give is zero here, and is left out of the JSON.
 
+use coralnpu_target::Board;
 use serde::{Deserialize, Serialize};
 
 pub const SCHEMA: &str = "coralnpu.stats.v1";
@@ -22,9 +23,66 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "is_unmeasured")]
     pub external_bytes: u64,
     pub memory: Memory,
+    #[serde(default)]
+    pub system: System,
+    #[serde(default)]
+    pub launch: Launch,
     /// Empty unless it was asked for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dma: Vec<Transfer>,
+}
+
+/// What the kernel ran on.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct System {
+    pub name: String,
+    pub clock_khz: u32,
+    pub weights_latency: u32,
+    pub arena_latency: u32,
+    pub requests_in_flight: u32,
+    /// Whether the model of its bus has never been compared with the RTL.
+    pub unmeasured: bool,
+}
+
+impl From<&Board> for System {
+    fn from(board: &Board) -> Self {
+        Self {
+            name: board.name.to_string(),
+            clock_khz: board.clock_khz,
+            weights_latency: board.weights.latency,
+            arena_latency: board.arena.latency,
+            requests_in_flight: board.requests_in_flight,
+            unmeasured: !board.is_measured(),
+        }
+    }
+}
+
+impl Default for System {
+    fn default() -> Self {
+        Self::from(&Board::default())
+    }
+}
+
+impl System {
+    /// The sentence that goes with estimated cycles, if it is unmeasured.
+    pub fn warning(&self) -> Option<String> {
+        let requests = self.requests_in_flight;
+        let warning = format!(
+            "A bus with {requests} requests in flight is unmeasured: no RTL has confirmed its timing."
+        );
+        self.unmeasured.then_some(warning)
+    }
+}
+
+/// The launch that the kernel is part of, and what all of that takes outside the TCMs.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+pub struct Launch {
+    /// Launches are numbered as they first run. One that runs again keeps its number.
+    pub ordinal: u32,
+    /// Constants and code.
+    pub flash_bytes: u64,
+    /// The arena and state.
+    pub ram_bytes: u64,
 }
 
 /// A time in which the DMA engine was busy, in cycles from the kernel's entry.

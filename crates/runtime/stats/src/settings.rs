@@ -5,14 +5,12 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use coralnpu_target::DEFAULT_EXTERNAL_LATENCY;
+use coralnpu_target::{Board, DEFAULT_EXTERNAL_LATENCY};
 
 use crate::Simulator;
 
 /// A kernel that retires this many instructions is taken to be a runaway.
 pub const DEFAULT_INSTRUCTION_LIMIT: u64 = 4_000_000_000;
-
-const MAX_MEMORY_LATENCY: u32 = 100_000;
 
 /// The two spellings of a setting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +20,7 @@ pub struct Key {
 }
 
 pub const SIMULATOR: Key = Key { flag: "--simulator", variable: "CORALNPU_SIMULATOR" };
+pub const SYSTEM: Key = Key { flag: "--system", variable: "CORALNPU_SYSTEM" };
 pub const STATS_FORMAT: Key = Key { flag: "--coralnpu_stats_format", variable: "CORALNPU_STATS_FORMAT" };
 pub const STATS_FILE: Key = Key { flag: "--coralnpu_stats_file", variable: "CORALNPU_STATS_FILE" };
 pub const STATS_COLLECT: Key = Key { flag: "--coralnpu_stats_collect", variable: "CORALNPU_STATS_COLLECT" };
@@ -30,8 +29,8 @@ pub const MEMORY_LATENCY: Key =
 pub const INSTRUCTION_LIMIT: Key =
     Key { flag: "--coralnpu_instruction_limit", variable: "CORALNPU_INSTRUCTION_LIMIT" };
 
-pub const KEYS: [Key; 6] =
-    [SIMULATOR, STATS_FORMAT, STATS_FILE, STATS_COLLECT, MEMORY_LATENCY, INSTRUCTION_LIMIT];
+pub const KEYS: [Key; 7] =
+    [SIMULATOR, SYSTEM, STATS_FORMAT, STATS_FILE, STATS_COLLECT, MEMORY_LATENCY, INSTRUCTION_LIMIT];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -43,12 +42,15 @@ pub enum Format {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
     pub simulator: Simulator,
+    /// The name or the file of the system to run on. Empty for the one that a module was compiled for.
+    pub system: OsString,
     pub format: Format,
     /// Empty for standard error, `-` for standard output, or a file to append to.
     pub file: OsString,
     pub collect_stack: bool,
     pub collect_dma: bool,
-    pub memory_latency: u32,
+    /// Replaces the latency of each of the system's memories.
+    pub memory_latency: Option<u32>,
     pub instruction_limit: u64,
 }
 
@@ -62,11 +64,12 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             simulator: Simulator::Builtin,
+            system: OsString::new(),
             format: Format::None,
             file: OsString::new(),
             collect_stack: false,
             collect_dma: false,
-            memory_latency: DEFAULT_EXTERNAL_LATENCY,
+            memory_latency: None,
             instruction_limit: DEFAULT_INSTRUCTION_LIMIT,
         }
     }
@@ -85,9 +88,10 @@ impl Settings {
                 settings.set(key, key.flag, value)?;
             }
             // `mpact` is the default of Google's runtime.
-            if (settings == before || key == SIMULATOR && settings.simulator == Simulator::Mpact)
-                && let Some(value) = variable(key.variable)
-            {
+            let is_default = settings == before
+                || key == SIMULATOR && settings.simulator == Simulator::Mpact
+                || key == MEMORY_LATENCY && settings.memory_latency == Some(DEFAULT_EXTERNAL_LATENCY);
+            if is_default && let Some(value) = variable(key.variable) {
                 settings.set(key, key.variable, &value)?;
             }
         }
@@ -104,10 +108,14 @@ impl Settings {
         let collected = [self.collect_stack.then_some("stack"), self.collect_dma.then_some("dma")];
         [
             (SIMULATOR.variable, self.simulator.name().into()),
+            (SYSTEM.variable, self.system.clone()),
             (STATS_FORMAT.variable, format.into()),
             (STATS_FILE.variable, self.file.clone()),
             (STATS_COLLECT.variable, collected.into_iter().flatten().collect::<Vec<_>>().join(",").into()),
-            (MEMORY_LATENCY.variable, self.memory_latency.to_string().into()),
+            (
+                MEMORY_LATENCY.variable,
+                self.memory_latency.map(|it| it.to_string()).unwrap_or_default().into(),
+            ),
             (INSTRUCTION_LIMIT.variable, self.instruction_limit.to_string().into()),
         ]
     }
@@ -122,6 +130,7 @@ impl Settings {
             (SIMULATOR, _) => {
                 self.simulator = Simulator::from_name(value).ok_or_else(|| invalid(Simulator::NAMES))?;
             }
+            (SYSTEM, _) => self.system = raw.to_owned(),
             (STATS_FORMAT, "none") => self.format = Format::None,
             (STATS_FORMAT, "pretty") => self.format = Format::Pretty,
             (STATS_FORMAT, "json") => self.format = Format::Json,
@@ -137,8 +146,9 @@ impl Settings {
                 }
             }
             (MEMORY_LATENCY, _) => {
-                self.memory_latency = number(value, 1, MAX_MEMORY_LATENCY)
-                    .ok_or_else(|| invalid(&format!("a number of cycles from 1 to {MAX_MEMORY_LATENCY}")))?;
+                let (least, most) = Board::LATENCIES.into_inner();
+                let expected = || invalid(&format!("a number of cycles from {least} to {most}"));
+                self.memory_latency = Some(number(value, least, most).ok_or_else(expected)?);
             }
             _ => {
                 self.instruction_limit =
@@ -188,11 +198,12 @@ mod tests {
     fn settings_survive_the_trip_through_variables() {
         let settings = Settings {
             simulator: Simulator::Verilator,
+            system: "a board.toml".into(),
             format: Format::Pretty,
             file: "a file".into(),
             collect_stack: true,
             collect_dma: true,
-            memory_latency: 100,
+            memory_latency: Some(100),
             instruction_limit: 7,
         };
         let variables = settings.variables();

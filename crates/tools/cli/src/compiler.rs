@@ -4,8 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use coralnpu_flags::private;
-use coralnpu_stats::Simulator;
-use coralnpu_stats::simulator::FEATURES_WITHOUT_ZVT;
+use coralnpu_stats::{Settings, Simulator};
 
 use crate::arguments::{Arguments, joined};
 use crate::diagnostics::{compiler_cause, dynamic_shape_cause};
@@ -16,6 +15,7 @@ use crate::mlir::old_linalg::{self, Respelling};
 use crate::process::{capture, print_err, print_out};
 use crate::scratch::{note_lack_of_room, write_copy};
 use crate::source::{Format, Source};
+use crate::system;
 use crate::toolchain::{Tools, load_plugin_flag};
 
 /// The flags that belong to the compiler. The runtime's are spelled with underscores.
@@ -55,11 +55,20 @@ impl Compiler {
         Ok(Self { plugin, flags: arguments.split_off(&PREFIXES), layers, verbose, is_stored: false })
     }
 
-    /// Leaves out the matrix unit for a back end that may lack it, unless the user has chosen the features.
-    pub fn suit(&mut self, simulator: Simulator) {
-        if !simulator.always_has_zvt() {
-            self.flags.default_to(FEATURES_WITHOUT_ZVT);
+    /// Compiles for what will run the module, where the user's own flags leave that open.
+    pub fn suit(&mut self, settings: &Settings) -> Result<()> {
+        let system = system::named_in(&self.flags)?;
+        if !settings.simulator.always_has_zvt() {
+            let features = system.unwrap_or_default().features.without_zvt();
+            self.flags.default_to(&format!("--coralnpu-target-cpu-features={features}"));
         }
+        if settings.simulator == Simulator::Fpga && system.is_none() {
+            self.flags.default_to("--coralnpu-linker-script-path=coralnpu_tcm_highmem.ld");
+        }
+        if let Some(latency) = settings.memory_latency {
+            self.flags.default_to(&format!("--coralnpu-memory-latency={latency}"));
+        }
+        Ok(())
     }
 
     /// Compiles `source` into `output`. Returns the placement if `layers` is set.
@@ -70,6 +79,8 @@ impl Compiler {
         scratch: &Path,
         output: &Path,
     ) -> Result<Option<Placement>> {
+        // The plugin would say the same, in more words.
+        system::named_in(&self.flags)?;
         let mut command = host.command("iree-compile");
         let plugin = load_plugin_flag(self.plugin.as_ref())?;
         let (input, respelling) = match source.text().and_then(old_linalg::respell) {

@@ -28,6 +28,8 @@ pub enum Error {
     #[error("{0} (INVALID_ARGUMENT)")]
     Settings(#[from] settings::Error),
     #[error(transparent)]
+    System(#[from] coralnpu_system::Error),
+    #[error(transparent)]
     Statistics(#[from] SinkError),
 }
 

@@ -20,6 +20,7 @@ mod runner;
 mod scratch;
 mod seeded;
 mod source;
+mod system;
 mod tensor;
 mod toolchain;
 

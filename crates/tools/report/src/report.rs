@@ -1,19 +1,22 @@
 //! A whole run, layer by layer, and its JSON form.
 
+use std::collections::HashMap;
+
 use coralnpu_stats::Record;
+use coralnpu_stats::record::System;
 use coralnpu_stats::simulator::basis;
-use coralnpu_target::rates::CLOCK_MHZ;
 use serde::Serialize;
 
 use crate::layer::Layer;
 use crate::placement::Placement;
-use crate::units::time;
+use crate::units::{count, milliseconds, printable};
 
 pub struct Report {
     pub(crate) model: String,
     /// Without its dispatches, which are in `layers`.
     pub(crate) placement: Placement,
-    pub(crate) memory_latency: u32,
+    /// The default if no kernel ran.
+    pub(crate) system: System,
     pub(crate) layers: Vec<Layer>,
     /// Each kernel's run in order, with the position of its layer.
     pub(crate) runs: Vec<(Option<usize>, Record)>,
@@ -27,12 +30,15 @@ pub struct Totals {
     pub npu_macs: u64,
     pub cycles: Option<u64>,
     pub cycles_basis: Option<String>,
+    pub milliseconds: Option<f64>,
     pub instructions: Option<u64>,
     pub npu_bytes_moved: Option<u64>,
     pub roofline_host_ns: f64,
     pub itcm_bytes: Option<u64>,
     pub dtcm_bytes: Option<u64>,
     pub peak_buffer_bytes: Option<u64>,
+    pub flash_bytes: Option<u64>,
+    pub ram_bytes: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -40,8 +46,9 @@ struct Document<'a> {
     schema: &'a str,
     model: &'a str,
     simulator: Option<&'a str>,
-    clock_mhz: u32,
-    memory_latency: u32,
+    system: Option<&'a System>,
+    clock_mhz: Option<serde_json::Number>,
+    memory_latency: Option<u32>,
     threshold: f64,
     itcm_size: u64,
     dtcm_size: u64,
@@ -50,14 +57,15 @@ struct Document<'a> {
 }
 
 impl Report {
-    pub fn new(model: String, mut placement: Placement, records: Vec<Record>, memory_latency: u32) -> Self {
+    pub fn new(model: String, mut placement: Placement, records: Vec<Record>) -> Self {
+        let system = records.first().map(|record| record.system.clone()).unwrap_or_default();
         let runs: Vec<_> = placement.owners(&records).into_iter().zip(records).collect();
         let mut own = vec![Vec::new(); placement.dispatches.len()];
         for (owner, record) in &runs {
             owner.iter().for_each(|&owner| own[owner].push(record));
         }
         let layers = placement.dispatches.drain(..).zip(own).map(|(placed, own)| Layer::new(placed, &own));
-        Self { model, layers: layers.collect(), placement, memory_latency, runs }
+        Self { model, layers: layers.collect(), placement, system, runs }
     }
 
     pub(crate) fn totals(&self) -> Totals {
@@ -67,19 +75,25 @@ impl Report {
             Some(self.runs.iter().map(|it| field(&it.1)).sum()).filter(|&it| it > 0)
         };
         let peak = self.placement.peak_buffers;
+        let launches: HashMap<_, _> =
+            self.runs.iter().map(|(_, it)| (it.launch.ordinal, it.launch)).collect();
+        let cycles = sum(|record| record.cycles.total);
         Totals {
             layers: self.layers.len(),
             npu_layers: on(true).count(),
             macs: macs(true).saturating_add(macs(false)),
             npu_macs: macs(true),
-            cycles: sum(|record| record.cycles.total),
+            cycles,
             cycles_basis: self.runs.first().map(|_| self.basis().to_owned()),
+            milliseconds: cycles.filter(|_| self.is_timed()).map(|cycles| self.nanoseconds(cycles) / 1e6),
             instructions: sum(|record| record.instret.kernel),
             npu_bytes_moved: sum(|record| record.external_bytes),
             roofline_host_ns: on(false).fold(0.0, |sum, layer| sum + layer.host_ns()),
             itcm_bytes: self.layers.iter().filter_map(|layer| layer.itcm_bytes).max(),
             dtcm_bytes: self.layers.iter().filter_map(|layer| layer.dtcm_bytes).max(),
             peak_buffer_bytes: (!peak.is_lower_bound).then_some(peak.bytes),
+            flash_bytes: launches.values().map(|it| it.flash_bytes).reduce(u64::saturating_add),
+            ram_bytes: launches.values().map(|it| it.ram_bytes).max(),
         }
     }
 
@@ -89,21 +103,47 @@ impl Report {
 
     /// The sentence that goes with any figure in cycles.
     pub(crate) fn basis_note(&self) -> String {
-        match self.basis() {
-            basis::ESTIMATE => {
-                format!(
-                    "Cycles are the simulator's estimates, with a memory latency of {}.",
-                    self.memory_latency
-                )
-            }
-            other => basis::note(other).into(),
+        if self.basis() != basis::ESTIMATE || self.runs.is_empty() {
+            return basis::note(self.basis()).into();
         }
+        let System { weights_latency: weights, arena_latency: arena, .. } = self.system;
+        let latency = if weights == arena {
+            arena.to_string()
+        } else {
+            format!("{weights} for weights and {arena} for the arena")
+        };
+        let warning = self.system.warning().map(|it| format!(" {it}")).unwrap_or_default();
+        format!("Cycles are the simulator's estimates, with a memory latency of {latency}.{warning}")
     }
 
-    /// How long the cycles take, unless they are only a count of instructions.
-    pub(crate) fn duration(&self, cycles: u64) -> Option<String> {
-        (self.basis() != basis::INSTRUCTIONS)
-            .then(|| format!("{} at {CLOCK_MHZ} MHz", time(nanoseconds(cycles))))
+    /// Whether the cycles are more than a count of instructions.
+    fn is_timed(&self) -> bool {
+        self.basis() != basis::INSTRUCTIONS
+    }
+
+    pub(crate) fn clock_mhz(&self) -> f64 {
+        f64::from(self.system.clock_khz) / 1000.0
+    }
+
+    /// The length of `cycles` at the system's clock.
+    pub(crate) fn nanoseconds(&self, cycles: u64) -> f64 {
+        cycles as f64 * 1000.0 / self.clock_mhz()
+    }
+
+    /// How long all the cycles take.
+    pub(crate) fn duration(&self, totals: &Totals) -> Option<String> {
+        Some(format!("{} at {} MHz", milliseconds(totals.milliseconds?), self.clock_mhz()))
+    }
+
+    /// The sentence that names the system, and says what the kernels take of its time and its memories.
+    pub(crate) fn system_note(&self, totals: &Totals) -> Option<String> {
+        let (name, flash, ram) = (printable(&self.system.name), totals.flash_bytes?, totals.ram_bytes?);
+        let duration = self.duration(totals).map(|it| format!("{it}, ")).unwrap_or_default();
+        Some(format!(
+            "On the system '{name}': {duration}{} bytes of flash and {} of RAM.",
+            count(flash),
+            count(ram)
+        ))
     }
 
     /// What to do about layers that the NPU could run and does not.
@@ -114,12 +154,14 @@ impl Report {
     }
 
     pub fn to_json(&self) -> String {
+        let system = self.runs.first().map(|_| &self.system);
         let document = Document {
             schema: "coralnpu.report.v1",
             model: &self.model,
             simulator: self.runs.first().map(|(_, record)| record.backend.simulator.as_str()),
-            clock_mhz: CLOCK_MHZ,
-            memory_latency: self.memory_latency,
+            system,
+            clock_mhz: system.and_then(|_| self.clock_mhz().to_string().parse().ok()),
+            memory_latency: system.map(|it| it.arena_latency),
             threshold: self.placement.threshold,
             itcm_size: self.placement.itcm_bytes,
             dtcm_size: self.placement.dtcm_bytes,
@@ -128,9 +170,4 @@ impl Report {
         };
         serde_json::to_string_pretty(&document).expect("a report is plain data") + "\n"
     }
-}
-
-/// The length of `cycles` at the nominal clock.
-pub fn nanoseconds(cycles: u64) -> f64 {
-    cycles as f64 * 1000.0 / f64::from(CLOCK_MHZ)
 }

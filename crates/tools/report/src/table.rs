@@ -100,7 +100,9 @@ impl Report {
     /// Where each layer ran, and what it cost.
     pub fn cost_table(&self) -> String {
         let columns = [Name, Dispatch, Device, Code, Cycles, Instructions, ExternalBytes];
-        render(&columns, &self.layers, self.basis(), Some(&self.totals())) + &self.basis_note() + "\n"
+        let totals = self.totals();
+        let system = self.system_note(&totals).map(|note| note + "\n").unwrap_or_default();
+        render(&columns, &self.layers, self.basis(), Some(&totals)) + &self.basis_note() + "\n" + &system
     }
 
     /// Every figure, and a summary.
@@ -108,10 +110,10 @@ impl Report {
         let totals = self.totals();
         let mut lines = vec![format!("{} of {} layers run on the NPU.", totals.npu_layers, totals.layers)];
         if let Some(cycles) = totals.cycles {
-            let duration = self.duration(cycles).map_or(String::new(), |it| format!(", which is {it}"));
-            lines[0] += &format!(" They take {} cycles{duration}.", count(cycles));
+            lines[0] += &format!(" They take {} cycles.", count(cycles));
             lines.push(self.basis_note());
         }
+        lines.extend(self.system_note(&totals));
         if let Some((itcm, dtcm)) = totals.itcm_bytes.zip(totals.dtcm_bytes) {
             let [itcm, itcm_size, dtcm, dtcm_size] =
                 [itcm, self.placement.itcm_bytes, dtcm, self.placement.dtcm_bytes].map(count);

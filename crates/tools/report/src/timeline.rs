@@ -1,13 +1,12 @@
 //! A run as it would unfold on a chip: host layers, kernels and DMA transfers, one after another.
 //!
-//! No clock is read. Kernels take their cycles at the nominal rate, and host layers the roofline model's time.
+//! No clock is read. Kernels take their cycles at the system's clock, and host layers the roofline model's time.
 
 use coralnpu_stats::Record;
 use coralnpu_stats::simulator::basis;
-use coralnpu_target::rates::CLOCK_MHZ;
 use coralnpu_trace::{Basis, Span, Trace};
 
-use crate::report::{Report, nanoseconds};
+use crate::report::Report;
 
 pub const TRACKS: [&str; 3] = ["Host", "Core", "DMA"];
 
@@ -64,23 +63,25 @@ impl Report {
             let event = |activity, start: u64, end: u64| Event {
                 activity,
                 layer: *layer,
-                start_ns: now + nanoseconds(start),
-                duration_ns: nanoseconds(end.saturating_sub(start)),
+                start_ns: now + self.nanoseconds(start),
+                duration_ns: self.nanoseconds(end.saturating_sub(start)),
             };
             events.extend((load > 0).then(|| event(Activity::Load(record), 0, load)));
             events.push(event(Activity::Kernel(record), load, record.cycles.total));
             let transfers = record.dma.iter().map(|it| (Activity::Transfer { bytes: it.bytes }, it));
             events.extend(transfers.map(|(activity, it)| event(activity, load + it.start, load + it.end)));
-            now += nanoseconds(record.cycles.total);
+            now += self.nanoseconds(record.cycles.total);
         }
         events
     }
 
     /// The contents of a file for Perfetto.
     pub fn to_trace(&self) -> String {
-        let mut trace = Trace::new(format!("{} (modelled time, at {CLOCK_MHZ} MHz)", self.model));
+        let clock_mhz = self.clock_mhz();
+        let mut trace = Trace::new(format!("{} (modelled time, at {clock_mhz} MHz)", self.model));
         let tracks = TRACKS.map(|name| trace.track(name));
-        trace.note("clock_mhz", CLOCK_MHZ);
+        trace.note("clock_mhz", clock_mhz);
+        trace.note("system", self.system_note(&self.totals()));
         trace.note("cycles", self.basis_note());
         trace.note("host", "A host layer has the roofline model's estimate, and one span for all its runs.");
         let cycles = if self.basis() == basis::MEASURED { Basis::Measured } else { Basis::Estimate };

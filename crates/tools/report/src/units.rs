@@ -65,6 +65,12 @@ pub fn time(ns: f64) -> String {
     scaled(ns, 1000.0, ["ns", "µs", "ms", "s"])
 }
 
+/// At least three significant digits.
+pub fn milliseconds(ms: f64) -> String {
+    let decimals = (2.0 - ms.log10().floor()).clamp(0.0, 9.0) as usize;
+    format!("{ms:.decimals$} ms")
+}
+
 pub fn size(bytes: u64) -> String {
     scaled(bytes as f64, 1024.0, ["B", "KiB", "MiB", "GiB"])
 }
@@ -88,6 +94,7 @@ mod tests {
             ["0 ns", "800 ns", "1.25 µs", "22.7 µs", "10 ms"]
         );
         assert_eq!([100, 8192, 26_144].map(size), ["100 B", "8 KiB", "25.5 KiB"]);
+        assert_eq!([0.022_675, 1.25, 1234.6].map(milliseconds), ["0.0227 ms", "1.25 ms", "1235 ms"]);
         assert_eq!(count(1_000_007), "1,000,007");
     }
 }

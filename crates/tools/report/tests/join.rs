@@ -21,7 +21,7 @@ fn report(dispatches: &[Value], runs: &[(&str, u64)], basis: &str) -> Report {
         record
     };
     let placement: Placement = serde_json::from_value(json!({"dispatches": dispatches})).unwrap();
-    Report::new("model".into(), placement, runs.iter().map(record).collect(), 10)
+    Report::new("model".into(), placement, runs.iter().map(record).collect())
 }
 
 fn column(report: &Report, key: &str) -> Value {
@@ -39,6 +39,7 @@ b      conv_4x4  host    -               -             -               -
 c      conv_4x4  npu     rvv            20             -               -
 total                            1,000,027             -               -
 Cycles are the simulator's estimates, with a memory latency of 10.
+On the system 'reference': 1.25 ms at 800 MHz, 0 bytes of flash and 0 of RAM.
 ";
     assert_eq!(report(&dispatches, &[("a", 1_000_007), ("c", 20)], "estimate").cost_table(), expected);
 }
@@ -60,7 +61,7 @@ fn only_a_counter_is_measured_and_instructions_give_no_share_of_peak() {
     {
         let report = report(&dispatches, &[("a", 20)], basis);
         assert_eq!(column(&report, "share_of_peak")[0], share);
-        assert_eq!(report.to_text().contains("25 ns at 800 MHz"), basis == "measured");
+        assert_eq!(report.to_text().contains("0.0000250 ms at 800 MHz"), basis == "measured");
         let trace: Value = serde_json::from_str(&report.to_trace()).unwrap();
         let spans = trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == "X");
         let spans: Value = spans.map(|span| json!([span["name"], span["cat"], span["dur"]])).collect();

@@ -1,6 +1,7 @@
 //! Recognises the reductions that the matrix unit can do, from their term and their strides.
 
 use coralnpu_graph::{Binary, Cast, Element};
+use coralnpu_target::Features;
 
 use crate::expr::{Expr, Exprs, Node};
 use crate::nest::Nest;
@@ -65,6 +66,15 @@ impl Factors {
             && !used_elsewhere
             && !exprs.is_known(left.load))
         .then_some(Self { left, right, element })
+    }
+
+    /// Whether a core with these features has a multiply for them.
+    pub fn suit(&self, features: Features) -> bool {
+        match self.element {
+            Element::I16 => features.zvtbase && features.zvti16i32mm,
+            Element::Bf16 => features.zvtbase && features.zvtf16f32mm,
+            _ => features.zvtbase,
+        }
     }
 
     /// The steps of the reduction that one multiply takes.

@@ -1,6 +1,6 @@
 //! The space of blockings for a nest: where to start, and the moves from one to the next.
 
-use coralnpu_target::{Target, VLEN_BYTES};
+use coralnpu_target::{Features, Target, VLEN_BYTES};
 
 use crate::asm::{Hoist, Width};
 use crate::expr::Memory;
@@ -26,13 +26,13 @@ pub struct Space<'a> {
     nest: &'a Nest,
     parallel: Vec<usize>,
     reductions: Vec<usize>,
-    has_matrix_unit: bool,
+    features: Features,
 }
 
 impl<'a> Space<'a> {
     pub fn new(nest: &'a Nest, target: &Target) -> Self {
         let (parallel, reductions) = (nest.parallel_loops(), nest.reduction_loops());
-        Self { nest, parallel, reductions, has_matrix_unit: target.features.zvtbase }
+        Self { nest, parallel, reductions, features: target.features }
     }
 
     /// For each vector loop, lane count and method, blockings from the boldest to the plainest.
@@ -188,7 +188,7 @@ impl<'a> Space<'a> {
     }
 
     fn matrix_seeds(&self, plain: Blocking) -> Vec<Blocking> {
-        let Some(factors) = Factors::of(self.nest, plain.vector).filter(|_| self.has_matrix_unit) else {
+        let Some(factors) = Factors::of(self.nest, plain.vector).filter(|it| it.suit(self.features)) else {
             return Vec::new();
         };
         let extents = self.nest.extents();

@@ -12,9 +12,8 @@ use crate::error::Error;
 /// `CoralNPUSimulator::Create()`, the only factory of old builds.
 const OLD_FACTORY: &str = "_ZN17CoralNPUSimulator6CreateEv";
 
-/// A board's timeout is in milliseconds. The slowest builds retire about this many instructions in one.
-const BOARD_INSTRUCTIONS_PER_MS: u64 = 10_000;
-const LEAST_BOARD_TIMEOUT_MS: u64 = 1000;
+/// The library of a board waits this long, whatever it is told.
+const BOARD_TIMEOUT_MS: u64 = 30_000;
 
 /// The first word of an object.
 #[repr(C)]
@@ -96,8 +95,11 @@ impl Factory {
     pub fn create(&self) -> Result<Instance, Error> {
         // SAFETY: see `load`.
         let object = NonNull::new(unsafe { (self.create)() }).ok_or_else(|| {
-            let cause =
-                if self.simulator == Simulator::Fpga { "found no board" } else { "made no simulator" };
+            let cause = if self.simulator == Simulator::Fpga {
+                "found no board; CORALNPU_FPGA_SERIAL must name it"
+            } else {
+                "made no simulator"
+            };
             Error::unavailable(self.simulator, format!("{} {cause}", file_name(self.simulator)))
         })?;
         Ok(Instance { object, factory: *self })
@@ -127,9 +129,7 @@ impl Core for Instance {
 
     fn run(&mut self, entry: u32, instruction_limit: u64) -> Result<Option<String>, Error> {
         let (timeout, unit) = match self.factory.simulator {
-            Simulator::Fpga => {
-                ((instruction_limit / BOARD_INSTRUCTIONS_PER_MS).max(LEAST_BOARD_TIMEOUT_MS), "ms")
-            }
+            Simulator::Fpga => (BOARD_TIMEOUT_MS, "ms"),
             _ => (instruction_limit, "cycles"),
         };
         let timeout = i32::try_from(timeout).unwrap_or(i32::MAX);
@@ -143,8 +143,10 @@ impl Core for Instance {
 
     fn cycles(&mut self) -> Option<u64> {
         let table = self.table().cast::<LaterTable>();
+        // The library of a board always counts 0.
+        let counts = !self.factory.is_old && self.factory.simulator != Simulator::Fpga;
         // SAFETY: the slot is older than the C factories.
-        (!self.factory.is_old).then(|| unsafe { ((*table).cycle_count)(self.object.as_ptr()) })
+        counts.then(|| unsafe { ((*table).cycle_count)(self.object.as_ptr()) })
     }
 }
 

@@ -16,6 +16,7 @@ use coralnpu_stats::{Settings, Simulator};
 use coralnpu_target::Region;
 
 use self::library::Factory;
+pub use self::needs::uses_dma;
 use self::wheel::Wheel;
 use crate::error::Error;
 use crate::launch::Launch;
@@ -106,8 +107,9 @@ impl Cores {
         })
     }
 
-    /// Whether a core may run more than one kernel. Google's runtime never asks that of Spike or Verilator.
+    /// Whether a core may run more than one kernel. Google's runtime never asks that of Spike or Verilator, and an
+    /// MPACT from before October 2026 keeps the instructions that it has decoded after a write to ITCM.
     fn are_reused(&self) -> bool {
-        self.factory.is_none() || matches!(self.simulator, Simulator::Mpact | Simulator::Fpga)
+        self.factory.is_none() || self.simulator == Simulator::Fpga
     }
 }

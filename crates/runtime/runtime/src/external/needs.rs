@@ -10,14 +10,15 @@ use crate::error::Error;
 use crate::launch::{Launch, describe};
 
 pub fn check(launch: &Launch<'_>, simulator: Simulator, is_library: bool) -> Result<(), Error> {
-    let fits = |map: MemoryMap| {
-        let MemoryMap { itcm, dtcm } = launch.memory;
-        map.itcm.contains(itcm.base, itcm.size) && map.dtcm.contains(dtcm.base, dtcm.size)
-    };
-    let has_memory = match simulator {
-        Simulator::Verilator => fits(MemoryMap::DEFAULT) || fits(MemoryMap::HIGHMEM),
-        Simulator::Fpga => fits(MemoryMap::DEFAULT),
-        _ => true,
+    let fits = |map: MemoryMap| map.holds(launch.memory);
+    let (has_memory, tcms, tcm_flags) = match simulator {
+        // Google's library drives only the highmem bitstream, which has nothing at the default DTCM's address.
+        Simulator::Fpga => (fits(MemoryMap::HIGHMEM), "DTCM at 0x10000", "--coralnpu-system=highmem"),
+        _ => (
+            simulator != Simulator::Verilator || fits(MemoryMap::DEFAULT) || fits(MemoryMap::HIGHMEM),
+            "larger TCMs",
+            "--coralnpu-dtcm-size-kb=32 and no linker script",
+        ),
     };
     let first = |needs: &dyn Fn(&Kernel) -> bool| launch.image.kernels.iter().find(|kernel| needs(kernel));
     let lacks = [
@@ -27,7 +28,7 @@ pub fn check(launch: &Launch<'_>, simulator: Simulator, is_library: bool) -> Res
             FEATURES_WITHOUT_ZVT,
         ),
         (first(&|it| !simulator.has_dma() && uses_dma(it)), "the DMA engine", "--coralnpu-dma=off"),
-        (first(&|_| !has_memory), "larger TCMs", "--coralnpu-dtcm-size-kb=32 and no linker script"),
+        (first(&|_| !has_memory), tcms, tcm_flags),
     ];
     let lacks: Vec<_> =
         lacks.into_iter().filter_map(|(kernel, part, fix)| Some((kernel?, part, fix))).collect();
@@ -42,7 +43,7 @@ pub fn check(launch: &Launch<'_>, simulator: Simulator, is_library: bool) -> Res
 }
 
 /// An image does not record it. The code loads the address of the engine's registers just before each access.
-fn uses_dma(kernel: &Kernel) -> bool {
+pub fn uses_dma(kernel: &Kernel) -> bool {
     let words = kernel.segments.iter().flat_map(|segment| segment.bytes.as_chunks().0);
     let code: Vec<_> = words.map(|word| Inst::decode(u32::from_le_bytes(*word))).collect();
     code.windows(2).any(|pair| match *pair {

@@ -61,7 +61,7 @@ fn host_memory_after(halts: bool) -> [u8; 10] {
         kernels: vec![kernel],
         commands: coralnpu_image::Command::in_order(0, 1),
     };
-    let launch = Launch { memory: MemoryMap::DEFAULT, image: &image, buffers };
+    let launch = Launch { memory: MemoryMap::DEFAULT, board: image.board, image: &image, buffers };
     let core = Box::new(Overwritten { reserved: Vec::new(), halts });
     let mut cores = Cores { simulator: Simulator::Spike, factory: None, idle: Some(core) };
     let finished = |_: &Kernel, outcome: Outcome| outcome.fault.map(Error::Refused).map_or(Ok(()), Err);

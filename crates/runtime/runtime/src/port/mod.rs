@@ -11,6 +11,7 @@ use coralnpu_target::{Board, MemoryMap, Region};
 use crate::builtin::{self, Core};
 use crate::error::Error;
 use crate::launch::Buffer;
+use crate::system::System;
 
 /// The registers of the control block, and the bits of [`STATUS`].
 const CONTROL: u32 = 0;
@@ -44,10 +45,11 @@ struct Port {
 impl Port {
     fn open(system: &[u8]) -> Result<Self, Error> {
         let (image, settings) = (Image::parse(system)?, Settings::resolve(&[], std::env::var_os)?);
+        let board = System::new(&settings)?.board(&image)?;
         Ok(Self {
-            core: Core::new(&image, &settings),
+            core: Core::new(image.memory.into(), board),
             memory: image.memory.into(),
-            board: image.board,
+            board,
             instruction_limit: settings.instruction_limit,
             control: 3,
             start_pc: 0,
@@ -61,19 +63,18 @@ impl Port {
     /// Gives a buffer an address, after those before it, and takes away those after it. It is as well aligned as
     /// `host_address`, and a gap follows it, so that running off its end is a fault.
     fn map(&mut self, buffer: usize, host_address: usize, bytes: usize) -> Result<u32, Error> {
-        let memory = if buffer == 0 { self.board.weights } else { self.board.arena }.region;
+        let own = if buffer == 0 { self.board.weights } else { self.board.arena }.region;
         self.regions[buffer..].fill(None);
-        let taken = self.regions.iter().flatten().filter(|it| memory.contains(it.base, 0));
-        let free = taken.map(|it| it.end().saturating_add(BUFFER_ALIGNMENT)).max().unwrap_or(memory.base);
         let skew = host_address as u32 % BUFFER_ALIGNMENT;
-        let place = || {
-            Some(Region {
-                base: free.checked_next_multiple_of(BUFFER_ALIGNMENT)? + skew,
-                size: bytes.try_into().ok()?,
-            })
+        let place = |memory: Region| {
+            let taken = self.regions.iter().flatten().filter(|it| memory.contains(it.base, 0));
+            let free = taken.map(|it| it.end().saturating_add(BUFFER_ALIGNMENT)).max().unwrap_or(memory.base);
+            let (base, size) =
+                (free.checked_next_multiple_of(BUFFER_ALIGNMENT)? + skew, bytes.try_into().ok()?);
+            memory.contains(base, size).then_some(Region { base, size })
         };
-        let region = place()
-            .filter(|it| memory.contains(it.base, it.size))
+        let region = place(own)
+            .or_else(|| place(self.board.overflow?))
             .ok_or(Error::Buffer("does not fit the board's memory"))?;
         self.regions[buffer] = Some(region);
         Ok(region.base)

@@ -11,6 +11,7 @@ pub mod opt;
 pub mod pic;
 pub mod report;
 pub mod run;
+pub mod systems;
 pub mod table;
 pub mod verify;
 

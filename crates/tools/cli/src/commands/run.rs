@@ -21,6 +21,7 @@ use crate::runner::function::Function;
 use crate::runner::{DEVICE_FLAG, checks, explain, values, write_records};
 use crate::scratch::Scratch;
 use crate::source::{Format, Selection, Source};
+use crate::system;
 use crate::toolchain::Tools;
 
 /// Extensions that promise a format. The host would write raw bytes under them.
@@ -54,13 +55,14 @@ pub const COMMAND: Command = Command {
 
 fn run(arguments: Arguments) -> Result<()> {
     let mut arguments = expand_flagfiles(&arguments)?;
+    system::respell(&mut arguments)?;
     if pic::is_run_by(&arguments) {
         return pic::run(arguments);
     }
     let scratch = Scratch::new()?;
     let scratch = scratch.path();
     let mut outputs = Outputs::new(scratch);
-    let settings = take_settings(&mut arguments)?;
+    let mut settings = take_settings(&mut arguments)?;
     let selection = Selection::take(&mut arguments)?;
     let layers = arguments.switch("--layers");
     let profile = arguments.value("--profile")?.map(PathBuf::from);
@@ -81,13 +83,16 @@ fn run(arguments: Arguments) -> Result<()> {
         crate::ktir::specialise(Source::open(&file, &selection)?, function.as_deref(), named, &mut inputs)?;
     flags.extend(expected.iter().map(|value| value.flag.clone()));
     let profile = profile.map(|path| outputs.stage_result(&path, &file)).transpose()?;
+    if source.format == Format::Module {
+        system::take_for_runtime(&mut compiler.flags, &mut settings.system)?;
+    }
     let sink = Sink::open(&settings)?;
 
     let host = Tools::host()?;
     let mut again = None;
     let (module, placement) = if source.format != Format::Module {
         let module = scratch.join("module.vmfb");
-        compiler.suit(settings.simulator);
+        compiler.suit(&settings)?;
         again = Some(Compiler { layers: false, verbose: false, ..compiler.clone() });
         let placement = compiler.compile(&source, &host, scratch, &module)?;
         (module, placement)
@@ -158,7 +163,7 @@ fn run(arguments: Arguments) -> Result<()> {
     placement.keep_function(&function.name);
     placement.repeat(count);
     let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let report = Report::new(name, placement, records, settings.memory_latency);
+    let report = Report::new(name, placement, records);
     if let Some(path) = profile {
         fs::write(&path, report.to_trace()).at(&path)?;
     }

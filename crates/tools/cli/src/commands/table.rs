@@ -20,6 +20,7 @@ static COMMANDS: &[Command] = &[
     super::check::COMMAND,
     super::verify::COMMAND,
     super::report::COMMAND,
+    super::systems::COMMAND,
     super::ktir::COMMAND,
     // IREE's tools and the installation:
     super::opt::COMMAND,
@@ -45,6 +46,6 @@ pub fn run(name: &str, mut arguments: Arguments) -> Result<()> {
     arguments.join_compiler_values();
     match command.help {
         Some(help) if arguments.switch("--help") || arguments.switch("-h") => print_out(help),
-        _ => (command.run)(arguments),
+        _ => crate::system::respell(&mut arguments).and_then(|()| (command.run)(arguments)),
     }
 }

@@ -12,6 +12,7 @@ use crate::arguments::{Arguments, joined};
 use crate::error::{AtPath, Error, Result};
 use crate::files::read_up_to;
 use crate::formats::text;
+use crate::system;
 
 const FLAGFILE: &str = "--flagfile=";
 
@@ -79,7 +80,12 @@ pub fn take_settings(arguments: &mut Arguments) -> Result<Settings> {
         let value = arguments.value(key.flag)?;
         flags.extend(value.map(|value| (key, OsStr::from_bytes(unquoted(value.as_bytes())).to_owned())));
     }
-    Ok(Settings::resolve(&flags, std::env::var_os)?)
+    let mut settings = Settings::resolve(&flags, std::env::var_os)?;
+    // The module then holds the system, with whatever the other flags have changed in it.
+    if arguments.mentions(system::COMPILER_FLAG) {
+        settings.system.clear();
+    }
+    Ok(settings)
 }
 
 /// Takes out the `--device` flags and gives the host's. The NPU alone is launched from `local-sync`.

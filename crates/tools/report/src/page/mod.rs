@@ -9,7 +9,6 @@ mod timeline;
 use std::collections::HashMap;
 
 use coralnpu_stats::simulator::basis;
-use coralnpu_target::rates::CLOCK_MHZ;
 
 use self::markup::{Element, element};
 use crate::layer::Layer;
@@ -42,11 +41,13 @@ impl Report {
         let header = element("header")
             .child(element("p brand").text("Coral NPU report"))
             .child(element("h1").text(printable(&self.model)))
-            .child(element("p").text(settings));
+            .child(element("p").text(settings))
+            .children(self.system_note(&totals).map(|note| element("p").text(note)));
         let swatch = |(class, meaning)| element("li").child(element("i").with("class", class)).text(meaning);
         let time_note = format!(
-            "Modelled time at {CLOCK_MHZ} MHz. Host layers have the roofline model's coarse estimates. \
-             Numbers are rows of the table."
+            "Modelled time at {} MHz. Host layers have the roofline model's coarse estimates. \
+             Numbers are rows of the table.",
+            self.clock_mhz()
         );
         let charts = [
             card(
@@ -96,7 +97,7 @@ impl Report {
             basis::MEASURED => "NPU cycles, measured",
             _ => "NPU instructions",
         };
-        let took = totals.cycles.and_then(|cycles| self.duration(cycles));
+        let took = self.duration(totals);
         let live = |bytes| format!("live tensors take {}", size(bytes));
         element("dl tiles").children([
             tile("Layers on the NPU", format!("{} of {}", totals.npu_layers, totals.layers), {
@@ -106,6 +107,8 @@ impl Report {
             tile("Host time, estimated", time(totals.roofline_host_ns), "by the roofline model".into()),
             memory("ITCM", totals.itcm_bytes, self.placement.itcm_bytes),
             memory("DTCM", totals.dtcm_bytes, self.placement.dtcm_bytes),
+            tile("Flash", totals.flash_bytes.map_or(NONE.into(), size), "constants and code".into()),
+            tile("RAM", totals.ram_bytes.map_or(NONE.into(), size), "arena and state".into()),
             tile(
                 "Moved by the NPU",
                 totals.npu_bytes_moved.map_or(NONE.into(), size),

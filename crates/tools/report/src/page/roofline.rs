@@ -67,7 +67,10 @@ pub fn draw(report: &Report) -> Element {
     if roofs.is_empty() {
         roofs.insert((RVV_MACS_PER_CYCLE, false));
     }
-    let bus = f64::from(ROW_BYTES) / external_row_cycles(report.memory_latency) as f64;
+    // No layer can beat the quicker memory, with all the requests in flight that there may be.
+    let round_trip = external_row_cycles(report.system.arena_latency.min(report.system.weights_latency));
+    let bus =
+        f64::from(ROW_BYTES) * (f64::from(report.system.requests_in_flight) / round_trip as f64).min(1.0);
     let peaks = || roofs.iter().map(|&(peak, _)| f64::from(peak));
     let intensities = points.iter().map(|point| point.macs_per_byte).chain(peaks().map(|peak| peak / bus));
     let x = Axis::holding(intensities, [52.0, WIDTH - 20.0]);

@@ -45,6 +45,7 @@ impl Request {
         // A dump could go to standard output, which is the report's.
         let dumps = arguments.split_off(&["--coralnpu-dump-"]);
         let compiler_flags = arguments.split_off(&["--coralnpu-", "--iree-"]);
+        crate::system::named_in(&compiler_flags)?;
         if let Some(flag) = dumps.words().iter().chain(arguments.split_off(&["-"]).words()).next() {
             return Err(Error::Usage(format!("check does not take {}", flag.display())));
         }

@@ -42,7 +42,7 @@ impl Npu {
         let settings = take_settings(arguments)?;
         let layers = arguments.switch("--layers");
         let mut compiler = Compiler::take(arguments, layers)?;
-        compiler.suit(settings.simulator);
+        compiler.suit(&settings)?;
         Ok(Self { compiler, settings })
     }
 
@@ -104,7 +104,6 @@ impl Job {
             }
         }
         let name = source.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Ok(placement
-            .map(|placement| Report::new(name, placement, records, settings.memory_latency).cost_table()))
+        Ok(placement.map(|placement| Report::new(name, placement, records).cost_table()))
     }
 }

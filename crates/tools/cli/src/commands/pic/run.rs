@@ -24,6 +24,7 @@ use crate::runner::{DEVICE_FLAG, write_records};
 use crate::scratch::Scratch;
 use crate::source::pic::{Program, located};
 use crate::source::{Selection, Source};
+use crate::system;
 use crate::toolchain::Tools;
 
 const DEFAULT_SHOW_FOLDER: &str = "shown";
@@ -40,18 +41,18 @@ struct Request {
 
 impl Request {
     fn parse(mut arguments: Arguments) -> Result<Self> {
-        let settings = take_settings(&mut arguments)?;
+        let mut settings = take_settings(&mut arguments)?;
         let show_folder = arguments.value("--show-dir")?.unwrap_or(DEFAULT_SHOW_FOLDER.into()).into();
         let trace = arguments.value("--profile")?.map(PathBuf::from);
         let names_npu = arguments.clone().values("--device")?.iter().any(|it| is_npu(it));
         let device = take_devices(&mut arguments)?.pop().unwrap_or(DEVICE_FLAG.into());
         let device = device.to_string_lossy().trim_start_matches("--device=").to_owned();
         let module = arguments.value("--module")?.map(PathBuf::from);
-        let for_compiler = arguments
+        let mut for_compiler = arguments
             .clone()
             .split_off(&[&compiler::PREFIXES[..], &["-O", "--opt-level", "--native"]].concat());
         let mut build = Build::take(&mut arguments)?;
-        build.compiler.suit(settings.simulator);
+        build.compiler.suit(&settings)?;
         if names_npu {
             build.compiler.flags.default_to(ALL_ON_NPU);
         }
@@ -61,6 +62,9 @@ impl Request {
         let file = arguments.file()?.or(module).ok_or_else(|| Error::Usage("run needs a file".into()))?;
         if let Some(flag) = arguments.words().first() {
             return Err(Error::Usage(format!("{} does not apply to a .pic program", flag.display())));
+        }
+        if !is_source(&file) {
+            system::take_for_runtime(&mut for_compiler, &mut settings.system)?;
         }
         if let Some(flag) = for_compiler.words().first().filter(|_| !is_source(&file)) {
             return Err(Error::file(
@@ -126,7 +130,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     flushed.at("standard output")?;
     if build.compiler.layers {
         let placement = placement.unwrap_or_else(|| Placement::of_records(&records));
-        print_out(Report::new(program.file, placement, records, settings.memory_latency).cost_table())?;
+        print_out(Report::new(program.file, placement, records).cost_table())?;
     }
     // As in C, the status is the low byte.
     match status as i64 as u8 {

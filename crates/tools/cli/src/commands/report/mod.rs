@@ -43,7 +43,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
     let kernels = arguments.value(KERNELS_FLAG)?.map_or(scratch.join("kernels"), PathBuf::from);
     let given = values::take(&mut arguments, "--input", scratch)?;
     let mut compiler = Compiler::take(&mut arguments, true)?;
-    compiler.suit(settings.simulator);
+    compiler.suit(&settings)?;
     compiler.flags.extend([joined(format!("{KERNELS_FLAG}="), &kernels)]);
     let file = arguments.file()?.ok_or_else(|| Error::Usage("report needs a file".into()))?;
     if let Some(flag) = statistics.words().iter().chain(arguments.words()).next() {
@@ -89,7 +89,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
     }
 
     let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let report = Report::new(name, placement, layers::read_records(&records)?, settings.memory_latency);
+    let report = Report::new(name, placement, layers::read_records(&records)?);
     match staged {
         Some(staged) if staged.extension().is_some_and(|it| it == "json") => {
             write(&staged, report.to_json())?

@@ -41,7 +41,7 @@ impl Npu {
     pub fn take(arguments: &mut Arguments) -> Result<Self> {
         let (settings, function) = (take_settings(arguments)?, arguments.value("--function")?);
         let mut compiler = Compiler::take(arguments, true)?;
-        compiler.suit(settings.simulator);
+        compiler.suit(&settings)?;
         Ok(Self { compiler, settings, function })
     }
 
