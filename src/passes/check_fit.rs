@@ -25,24 +25,18 @@ fn run<'m>(module: &'m Module<'_>, options: &Options) -> PassResult<'m> {
     }
     // The weights of all launches are stored together. Launches take turns in the arena's memory.
     let (mut stored, mut total) = (Vec::new(), Footprint::default());
-    let mut users = Vec::new();
     for launched in launches::all(module)? {
         let footprint = launched.image.footprint();
         if !stored.contains(&launched.holder) {
             stored.push(launched.holder);
             total.weights += footprint.weights;
         }
-        users.push((footprint.ram(), launched.launch));
+        total.arena = total.arena.max(footprint.ram());
     }
-    let on_host = program(module).into_iter().filter(|op| op.name() == "flow.dispatch");
-    let too_large = on_host.map(|op| (tensor_bytes(op), op)).filter(|(bytes, _)| *bytes >= DDR.size.into());
-    let Some((ram, largest)) = users.into_iter().chain(too_large).max_by_key(|(ram, _)| *ram) else {
-        return Ok(());
-    };
-    match board.lay_out(Footprint { arena: ram, ..total }) {
-        Ok(_) => Ok(()),
-        Err(error) => Err(largest.location().error(error.to_string())),
-    }
+    // A layer that is too large for any launch was left on the host for that alone.
+    let on_host = program(module).into_iter().filter(|op| op.name() == "flow.dispatch").map(tensor_bytes);
+    total.arena = on_host.filter(|&bytes| bytes >= DDR.size.into()).fold(total.arena, u64::max);
+    board.lay_out(total).map(drop).map_err(|error| module.operation().location().error(error.to_string()))
 }
 
 fn tensor_bytes(dispatch: Operation<'_>) -> u64 {
