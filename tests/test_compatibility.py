@@ -11,7 +11,8 @@ import os
 import re
 
 from dev.command import ALL_ON_NPU, ROOT, compile_module, coralnpu, environment
-from tests.support import DATA, MATMUL, matmul_operands
+from dev.firmware import export
+from tests.support import DATA, DIGITS, MATMUL, matmul_operands
 
 SURFACE = DATA / "surface.txt"
 
@@ -59,6 +60,7 @@ def json_fields(folder):
     }
     texts["placement"] = (folder / "placement.json").read_text()
     texts["stats"] = json.dumps(module.run(matmul_operands(), "--coralnpu_stats_collect=stack").statistics[0])
+    texts["export"] = export(DIGITS, folder / "export").file(".json").read_text()
     texts["check"] = coralnpu("check", MATMUL, "--exact", "--format=json").stdout
     texts["report"] = coralnpu("report", MATMUL, ALL_ON_NPU, "--format=json").stdout
     return [line for name, text in texts.items() for line in fields(json.loads(text), name)]

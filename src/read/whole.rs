@@ -5,6 +5,7 @@ use coralnpu_image::Image;
 use coralnpu_mlir::{Attribute, Diagnostic, Elements, Module, Operation, Type, Value};
 use coralnpu_target::ROW_BYTES;
 
+use super::constant;
 use super::interface::Side;
 use super::launches::{self, Launched, tied_inputs};
 use super::site::Site;
@@ -35,6 +36,8 @@ const HARMLESS: [&str; 8] = [
     "util.global.load",
     "util.return",
 ];
+
+const STORE: &str = "util.global.store";
 
 pub struct Whole<'m> {
     /// Its arena also has room for the arguments that the launch does not use.
@@ -110,8 +113,6 @@ impl<'m> Whole<'m> {
     }
 }
 
-const STORE: &str = "util.global.store";
-
 fn refuse<'m>(op: Operation<'m>, cause: impl std::fmt::Display) -> Diagnostic<'m> {
     op.location().error(format!("cannot export: {cause}"))
 }
@@ -178,7 +179,13 @@ fn argument_type(argument: Value<'_>) -> Option<Type<'_>> {
 
 fn result_type(result: Value<'_>) -> Option<Type<'_>> {
     match result.produced_by("hal.tensor.export") {
-        Some(export) => export.attribute("source_encoding")?.as_type(),
+        Some(export) => {
+            // A result stays dynamic when the batch is fixed, with constants for its sizes.
+            let ty = export.attribute("source_encoding")?.as_type()?;
+            let mut sizes =
+                export.operands().into_iter().skip(1).map(|it| constant::scalar(it)?.try_into().ok());
+            Some(ty.element().tensor_with(ty.dimensions().into_iter().map(|it| it.or_else(|| sizes.next()?))))
+        }
         None => result.ty().scalar().map(|_| result.ty()),
     }
 }

@@ -50,6 +50,17 @@ def check_command(command, prefix):
         run(launchers / "iree-run-module", "--device=coralnpu", "--module=matmul.vmfb", *values)
 
 
+def check_firmware():
+    """CMake finds the installation's simulator through the command."""
+    run(BIN / "coralnpu", "export", DIGITS, "-o", "firmware")
+    run("env", f"PATH={BIN}:{os.environ['PATH']}", "cmake", "-S", "firmware", "-B", "firmware/build")
+    run("cmake", "--build", "firmware/build")
+    np.load(SEVEN).tofile("seven.bin")
+    run("firmware/build/digits_example", "1", "seven.bin", "digit.bin", "scores.bin")
+    assert np.fromfile("digit.bin", np.int32) == [7]
+    print("exported firmware: right")
+
+
 def runtime_alone():
     assert not importlib.util.find_spec("iree.compiler") and not hasattr(coralnpu, "compiler")
     with on_the_npu("a stored module"):
@@ -83,6 +94,7 @@ def everything():
         )
         np.testing.assert_array_equal(coralnpu.load("product.onnx")(A, B), A @ B)
     check_command(BIN / "coralnpu", sys.prefix)
+    check_firmware()
     try:
         KTIRInterpreter().load("module { func.func @broken( }")
     except KTIRError as error:

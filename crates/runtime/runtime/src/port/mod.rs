@@ -6,12 +6,12 @@ mod ffi;
 use coralnpu_image::{BUFFER_ALIGNMENT, Image};
 use coralnpu_sim::{Cause, Run};
 use coralnpu_stats::Settings;
-use coralnpu_target::{Board, MemoryMap, Region};
+use coralnpu_target::{Board, DDR, MemoryMap, Region};
 
 use crate::builtin::{self, Core};
 use crate::error::Error;
 use crate::launch::Buffer;
-use crate::system::System;
+use crate::system::{self, System};
 
 /// The registers of the control block, and the bits of [`STATUS`].
 const CONTROL: u32 = 0;
@@ -26,6 +26,9 @@ const IN_RESET: u32 = 1;
 
 /// The constants, the arena and the state.
 const BUFFERS: usize = 3;
+
+/// As for a module, the buffers lie in DDR, and are timed as the board's memories are.
+const CONSTANTS: Region = Region { base: DDR.base, size: DDR.size / 2 };
 
 struct Port {
     core: Core,
@@ -45,7 +48,7 @@ struct Port {
 impl Port {
     fn open(system: &[u8]) -> Result<Self, Error> {
         let (image, settings) = (Image::parse(system)?, Settings::resolve(&[], std::env::var_os)?);
-        let board = System::new(&settings)?.board(&image)?;
+        let board = system::as_mapped(System::new(&settings)?.board(&image)?, CONSTANTS);
         Ok(Self {
             core: Core::new(image.memory.into(), board),
             memory: image.memory.into(),
@@ -63,19 +66,13 @@ impl Port {
     /// Gives a buffer an address, after those before it, and takes away those after it. It is as well aligned as
     /// `host_address`, and a gap follows it, so that running off its end is a fault.
     fn map(&mut self, buffer: usize, host_address: usize, bytes: usize) -> Result<u32, Error> {
-        let own = if buffer == 0 { self.board.weights } else { self.board.arena }.region;
+        let memory = if buffer == 0 { self.board.weights } else { self.board.arena }.region;
         self.regions[buffer..].fill(None);
-        let skew = host_address as u32 % BUFFER_ALIGNMENT;
-        let place = |memory: Region| {
-            let taken = self.regions.iter().flatten().filter(|it| memory.contains(it.base, 0));
-            let free = taken.map(|it| it.end().saturating_add(BUFFER_ALIGNMENT)).max().unwrap_or(memory.base);
-            let (base, size) =
-                (free.checked_next_multiple_of(BUFFER_ALIGNMENT)? + skew, bytes.try_into().ok()?);
-            memory.contains(base, size).then_some(Region { base, size })
-        };
-        let region = place(own)
-            .or_else(|| place(self.board.overflow?))
-            .ok_or(Error::Buffer("does not fit the board's memory"))?;
+        let ends = self.regions.iter().flatten().map(|it| it.end() + BUFFER_ALIGNMENT);
+        let free = ends.fold(memory.base, u32::max).next_multiple_of(BUFFER_ALIGNMENT);
+        let base = free + host_address as u32 % BUFFER_ALIGNMENT;
+        let size = u32::try_from(bytes).ok().filter(|&size| memory.contains(base, size));
+        let region = Region { base, size: size.ok_or(Error::Buffer("is too large for the simulator"))? };
         self.regions[buffer] = Some(region);
         Ok(region.base)
     }

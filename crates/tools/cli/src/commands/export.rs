@@ -47,8 +47,17 @@ fn run(mut arguments: Arguments) -> Result<()> {
     }
     let source = Source::open(&file, &selection)?;
     let source = crate::ktir::specialise(source, function.as_deref(), named, &mut Vec::new())?;
-    if source.format == Format::Module {
-        return Err(Error::file(file, "is already compiled; export the model that it was made from"));
+    match source.format {
+        Format::Module => {
+            return Err(Error::file(file, "is already compiled; export the model that it was made from"));
+        }
+        Format::Pic => {
+            return Err(Error::file(
+                file,
+                "is an image program, for images of any size; firmware needs static shapes",
+            ));
+        }
+        _ => {}
     }
 
     let flags = &mut compiler.flags;
