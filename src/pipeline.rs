@@ -41,15 +41,14 @@ static ON_LINALG: [&Pass; 8] = [
 static ON_CONSTANTS: [&Pass; 2] = [&fold_weights::PASS, &guard_initializers::PASS];
 
 /// Run in this order once dispatches are formed.
-static ON_DISPATCHES: [&Pass; 16] = [
+static ON_DISPATCHES: [&Pass; 15] = [
     &place::PASS,
     &shorten_erfc::PASS,
-    &compile_tuned::PASS,
+    &compile::PASS,
     &copy_constant_starts::PASS,
     &unslice_gathers::PASS,
     &keep_filled_loops::PASS,
     &repair_math::PASS,
-    &compile_general::PASS,
     &link_kernels::PASS,
     &check_fit::PASS,
     &report::PASS,

@@ -1,6 +1,7 @@
 //! Where one dispatch runs and why. It travels as an attribute: first on the dispatch, then on its launch.
 
-use coralnpu_image::{Codegen, Kernel};
+use coralnpu_graph::{Layer, LayerId};
+use coralnpu_image::Codegen;
 use coralnpu_mlir::{Attribute, Context, Operation};
 use serde::Serialize;
 
@@ -9,9 +10,7 @@ pub const ATTRIBUTE: &str = "coralnpu.placement";
 /// One entry of `coralnpu.placement.v1`.
 #[derive(Clone, Debug, Serialize)]
 pub struct Record {
-    /// The position in the program.
-    #[serde(skip)]
-    pub index: usize,
+    pub id: LayerId,
     pub executable: String,
     pub name: String,
     pub layer: String,
@@ -31,6 +30,9 @@ pub struct Record {
     /// Whether the host may run it if the NPU cannot.
     #[serde(skip)]
     pub may_fall_back: bool,
+    /// How often it runs in one launch.
+    #[serde(skip)]
+    pub turns: u64,
 }
 
 impl Record {
@@ -39,7 +41,15 @@ impl Record {
 
     /// The record of a dispatch that is still to be compiled for the NPU.
     pub fn pending(dispatch: Operation<'_>) -> Option<Self> {
-        Self::read_all(dispatch).pop().filter(|record| record.device == Self::NPU)
+        Self::read_all(dispatch)
+            .pop()
+            .filter(|_| dispatch.name() == "flow.dispatch")
+            .filter(|record| record.device == Self::NPU)
+    }
+
+    /// Takes the record off a dispatch that a launch is to replace.
+    pub fn take(dispatch: Operation<'_>) -> Option<Self> {
+        Self::pending(dispatch).inspect(|_| dispatch.remove_attribute(ATTRIBUTE))
     }
 
     pub fn read_all(op: Operation<'_>) -> Vec<Self> {
@@ -60,9 +70,13 @@ impl Record {
         Self { codegen: Some(codegen.as_str().to_owned()), ..self }
     }
 
-    /// Whether the kernel has this dispatch's names.
-    pub fn describes(&self, kernel: &Kernel) -> bool {
-        (&kernel.executable, &kernel.name, &kernel.layer) == (&self.executable, &self.name, &self.layer)
+    pub fn layer(&self) -> Layer {
+        Layer {
+            id: self.id,
+            name: self.layer.clone(),
+            executable: self.executable.clone(),
+            export: self.name.clone(),
+        }
     }
 
     /// Adds to the reason.
@@ -75,7 +89,8 @@ impl Record {
         let count = |name| Some(entry.get(name)?.as_integer()? as u64);
         let time = |name| entry.get(name)?.as_float();
         Some(Self {
-            index: count("index")? as usize,
+            id: LayerId(count("index")? as u32),
+            turns: count("turns").unwrap_or(1),
             executable: text("executable")?,
             name: text("name")?,
             layer: text("layer")?,
@@ -96,7 +111,7 @@ impl Record {
 
     fn to_attribute<'m>(&self, context: Context<'m>) -> Attribute<'m> {
         let mut entries = vec![
-            ("index", context.i64(self.index as i64)),
+            ("index", context.i64(self.id.0.into())),
             ("executable", context.string(&self.executable)),
             ("name", context.string(&self.name)),
             ("layer", context.string(&self.layer)),
@@ -110,8 +125,12 @@ impl Record {
             ("may_fall_back", context.bool(self.may_fall_back)),
         ];
         entries.extend(self.codegen.iter().map(|codegen| ("codegen", context.string(codegen))));
-        let counts =
-            [("macs", self.macs), ("factor_bits", self.factor_bits), ("overflow_bytes", self.overflow_bytes)];
+        let counts = [
+            ("macs", self.macs),
+            ("factor_bits", self.factor_bits),
+            ("overflow_bytes", self.overflow_bytes),
+            ("turns", Some(self.turns).filter(|&turns| turns > 1)),
+        ];
         entries
             .extend(counts.into_iter().filter_map(|(name, count)| Some((name, context.i64(count? as i64)))));
         context.dictionary(&entries)

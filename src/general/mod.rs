@@ -13,7 +13,7 @@ use coralnpu_mlir::HostError;
 pub use job::Job;
 
 use self::attempt::Attempt;
-use self::linker::Linked;
+pub use self::linker::Linked;
 use crate::options::Options;
 use crate::{host, parallel};
 

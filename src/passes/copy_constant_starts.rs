@@ -2,12 +2,12 @@
 //! distribute one that would write to the constant.
 
 use coralnpu_mlir::pass::PassName;
-use coralnpu_mlir::{Module, Value};
+use coralnpu_mlir::{Module, Operation, Value};
 
 use super::{Pass, PassResult};
 use crate::options::Options;
 use crate::read::linalg::Linalg;
-use crate::read::site::Site;
+use crate::read::site::dispatched_functions;
 use crate::scalars::Before;
 
 pub static PASS: Pass = Pass {
@@ -19,15 +19,18 @@ pub static PASS: Pass = Pass {
 };
 
 fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
-    let ops = Site::all(module).into_iter().flat_map(|site| site.function.children());
-    for linalg in ops.filter_map(Linalg::new).filter(Linalg::is_reduction) {
+    dispatched_functions(module).into_iter().for_each(copy_starts);
+    Ok(())
+}
+
+pub fn copy_starts(function: Operation<'_>) {
+    for linalg in function.children().into_iter().filter_map(Linalg::new).filter(Linalg::is_reduction) {
         for (index, &start) in linalg.outputs.iter().enumerate() {
             if start.produced_by("arith.constant").is_some() {
                 linalg.op.set_operand(linalg.inputs.len() + index, copy(Before(linalg.op), start));
             }
         }
     }
-    Ok(())
 }
 
 /// It reads by index, since the host folds a plain copy away.

@@ -3,8 +3,7 @@
 pub mod check_fit;
 pub mod choose_function;
 pub mod clamp_gathers;
-pub mod compile_general;
-pub mod compile_tuned;
+pub mod compile;
 pub mod copy_constant_starts;
 pub mod erase_unused;
 pub mod export;

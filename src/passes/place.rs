@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::iter::successors;
 
+use coralnpu_graph::LayerId;
 use coralnpu_mlir::pass::PassName;
 use coralnpu_mlir::{Module, Operation};
 use coralnpu_placement::{Decision, Device, Node, Policy, Reason, check_support};
@@ -83,7 +84,8 @@ fn affinity(dispatch: Operation<'_>, devices: &Devices) -> Option<Device> {
 fn record(index: usize, site: &Site<'_>, node: &Node, decision: &Decision, policy: &Policy) -> Record {
     let macs = macs::read(site);
     let record = Record {
-        index,
+        id: LayerId(index as u32),
+        turns: 1,
         executable: site.executable.clone(),
         name: site.export.clone(),
         layer: site.layer(),

@@ -23,8 +23,12 @@ pub static PASS: Pass = Pass {
 };
 
 fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
-    let ops = dispatched_functions(module).into_iter().flat_map(Operation::walk);
-    for extract in ops.filter(|op| op.name() == "tensor.extract") {
+    dispatched_functions(module).into_iter().for_each(|function| unslice(module, function));
+    Ok(())
+}
+
+pub fn unslice<'m>(module: &'m Module<'_>, function: Operation<'m>) {
+    for extract in function.walk().into_iter().filter(|op| op.name() == "tensor.extract") {
         while let Some(slice) = extract.operands()[0].producer().and_then(Slice::read) {
             let indices = slice.indices_in_whole(extract);
             extract.set_operands(&[&[slice.whole()], &indices[..]].concat());
@@ -33,7 +37,6 @@ fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
             }
         }
     }
-    Ok(())
 }
 
 /// A `tensor.extract_slice`, or a load of part of a binding.

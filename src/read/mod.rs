@@ -1,7 +1,6 @@
-//! Reads the host's IR into plain data: workloads for placement, and chains for tuned code.
+//! Reads the host's IR into plain data: workloads for placement, and models to compile.
 
 mod body;
-pub mod chain;
 pub mod constant;
 pub mod dispatch;
 pub mod interface;
@@ -10,10 +9,12 @@ pub mod linalg;
 pub mod liveness;
 pub mod loops;
 pub mod macs;
+pub mod model;
 pub mod reach;
 pub mod signature;
 pub mod site;
 pub mod whole;
+pub mod uncounted;
 pub mod workload;
 
 use coralnpu_graph::{Element, TensorType};

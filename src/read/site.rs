@@ -4,6 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use coralnpu_mlir::{Attribute, Module, Operation, Type, Value};
 
+use super::byte_size;
+
 /// One `flow.dispatch`.
 #[derive(Clone)]
 pub struct Site<'m> {
@@ -125,14 +127,22 @@ impl<'m> Site<'m> {
     }
 }
 
-/// The value that `value` is a reshape of, or itself.
-pub fn before_reshapes(mut value: Value<'_>) -> Value<'_> {
-    while let Some(reshape) = value.producer().filter(|&op| is_static_reshape(op)) {
-        value = reshape.operands()[0];
+pub const BARRIER: &str = "util.optimization_barrier";
+
+/// The value that `value` is an alias of, or itself.
+pub fn before_aliases(mut value: Value<'_>) -> Value<'_> {
+    while let Some(alias) = value.producer().filter(|&op| is_alias(op)) {
+        value = alias.operands()[0];
     }
     value
 }
 
-pub fn is_static_reshape(op: Operation<'_>) -> bool {
-    op.name() == "flow.tensor.reshape" && op.operands().len() == 1
+/// Whether the result of an operation is the bytes of its operand, and both are of static shape.
+pub fn is_alias(op: Operation<'_>) -> bool {
+    let is_same = |operand: Value| {
+        let bytes = byte_size(operand.ty());
+        operand.ty().is_tensor() && bytes.is_some() && bytes == byte_size(op.result().ty())
+    };
+    matches!(op.name(), "flow.tensor.reshape" | "flow.tensor.bitcast" | BARRIER)
+        && matches!(op.operands()[..], [operand] if is_same(operand))
 }

@@ -38,14 +38,14 @@ pub fn begin(module: &Module<'_>) {
     for op in program(module) {
         let records = Record::read_all(op);
         if records.is_empty() && op.name() == "flow.dispatch" {
-            dispatches.push((usize::MAX, &*default_device, callee(op, &sources)));
+            dispatches.push((u32::MAX, &*default_device, callee(op, &sources)));
         }
         dispatches.extend(records.into_iter().map(|record| {
             let device = if record.device == Record::NPU { NPU } else { HOST };
-            (record.index, device, sources.find(&record.executable, &record.name))
+            (record.id.0, device, sources.find(&record.executable, &record.name))
         }));
     }
-    // A launch stands where the last dispatch of its chain did.
+    // A launch stands where the last of its dispatches did.
     dispatches.sort_by_key(|&(index, ..)| index);
     let mut profile = Profile::default();
     for (_, device, source) in dispatches {

@@ -36,7 +36,7 @@ pub fn keep<'m>(
     record: &Record,
     files: [(&str, Vec<u8>); 3],
 ) -> Result<(), Diagnostic<'m>> {
-    let stem = kernels::stem(record.index, &record.name);
+    let stem = kernels::stem(record.id, &record.name);
     let files = files.map(|(extension, contents)| (format!("{stem}.{extension}"), contents));
     write_into(module, WHAT, &directory(module)?, &files)
 }

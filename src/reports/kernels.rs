@@ -1,8 +1,9 @@
 //! The ELF file and the disassembly of each kernel, or of the one program that they make.
 
+use std::collections::HashMap;
 use std::path::Path;
 
-use coralnpu_image::{Kernel, MemoryMap, Segment};
+use coralnpu_image::{Kernel, LayerId, MemoryMap, Segment};
 use coralnpu_link::elf;
 use coralnpu_mlir::{Diagnostic, Module};
 
@@ -10,7 +11,6 @@ use super::files::Named;
 use super::{LINKED, file_stem, write_into};
 use crate::options::Linking;
 use crate::read::launches::{self, Launched};
-use crate::record::Record;
 
 pub fn write<'m>(module: &'m Module<'_>, directory: &Path, linking: &Linking) -> Result<(), Diagnostic<'m>> {
     write_into(module, "the kernels", directory, &files(&launches::all(module)?, linking))
@@ -29,8 +29,8 @@ fn files(launches: &[Launched<'_>], linking: &Linking) -> Vec<Named> {
     }
     let to_elf = if linking.debug_symbols { elf::write_with_symbols } else { elf::write };
     let mut files = Vec::new();
-    for launched in launches {
-        for (kernel, (_, stem)) in launched.image.kernels.iter().zip(owners(launched, linking)) {
+    for (launched, stems) in launches.iter().zip(stems(launches, linking)) {
+        for (kernel, stem) in launched.image.kernels.iter().zip(stems) {
             let listing = header(kernel) + &disassembly(&kernel.segments, memory);
             files.extend(pair(&stem, to_elf(kernel, memory), listing));
         }
@@ -38,26 +38,22 @@ fn files(launches: &[Launched<'_>], linking: &Linking) -> Vec<Named> {
     files
 }
 
-/// Layers may share an export, so each file starts with the dispatch's position in the program.
-pub fn stem(index: usize, export: &str) -> String {
-    format!("{index:03}_{}", file_stem(export))
+/// Layers may share an export, so each file starts with the layer's id.
+pub fn stem(id: LayerId, export: &str) -> String {
+    format!("{:03}_{}", id.0, file_stem(export))
 }
 
-/// For each kernel, the position of its dispatch among the launch's records, and the stem of its files.
-pub fn owners(launched: &Launched<'_>, linking: &Linking) -> Vec<(usize, String)> {
-    let records = Record::read_all(launched.launch);
-    let (mut position, mut next, mut part) = (0, 0, 1);
-    let owner = |kernel: &Kernel| {
-        // Folded padding has no kernel, and a layer that is too large for ITCM has several.
-        match records[next..].iter().position(|record| record.describes(kernel)) {
-            Some(skipped) => (position, next, part) = (next + skipped, next + skipped + 1, 1),
-            None => part += 1,
-        }
-        let index = records.get(position).map_or(0, |record| record.index);
+/// The stem of the files of each kernel of each launch.
+pub fn stems(launches: &[Launched<'_>], linking: &Linking) -> Vec<Vec<String>> {
+    // A layer that is too large for ITCM has several kernels.
+    let mut parts = HashMap::new();
+    let mut name = |kernel: &Kernel| {
+        let part = *parts.entry(kernel.id).and_modify(|part| *part += 1).or_insert(1);
         let suffix = if part > 1 { format!("_part{part}") } else { String::new() };
-        (position, if linking.together { LINKED.to_owned() } else { stem(index, &kernel.name) + &suffix })
+        let own = kernel.id.map_or_else(|| file_stem(&kernel.name), |id| stem(id, &kernel.name));
+        if linking.together { LINKED.to_owned() } else { own + &suffix }
     };
-    launched.image.kernels.iter().map(owner).collect()
+    launches.iter().map(|launched| launched.image.kernels.iter().map(&mut name).collect()).collect()
 }
 
 fn header(Kernel { name, layer, codegen, entry, .. }: &Kernel) -> String {

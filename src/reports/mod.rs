@@ -37,7 +37,7 @@ fn print(mut stream: impl Write, contents: &[u8]) -> io::Result<()> {
 }
 
 /// If the destination is a path, it is that of a file.
-fn send<'m>(
+pub fn send<'m>(
     module: &'m Module<'_>,
     what: &str,
     contents: &[u8],

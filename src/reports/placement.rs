@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use coralnpu_image::Image;
 use coralnpu_mlir::{Diagnostic, Module, Operation};
 use serde::Serialize;
 
@@ -12,6 +13,7 @@ use crate::read::liveness::{self, Peak};
 use crate::read::loops;
 use crate::read::signature::{self, Signature};
 use crate::read::site::program;
+use crate::read::uncounted::{self, Uncounted};
 use crate::record::Record;
 
 #[derive(Serialize)]
@@ -22,6 +24,7 @@ struct Report {
     dtcm_bytes: u32,
     peak_buffers: Peak,
     functions: Vec<Signature>,
+    uncounted: Vec<Uncounted>,
     dispatches: Vec<Entry>,
 }
 
@@ -54,43 +57,32 @@ pub fn write<'m>(
 }
 
 fn gather(module: &Module<'_>, launches: &[Launched<'_>], options: &Options) -> Report {
-    let launches: HashMap<_, _> = launches.iter().map(|it| (it.launch, it)).collect();
+    let mut entries: HashMap<_, Vec<KernelEntry>> = HashMap::new();
+    for (Launched { image, .. }, stems) in launches.iter().zip(kernels::stems(launches, &options.linking)) {
+        for (kernel, file) in image.kernels.iter().zip(stems) {
+            let (itcm_bytes, dtcm_bytes) =
+                (kernel.code_bytes(&image.memory), kernel.dtcm_used as usize + kernel.stack.len());
+            entries.entry(kernel.id).or_default().push(KernelEntry { file, itcm_bytes, dtcm_bytes });
+        }
+    }
     let mut dispatches = Vec::new();
     for op in program(module) {
-        let function = || op.ancestors().find_map(Operation::symbol_name);
-        let mut entries: Vec<_> = Record::read_all(op)
-            .into_iter()
-            .map(|record| Entry {
-                record,
-                function: function(),
-                repeats: loops::repeats(op),
-                kernels: Vec::new(),
-            })
-            .collect();
-        if let Some(launched @ Launched { image, .. }) = launches.get(&op) {
-            for (kernel, (position, file)) in
-                image.kernels.iter().zip(kernels::owners(launched, &options.linking))
-            {
-                let itcm_bytes = kernel.code_bytes(&image.memory);
-                let dtcm_bytes = kernel.dtcm_used as usize + kernel.stack.len();
-                if let Some(entry) = entries.get_mut(position) {
-                    entry.kernels.push(KernelEntry { file, itcm_bytes, dtcm_bytes });
-                }
-            }
-        }
-        dispatches.extend(entries);
+        dispatches.extend(Record::read_all(op).into_iter().map(|record| Entry {
+            function: op.ancestors().find_map(Operation::symbol_name),
+            repeats: loops::repeats(op).and_then(|repeats| repeats.checked_mul(record.turns)),
+            kernels: entries.remove(&Some(record.id)).unwrap_or_default(),
+            record,
+        }));
     }
-    dispatches.sort_by_key(|entry| entry.record.index);
-    let scratch = |op| {
-        launches.get(&op).map_or(0, |it| {
-            it.image
-                .arena_bytes
-                .saturating_sub(
-                    it.image.bindings.iter().filter(|it| it.arena_offset.is_some()).map(|it| it.bytes).sum(),
-                )
-                .into()
-        })
+    dispatches.sort_by_key(|entry| entry.record.id);
+    let launches: HashMap<_, _> = launches.iter().map(|it| (it.launch, &it.image)).collect();
+    // The bindings that have room in the arena are counted as tensors already.
+    let beyond_bindings = |image: &&Image<_>| {
+        let bound =
+            image.bindings.iter().filter(|it| it.arena_offset.is_some()).map(|it| u64::from(it.bytes));
+        u64::from(image.arena_bytes).saturating_sub(bound.sum())
     };
+    let scratch = |op| launches.get(&op).map_or(0, beyond_bindings);
     Report {
         schema: "coralnpu.placement.v1",
         threshold: options.threshold,
@@ -98,6 +90,7 @@ fn gather(module: &Module<'_>, launches: &[Launched<'_>], options: &Options) -> 
         dtcm_bytes: options.target.memory.dtcm.size,
         peak_buffers: liveness::peak(module, &scratch),
         functions: signature::read(module),
+        uncounted: uncounted::read(module),
         dispatches,
     }
 }

@@ -22,7 +22,7 @@ pub struct Launch<'a, 'm> {
     pub sizes: &'a [Value<'m>],
     /// For each output, the input that it starts as.
     pub tied_inputs: &'a [Option<usize>],
-    /// The dispatches that it stands for; there is at least one.
+    /// The dispatches that it stands for. Only a whole function of copies has none.
     pub records: &'a [Record],
 }
 
@@ -30,11 +30,12 @@ impl<'m> Launch<'_, 'm> {
     /// Adds the kernel to the module and its launch before `anchor`. Gives the output tensors.
     pub fn insert_before(&self, module: &'m Module<'_>, anchor: Operation<'m>) -> Vec<Value<'m>> {
         let (context, location) = (module.context(), anchor.location());
-        let name = format!("__coralnpu_kernel_{}", self.records[0].index);
         let function = anchor
             .ancestors()
             .find(|op| op.parent() == Some(module.operation()))
             .expect("the anchor is in a function of the module");
+        let own = self.records.first().map(|record| record.id.0.to_string()).or(function.symbol_name());
+        let name = format!("__coralnpu_kernel_{}", own.unwrap_or_default());
         ops::kernel(location, context.string(&name), context.bytes(self.image)).insert_before(function);
 
         let buffer = context.parse_type("!coralnpu.buffer").expect("the dialect is loaded");

@@ -1,84 +1,166 @@
-//! Joins planned nests into kernels, with their start-up code, and kernels into an image.
+//! Turns a plan into a program: kernels at their addresses, and the commands that load and run them.
 
-use coralnpu_graph::Chain;
-use coralnpu_image::{Access, Binding, Codegen, Command, Image, Kernel, Segment};
-use coralnpu_isa::{CsrOp, CsrSource, Inst, Lmul, Sew, SystemOp, VType, XReg, csr};
+use coralnpu_graph::Layer;
+use coralnpu_image::{Command, Image, Kernel, Pointer, Segment, table};
 use coralnpu_target::Target;
 
-use crate::error::{Cause, Error};
-use crate::nest::Program;
-use crate::plan::{Planned, PlannedNest};
+use crate::kernel::frame;
+use crate::plan::{Address, Plan, Stage, Tuned};
 
-/// The entry follows the trap handler, which is one instruction at address 0.
-const ENTRY_OFFSET: u32 = 4;
+/// The name of a kernel that has no layer.
+const COPIES: &str = "copies";
 
-/// The most instructions that a kernel has besides its nests'.
-pub const FRAME_INSTRUCTIONS: usize = 9;
-
-pub fn assemble(chain: &Chain, program: &Program, planned: Planned, target: &Target) -> Result<Image, Error> {
-    let memory = target.memory;
-    let room = memory.itcm.size as usize / 4 - FRAME_INSTRUCTIONS;
-    let mut kernels = Vec::new();
-    let mut first = 0;
-    while let Some(nest) = program.nests.get(first) {
-        // A step whose nests do not fit ITCM together becomes several kernels.
-        let mut length = 0;
-        let together =
-            (program.nests[first..].iter().zip(&planned.nests[first..])).take_while(|(other, planned)| {
-                length += planned.instructions.len();
-                other.step == nest.step && length <= room
-            });
-        let range = first..first + together.count().max(1);
-        let parts = &planned.nests[range.clone()];
-        let uses_matrix = parts.iter().any(|it| it.uses_matrix);
-        let uses_floats = program.nests[range.clone()].iter().any(|it| it.uses_floats());
-        let code = encode(parts, uses_matrix, uses_floats)
-            .ok_or(Error { step: nest.step, cause: Cause::TooLarge })?;
-        let step = &chain.steps[nest.step];
-        kernels.push(Kernel {
-            executable: step.executable.clone(),
-            name: step.export.clone(),
-            layer: step.layer.clone(),
-            id: None,
-            codegen: if uses_matrix { Codegen::Zvt } else { Codegen::Rvv },
-            entry: memory.itcm.base + ENTRY_OFFSET,
-            segments: vec![Segment { address: memory.itcm.base, bytes: code }],
-            dtcm_used: parts.iter().map(|it| it.dtcm_bytes).max().unwrap_or(0),
-            stack: memory.dtcm.end() - target.limits.partition.map_or(0, |it| it.stack_bytes)
-                ..memory.dtcm.end(),
-        });
-        first = range.end;
-    }
-    let binding = |access| move |&tensor: &usize| Binding::new(chain.tensors[tensor].bytes as u32, access);
-    let inputs = chain.inputs.iter().map(binding(Access::Read));
-    let mut bindings: Vec<_> = inputs.chain(chain.outputs.iter().map(binding(Access::Write))).collect();
-    let mut arena_bytes = planned.scratch_bytes;
-    for binding in &mut bindings {
-        let offset = arena_bytes.checked_next_multiple_of(16).unwrap_or(u32::MAX);
-        (binding.arena_offset, arena_bytes) = (Some(offset), offset.saturating_add(binding.bytes));
-    }
-    Ok(Image {
-        memory: memory.into(),
+/// `general` are the kernels of the plan's general stages, in order.
+pub fn assemble(plan: &Plan, general: Vec<Kernel>, target: &Target) -> Image {
+    let mut general = general.into_iter();
+    let kernel = |stage: &Stage| match stage {
+        Stage::Tuned(tuned) => Some(kernel(tuned, target)),
+        Stage::General { .. } => Some(general.next().expect("each general stage has a kernel")),
+        Stage::Repeat(_) | Stage::End => None,
+    };
+    let mut assembler = Assembler {
+        plan,
+        target,
+        kernels: plan.stages.iter().filter_map(kernel).collect(),
+        commands: Vec::new(),
+        next: 0,
+        loaded: 0,
+        table: Vec::new(),
+    };
+    (0..plan.stages.len()).for_each(|index| assembler.stage(index));
+    Image {
+        memory: target.memory.into(),
         board: target.board,
-        commands: Command::in_order(bindings.len(), kernels.len()),
-        bindings,
-        constants: planned.constants,
-        arena_bytes,
-        kernels,
-    })
+        bindings: plan.bindings.clone(),
+        constants: plan.constants.clone(),
+        arena_bytes: plan.arena_bytes,
+        kernels: assembler.kernels,
+        commands: assembler.commands,
+    }
 }
 
-fn encode(nests: &[PlannedNest], uses_matrix: bool, uses_floats: bool) -> Option<Vec<u8>> {
-    let mut insts = vec![Inst::System(SystemOp::Ebreak), Inst::csrwi(csr::MTVEC, 0)];
-    insts.extend(Inst::li(XReg::T0, csr::FLOAT_AND_VECTOR_ON | if uses_matrix { csr::MATRIX_ON } else { 0 }));
-    insts.push(Inst::Csr { op: CsrOp::Set, rd: XReg::ZERO, csr: csr::MSTATUS, src: CsrSource::X(XReg::T0) });
-    // Fixed point rounds halves up, and floats round to nearest even.
-    insts.push(Inst::csrwi(csr::VXRM, 0));
-    insts.extend(uses_floats.then_some(Inst::csrwi(csr::FRM, 0)));
-    // The RTL traps on a whole-register load that comes before any configuration.
-    insts.push(Inst::vsetivli(XReg::ZERO, 16, VType::new(Sew::E8, Lmul::M1)));
-    insts.extend(nests.iter().flat_map(|nest| &nest.instructions));
-    insts.push(Inst::MPAUSE);
-    let words = insts.into_iter().map(|inst| inst.encode().ok().map(u32::to_le_bytes));
-    words.collect::<Option<Vec<_>>>().map(Vec::into_flattened)
+fn kernel(tuned: &Tuned, target: &Target) -> Kernel {
+    let (itcm, dtcm) = (target.memory.itcm, target.memory.dtcm);
+    let body = tuned.parts.iter().flat_map(|part| part.instructions.iter().copied());
+    let Layer { name, executable, export, .. } = (tuned.layer.clone()).unwrap_or_else(|| Layer {
+        executable: COPIES.into(),
+        export: COPIES.into(),
+        ..Layer::default()
+    });
+    Kernel {
+        executable,
+        name: export,
+        layer: name,
+        id: tuned.layer.as_ref().map(|layer| layer.id),
+        codegen: tuned.codegen(),
+        entry: itcm.base,
+        segments: vec![Segment { address: itcm.base, bytes: frame::encode(body, tuned.units()) }],
+        dtcm_used: tuned.parts.iter().map(|part| part.dtcm_bytes).max().unwrap_or(0),
+        stack: dtcm.end() - target.limits.partition.map_or(0, |it| it.stack_bytes)..dtcm.end(),
+    }
+}
+
+struct Assembler<'a> {
+    plan: &'a Plan,
+    target: &'a Target,
+    kernels: Vec<Kernel>,
+    commands: Vec<Command>,
+    /// The kernel that runs next, and the first that has not been loaded.
+    next: usize,
+    loaded: usize,
+    /// What the address table is known to hold.
+    table: Vec<Pointer>,
+}
+
+impl Assembler<'_> {
+    fn stage(&mut self, index: usize) {
+        match &self.plan.stages[index] {
+            Stage::Tuned(tuned) => {
+                self.point_at_buffers();
+                for buffer in tuned.parts.iter().flat_map(|part| part.reads.iter().chain([&part.writes])) {
+                    match &buffer.at {
+                        Address::External(pointer) if pointer.slot != pointer.base.slot() => {
+                            self.point(pointer.clone())
+                        }
+                        _ => {}
+                    }
+                }
+                self.run();
+            }
+            Stage::General { operands, .. } => {
+                let slotted = operands
+                    .iter()
+                    .enumerate()
+                    .map(|(it, pointer)| Pointer { slot: table::binding_offset(it), ..pointer.clone() });
+                self.commands.extend(slotted.map(Command::Point));
+                self.run();
+                self.table.clear();
+            }
+            Stage::Repeat(count) => {
+                let body = body(&self.plan.stages[index + 1..]);
+                if body.iter().any(|stage| matches!(stage, Stage::General { .. })) {
+                    self.table.clear();
+                } else {
+                    self.point_at_buffers();
+                    self.load_side_by_side(
+                        body.iter().filter(|stage| matches!(stage, Stage::Tuned(_))).count(),
+                    );
+                }
+                self.commands.push(Command::Repeat(*count));
+            }
+            Stage::End => self.commands.push(Command::End),
+        }
+    }
+
+    fn point_at_buffers(&mut self) {
+        for command in Command::in_order(self.plan.bindings.len(), 0) {
+            if let Command::Point(pointer) = command {
+                self.point(pointer);
+            }
+        }
+    }
+
+    fn point(&mut self, pointer: Pointer) {
+        if !self.table.contains(&pointer) {
+            self.table.push(pointer.clone());
+            self.commands.push(Command::Point(pointer));
+        }
+    }
+
+    fn run(&mut self) {
+        if self.next == self.loaded {
+            self.commands.push(Command::Load(self.next));
+            self.loaded += 1;
+        }
+        self.commands.push(Command::Run(self.next));
+        self.next += 1;
+    }
+
+    /// Loads the next `count` kernels now, if they fit together, so that a repeat need not load them in each turn.
+    fn load_side_by_side(&mut self, count: usize) {
+        let kernels = &mut self.kernels[self.next..][..count];
+        let rows = |kernel: &Kernel| {
+            (kernel.segments[0].bytes.len() as u32).next_multiple_of(coralnpu_target::ROW_BYTES)
+        };
+        if self.loaded > self.next || kernels.iter().map(rows).sum::<u32>() > self.target.kernel_bytes() {
+            return;
+        }
+        let mut address = self.target.memory.itcm.base;
+        for kernel in kernels {
+            (kernel.entry, kernel.segments[0].address) = (address, address);
+            address += rows(kernel);
+            self.commands.push(Command::Load(self.loaded));
+            self.loaded += 1;
+        }
+    }
+}
+
+/// The stages up to the `End` of the repeat that has just begun.
+fn body(stages: &[Stage]) -> &[Stage] {
+    let mut depth = 1;
+    let ends = |stage: &Stage| {
+        depth += i32::from(matches!(stage, Stage::Repeat(_))) - i32::from(matches!(stage, Stage::End));
+        depth == 0
+    };
+    &stages[..stages.iter().position(ends).expect("a repeat has an end")]
 }

@@ -14,27 +14,22 @@ impl fmt::Display for Unsupported {
 
 impl std::error::Error for Unsupported {}
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Why a layer needs a general kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
+    /// The model has no dispatch for it.
+    NotRead,
     Unsupported(Unsupported),
     /// No schedule fits both the registers and ITCM.
     TooLarge,
 }
 
-/// A step of a chain that must take another path.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Error {
-    pub step: usize,
-    pub cause: Cause,
-}
-
-impl fmt::Display for Error {
+impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.cause {
-            Cause::Unsupported(what) => what.fmt(f),
-            Cause::TooLarge => f.write_str("no tuned schedule fits the core's registers and ITCM"),
+        match self {
+            Self::NotRead => f.write_str("it was not offered to tuned code"),
+            Self::Unsupported(what) => what.fmt(f),
+            Self::TooLarge => f.write_str("no tuned schedule fits the core's registers and ITCM"),
         }
     }
 }
-
-impl std::error::Error for Error {}

@@ -1,10 +1,11 @@
-//! Tuned code for the Coral NPU: a pure function from a chain of dispatches to a kernel image.
+//! The compiler proper: a pure function from a model to its plan and its program.
 //!
-//! 1. `lower` turns each dispatch into loop nests, fusing epilogues and folding padding away.
+//! 1. `lower` gives tensors buffers, and turns each layer into loop nests, fusing epilogues and folding copies away.
 //! 2. `legalize` folds constants and leaves only what 32-bit lanes can do.
-//! 3. `plan` keeps tensors in DTCM where that pays, and searches each nest's schedule by the cycle model.
+//! 3. `plan` keeps tensors in DTCM where that pays, packs the others into an arena, and searches each nest's schedule
+//!    by the cycle model.
 //! 4. `kernel` emits a nest under a schedule, through the typed builder of `asm`.
-//! 5. `assemble` joins the nests of each step into a kernel.
+//! 5. `assemble` makes the kernels, and the commands that run them.
 
 #![forbid(unsafe_code)]
 
@@ -12,6 +13,7 @@ mod asm;
 mod assemble;
 mod error;
 mod expr;
+mod flow;
 mod kernel;
 mod legalize;
 mod loops;
@@ -19,42 +21,37 @@ mod lower;
 mod nest;
 mod plan;
 
-use coralnpu_graph::Chain;
-use coralnpu_image::Image;
-use coralnpu_target::{Target, VLEN_BYTES};
+use coralnpu_graph::{LayerId, Model};
+use coralnpu_image::{Image, Kernel};
+use coralnpu_target::Target;
 
-pub use error::{Cause, Error, Unsupported};
-use nest::Program;
+pub use error::{Cause, Unsupported};
+pub use plan::Plan;
 
-/// The longest chain worth compiling whole. A cut costs one trip of the activations through external memory.
-pub const MAX_STEPS: usize = 512;
-
-/// Whether tuned code can express every step of `chain` on `target`. Much quicker than [`compile`].
-pub fn check(chain: &Chain, target: &Target) -> Result<(), Unsupported> {
-    lower_for(chain, target).map(drop).map_err(|(_, what)| what)
+pub struct Compiled {
+    pub plan: Plan,
+    pub program: Image,
 }
 
-/// The image that runs `chain` on `target`. The same input always gives the same bytes.
+/// Plans `model` for `target`. The same input always gives the same bytes.
 ///
-/// Some of the work is quadratic in the number of steps, which is of no matter up to [`MAX_STEPS`].
-pub fn compile(chain: &Chain, target: &Target) -> Result<Image, Error> {
-    let program =
-        lower_for(chain, target).map_err(|(step, what)| Error { step, cause: Cause::Unsupported(what) })?;
-    let planned = plan::plan(&program, chain.inputs.len() + chain.outputs.len(), target)?;
-    assemble::assemble(chain, &program, planned, target)
-}
-
-/// On failure, gives the step at fault.
-fn lower_for(chain: &Chain, target: &Target) -> Result<Program, (usize, Unsupported)> {
-    let program = lower::lower(chain)?;
-    let features = target.features;
-    for nest in &program.nests {
-        if !features.zve32x || features.vlen != 8 * VLEN_BYTES {
-            return Err((nest.step, Unsupported("cores without 128-bit vectors")));
+/// `general` is told which layers have no tuned code and why. It gives a kernel for each, in order, which finds its
+/// operands in the address table.
+pub fn compile<E>(
+    model: &Model,
+    target: &Target,
+    general: impl FnOnce(&[(LayerId, Cause)]) -> Result<Vec<Kernel>, E>,
+) -> Result<Compiled, E> {
+    let (mut planner, mut refusals) = (plan::Planner::new(model, target), lower::Refusals::new());
+    let plan = loop {
+        let known = refusals.len();
+        match planner.plan(&lower::lower(model, target, &mut refusals)) {
+            Ok(plan) => break plan,
+            Err(steps) => refusals.extend(steps.into_iter().map(|step| (step, Cause::TooLarge))),
         }
-        if !features.zve32f && nest.uses_floats() {
-            return Err((nest.step, Unsupported("floats on a core without zve32f")));
-        }
-    }
-    Ok(program)
+        assert!(refusals.len() > known, "a copy always has code");
+    };
+    let layer = |(step, cause): (usize, Cause)| Some((model.steps[step].layer()?.id, cause));
+    let kernels = general(&refusals.into_iter().filter_map(layer).collect::<Vec<_>>())?;
+    Ok(Compiled { program: assemble::assemble(&plan, kernels, target), plan })
 }

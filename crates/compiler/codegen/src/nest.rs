@@ -5,39 +5,19 @@
 //! their strides and expressions, so nothing here depends on what the op was called.
 
 use std::mem::{Discriminant, discriminant};
+use std::ops::Range;
 
 use coralnpu_graph::{Binary, Element};
 
 use crate::expr::{Access, Expr, Exprs, Memory, Node};
 use crate::loops::{Extents, MAX_LOOPS, PerLoop, Strides, per_loop};
 
-/// Position in [`Program::buffers`].
+/// Position in the buffers of the [`Flow`](crate::flow::Flow).
 pub type BufferId = usize;
-
-/// The nests of a chain, in the order in which they run, and the memory between them.
-#[derive(Debug, Default)]
-pub struct Program {
-    pub buffers: Vec<Buffer>,
-    pub nests: Vec<Nest>,
-}
-
-impl Program {
-    pub fn buffer(&mut self, bytes: usize) -> BufferId {
-        self.buffers.push(Buffer { bytes, binding: None });
-        self.buffers.len() - 1
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Buffer {
-    pub bytes: usize,
-    /// The launch's binding that holds it; the planner places the other buffers.
-    pub binding: Option<usize>,
-}
 
 #[derive(Clone, Debug)]
 pub struct Nest {
-    /// The step of the chain that it belongs to.
+    /// The step of the model that it belongs to.
     pub step: usize,
     pub exprs: Exprs,
     pub reduces: PerLoop<bool>,
@@ -164,6 +144,13 @@ impl Nest {
                 && strides[row] % strides[tap] == 0
         };
         self.reduces[tap] && self.loads().into_iter().any(|(_, access)| overlaps(access))
+    }
+
+    /// From the first byte that `access` reaches to the last.
+    pub fn reach(&self, access: &Access, element: Element) -> Range<i64> {
+        let moves = || (0..MAX_LOOPS).map(|d| access.strides[d] * (self.extents()[d] as i64 - 1));
+        let (down, up): (i64, i64) = (moves().map(|it| it.min(0)).sum(), moves().map(|it| it.max(0)).sum());
+        access.offset + down..access.offset + up + element.bytes() as i64
     }
 
     pub fn buffers_read(&self) -> Vec<BufferId> {

@@ -92,6 +92,7 @@ flags! {
 
     "dump-kernels-to": Text = "", "A directory to write each kernel's ELF file and disassembly to";
     "dump-placement-to": Text = "", "A file to write where each dispatch runs and why, as JSON";
+    "dump-plan-to": Text = "", "A file to write the plan of each launch to: its kernels, buffers and loops";
     "dump-affinity-profile-format": Text = "none",
         "Report the work of each device: none, pretty, verbose, csv or json";
     "dump-affinity-profile-file": Text = "",

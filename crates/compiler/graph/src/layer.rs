@@ -13,3 +13,14 @@ impl fmt::Display for LayerId {
         write!(f, "layer{}", self.0)
     }
 }
+
+/// A layer's id, and the names under which people see it.
+#[derive(Clone, Debug, Default)]
+pub struct Layer {
+    pub id: LayerId,
+    /// The model's own name for it, or its source location.
+    pub name: String,
+    /// IREE's names for its dispatch.
+    pub executable: String,
+    pub export: String,
+}

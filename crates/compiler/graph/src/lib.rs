@@ -1,4 +1,4 @@
-//! Dispatches and chains of dispatches as plain data.
+//! Models and their dispatches as plain data.
 //!
 //! The plugin reads the host's IR into these types once. Code generation is a pure function of
 //! them, so it is tested without a host. Every shape here is static.
@@ -6,13 +6,13 @@
 #![forbid(unsafe_code)]
 
 mod body;
-mod chain;
 mod dispatch;
 mod layer;
+mod model;
 mod types;
 
 pub use body::{Binary, Body, Cast, FloatPredicate, IntPredicate, Scalar, ScalarId, ScalarOp, Unary};
-pub use chain::{Chain, Operand, Source, Step, Tensor, TensorId};
 pub use dispatch::{AffineExpr, Dispatch, Indexed, Loop, Slice, Store, Structured, Value, ValueId, ValueOp};
-pub use layer::LayerId;
+pub use layer::{Layer, LayerId};
+pub use model::{Model, Offset, Operand, Source, Splat, State, Step, Tensor, TensorId};
 pub use types::{Element, TensorType};

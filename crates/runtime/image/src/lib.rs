@@ -142,7 +142,7 @@ pub struct Segment {
 }
 
 /// The code generator that made a kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Codegen {
     Rvv = 1,
     Zvt = 2,

@@ -26,6 +26,10 @@ impl Table {
         Self(bytes.into())
     }
 
+    pub fn shared(&self) -> Arc<[u8]> {
+        self.0.clone()
+    }
+
     pub fn bytes(&self) -> &[u8] {
         &self.0
     }

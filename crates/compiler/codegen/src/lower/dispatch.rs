@@ -8,8 +8,9 @@ use super::view::{Index, RESHAPING_SLICE, View, realign};
 use super::{Contents, TOO_MANY_LOOPS};
 use crate::error::Unsupported;
 use crate::expr::{Access, Expr, Exprs, Memory, Table};
+use crate::flow::{Flow, Place};
 use crate::loops::{MAX_LOOPS, PerLoop, SINGLE, UNIT_LOOP, moving, volume};
-use crate::nest::{Nest, Output, Program, Reduction};
+use crate::nest::{Nest, Output, Reduction};
 
 /// A nest under construction.
 pub struct Draft {
@@ -53,7 +54,7 @@ fn reads_once_over(mut loops: impl Iterator<Item = usize>, indices: &[Index]) ->
 }
 
 pub struct DispatchLowering<'a> {
-    program: &'a mut Program,
+    flow: &'a mut Flow,
     step: usize,
     pub dispatch: &'a Dispatch,
     bindings: Vec<Contents>,
@@ -64,7 +65,7 @@ pub struct DispatchLowering<'a> {
 
 impl<'a> DispatchLowering<'a> {
     pub(super) fn new(
-        program: &'a mut Program,
+        flow: &'a mut Flow,
         step: usize,
         dispatch: &'a Dispatch,
         bindings: Vec<Contents>,
@@ -80,7 +81,7 @@ impl<'a> DispatchLowering<'a> {
             }
         }
         dispatch.stores.iter().for_each(|store| users[store.value] += 1);
-        Self { program, step, dispatch, bindings, users, stored: HashMap::default() }
+        Self { flow, step, dispatch, bindings, users, stored: HashMap::default() }
     }
 
     /// Adds the nest that writes `value` to `view`. If the view `lasts`, later nests read it there.
@@ -105,7 +106,7 @@ impl<'a> DispatchLowering<'a> {
         let Access { offset, strides, .. } = view.at(&indices);
         let Draft { exprs, reduces, reduction, .. } = draft;
         let output = Output { buffer, offset, strides };
-        self.program.nests.push(Nest { step: self.step, exprs, reduces, reduction, result, output });
+        self.flow.push(Nest { step: self.step, exprs, reduces, reduction, result, output });
         if lasts {
             self.stored.entry(value).or_insert(view);
         }
@@ -125,7 +126,7 @@ impl<'a> DispatchLowering<'a> {
             ValueOp::Splat(bits) => return Ok(draft.exprs.constant(ty.element, *bits as i64)),
             ValueOp::Undefined => return Ok(draft.exprs.constant(ty.element, 0)),
             ValueOp::Binding(binding) => match self.bindings[*binding] {
-                Contents::Splat(bits) => return Ok(draft.exprs.constant(ty.element, bits as i64)),
+                Contents::Splat(splat) => return Ok(draft.exprs.constant(ty.element, splat.bits as i64)),
                 Contents::Undefined => return Ok(draft.exprs.constant(ty.element, 0)),
                 Contents::Stored(_) => self.dense(value)?,
             },
@@ -230,7 +231,7 @@ impl<'a> DispatchLowering<'a> {
     /// Computes `value` into a new buffer.
     fn buffered(&mut self, value: ValueId) -> Result<View, Unsupported> {
         let ty = &self.dispatch.values[value].ty;
-        let view = View::dense(Memory::Buffer(self.program.buffer(ty.bytes())), ty);
+        let view = View::dense(Memory::Buffer(self.flow.buffer(ty.bytes(), Place::Free)), ty);
         self.store(value, view.clone(), true)?;
         Ok(view)
     }

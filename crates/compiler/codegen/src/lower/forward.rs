@@ -1,83 +1,148 @@
-//! Removes copies of whole buffers, so that a producer writes straight inside the next layer's padding.
+//! Removes copies of whole buffers, so that a producer writes straight inside the next layer's padding, a
+//! concatenation, a carried tensor or the state.
+
+use coralnpu_graph::Offset;
+use coralnpu_target::Target;
 
 use super::reshape::collapsed;
 use crate::expr::{Access, Memory, Node};
+use crate::flow::{BufferId, Does, Flow, Item, Place, Touch, needed_until};
 use crate::loops::{Extents, MAX_LOOPS, STILL, dense_strides, volume};
-use crate::nest::{BufferId, Nest, Output, Program};
+use crate::nest::{Nest, Output};
+
+/// A buffer of up to this share of DTCM is likely to stay there.
+const LIKELY_RESIDENT: u32 = 4;
 
 /// Removes each copy of a whole buffer by moving that buffer to where it was copied.
 ///
 /// In the buffers of `written_once`, no two nests write the same byte.
-pub fn forward_copies(program: &mut Program, written_once: &[BufferId]) {
-    let mut written_once = written_once.to_vec();
+pub fn forward_copies(flow: &mut Flow, written_once: Vec<BufferId>, target: &Target) {
+    let touches = flow.items.iter().map(|item| flow.touches(item)).collect();
+    let small_bytes = (target.memory.dtcm.size / LIKELY_RESIDENT) as usize;
+    let mut forwarder = Forwarder { flow, touches, written_once, small_bytes };
     let mut position = 0;
-    while position < program.nests.len() {
-        if forward(program, position, &mut written_once).is_none() {
+    while position < forwarder.flow.items.len() {
+        if forwarder.forward(position).is_none() {
             position += 1;
         }
     }
 }
 
-/// Removes the nest at `position`, if it is such a copy and every user of its source can follow.
-fn forward(program: &mut Program, position: usize, written_once: &mut Vec<BufferId>) -> Option<()> {
-    let copy = &program.nests[position];
+struct Forwarder<'a> {
+    flow: &'a mut Flow,
+    /// Those of each item.
+    touches: Vec<Vec<Touch>>,
+    written_once: Vec<BufferId>,
+    small_bytes: usize,
+}
+
+impl Forwarder<'_> {
+    /// Removes the item at `position`, if it is such a copy and every user of its source can follow.
+    fn forward(&mut self, position: usize) -> Option<()> {
+        let copy = self.flow.items[position].nest()?.clone();
+        let from = whole_source(self.flow, &copy)?;
+        let to = copy.output.buffer;
+        let uses =
+            |index: &usize| *index != position && self.touches[*index].iter().any(|it| it.root == from);
+        let users: Vec<usize> = (0..self.touches.len()).filter(uses).collect();
+        let producer = *users.first()?;
+        if !self.is_safe(position, from, &users, &copy) || !self.is_worthwhile(from, &users, to) {
+            return None;
+        }
+
+        let embedding = Embedding::of(&collapsed(copy.clone()))?;
+        let relocate = |&index: &usize| embedding.nest(self.flow.items[index].nest()?, from);
+        let has_views =
+            self.flow.buffers.iter().any(|it| matches!(it.place, Place::Inside(parent, _) if parent == from));
+        match users.iter().map(relocate).collect::<Option<Vec<_>>>().filter(|_| !has_views) {
+            Some(nests) => users
+                .iter()
+                .zip(nests)
+                .for_each(|(&index, it)| self.flow.items[index] = Item::Nest(it.into())),
+            None if embedding.levels.len() == 1 => {
+                self.flow.buffers[from].place = Place::Inside(to, Offset::fixed(copy.output.offset));
+            }
+            None => return None,
+        }
+        users.iter().for_each(|&index| self.touches[index] = self.flow.touches(&self.flow.items[index]));
+        self.flow.items.remove(position);
+        self.touches.remove(position);
+
+        if self.written_once.contains(&to) {
+            self.join_borders(producer, position, copy.step, to);
+        }
+        if !self.written_once.contains(&from) {
+            let (root, _) = self.flow.locate(to);
+            self.written_once.retain(|&buffer| buffer != root);
+        }
+        Some(())
+    }
+
+    /// Whether the bytes that `copy` writes are free for as long as `users` need `from`.
+    fn is_safe(&self, position: usize, from: BufferId, users: &[usize], copy: &Nest) -> bool {
+        let (first, last) = (users[0], users[users.len() - 1].max(position));
+        let (repeats, written) = (self.flow.repeats(), self.flow.written_by(copy));
+        let writes_source =
+            |&index: &usize| self.touches[index].iter().any(|it| it.root == from && it.does == Does::Write);
+        let is_from_before_the_turn = repeats
+            .iter()
+            .any(|&(start, end)| (first..end).contains(&start) && (start..end).contains(&position));
+        if written.root == from
+            || is_from_before_the_turn
+            || users.iter().filter(|&&index| index > position).any(writes_source)
+        {
+            return false;
+        }
+        let disturbs = |index: usize| {
+            let overlaps = |it: &&Touch| {
+                it.root == written.root
+                    && it.bytes.start < written.bytes.end
+                    && written.bytes.start < it.bytes.end
+            };
+            index != position
+                && self.touches[index]
+                    .iter()
+                    .filter(overlaps)
+                    .any(|it| index < position || it.does == Does::Write)
+        };
+        self.written_once.contains(&copy.output.buffer)
+            || !(first..=needed_until(&repeats, position, last)).any(disturbs)
+    }
+
+    /// Readers of a buffer that might stay in DTCM are not sent to one that cannot.
+    fn is_worthwhile(&self, from: BufferId, users: &[usize], to: BufferId) -> bool {
+        let (root, offset) = self.flow.locate(to);
+        let is_external = offset.moves() || self.flow.buffers[root].place != Place::Free;
+        let reads = |&index: &usize| {
+            self.flow.items[index].nest().is_some()
+                && self.touches[index].iter().any(|it| it.root == from && it.does == Does::Read)
+        };
+        !(is_external && self.flow.buffers[from].bytes <= self.small_bytes && users.iter().any(reads))
+    }
+
+    /// Moves the fills of `padded` that `step` made, and that come before `end`, into the kernel of `producer`.
+    fn join_borders(&mut self, producer: usize, end: usize, step: usize, padded: BufferId) {
+        let Some(joined) = self.flow.items[producer].nest().map(|nest| nest.step) else { return };
+        for index in producer + 1..end {
+            let Item::Nest(nest) = &mut self.flow.items[index] else { continue };
+            if nest.step == step && nest.output.buffer == padded && nest.loads().is_empty() {
+                nest.step = joined;
+                self.flow.items[producer..=index].rotate_right(1);
+                self.touches[producer..=index].rotate_right(1);
+            }
+        }
+    }
+}
+
+/// The buffer that `copy` reads from end to end, if the planner is free to place it.
+fn whole_source(flow: &Flow, copy: &Nest) -> Option<BufferId> {
     let source = copy.exprs.access(copy.result).filter(|_| copy.reduction.is_none())?;
     let Memory::Buffer(from) = source.memory else { return None };
-    let to = copy.output.buffer;
     let element_bytes = copy.output_element().bytes();
     let is_whole = source.offset == 0
         && source.strides == dense_strides(copy.extents(), element_bytes)
-        && volume(copy.extents()) * element_bytes == program.buffers[from].bytes;
-    if !is_whole || program.buffers[from].binding.is_some() {
-        return None;
-    }
-    let (earlier, later) = (&program.nests[..position], &program.nests[position + 1..]);
-    let is_handed_over = earlier.iter().all(|nest| nest.output.buffer != to)
-        && later.iter().all(|nest| !nest.buffers_read().contains(&from));
-    if !is_handed_over && !written_once.contains(&to) {
-        return None;
-    }
-
-    let embedding = Embedding::of(&collapsed(copy.clone()))?;
-    let mut moved = Vec::new();
-    for (index, nest) in program.nests.iter().enumerate() {
-        if index == position || (nest.output.buffer != from && !nest.buffers_read().contains(&from)) {
-            continue;
-        }
-        let mut accesses = vec![(nest.output_element(), nest.output.access())];
-        for expr in nest.live() {
-            match nest.exprs.node(expr) {
-                Node::Load(access) => accesses.push((nest.exprs.element(expr), access.clone())),
-                Node::Gather { memory, .. } if *memory == Memory::Buffer(from) => return None,
-                _ => {}
-            }
-        }
-        let relocate = |access: &Access, bytes: usize| match access.memory {
-            Memory::Buffer(id) if id == from => embedding.relocate(access, nest.extents(), bytes),
-            _ => Some(access.clone()),
-        };
-        accesses.iter().try_for_each(|(element, access)| relocate(access, element.bytes()).map(drop))?;
-        moved.push((
-            index,
-            nest.with_accesses(*nest.extents(), |it, _| relocate(it, 1).unwrap_or_else(|| it.clone())),
-        ));
-    }
-    let (producer, step) = moved.first().map(|(index, nest)| (*index, nest.step))?;
-    let borders: Vec<usize> =
-        (producer..position).filter(|&index| earlier[index].output.buffer == to).collect();
-    for (index, nest) in moved {
-        program.nests[index] = nest;
-    }
-    program.nests.remove(position);
-    // The border joins the producer's kernel.
-    for index in borders {
-        program.nests[index].step = step;
-        program.nests[producer..=index].rotate_right(1);
-    }
-    if !written_once.contains(&from) {
-        written_once.retain(|&buffer| buffer != to);
-    }
-    Some(())
+        && volume(copy.extents()) * element_bytes == flow.buffers[from].bytes;
+    (is_whole && flow.buffers[from].place == Place::Free).then_some(from)
 }
 
 /// Where the bytes of a dense buffer lie in a larger one.
@@ -100,6 +165,24 @@ impl Embedding {
         };
         levels.push((run, 1, 1));
         Some(Self { output: copy.output, levels })
+    }
+
+    /// `nest` with the larger buffer in place of `dense`, if all its accesses can follow.
+    fn nest(&self, nest: &Nest, dense: BufferId) -> Option<Nest> {
+        let mut accesses = vec![(nest.output_element(), nest.output.access())];
+        for expr in nest.live() {
+            match nest.exprs.node(expr) {
+                Node::Load(access) => accesses.push((nest.exprs.element(expr), access.clone())),
+                Node::Gather { memory, .. } if *memory == Memory::Buffer(dense) => return None,
+                _ => {}
+            }
+        }
+        let relocate = |access: &Access, bytes: usize| match access.memory {
+            Memory::Buffer(id) if id == dense => self.relocate(access, nest.extents(), bytes),
+            _ => Some(access.clone()),
+        };
+        accesses.iter().try_for_each(|(element, access)| relocate(access, element.bytes()).map(drop))?;
+        Some(nest.with_accesses(*nest.extents(), |it, _| relocate(it, 1).unwrap_or_else(|| it.clone())))
     }
 
     /// `None` if the access is not affine in the larger buffer, because a loop runs over a row's end.

@@ -1,159 +1,95 @@
-//! Turns a chain of dispatches into loop nests over buffers.
+//! Turns a model into loop nests over buffers.
 
 mod dispatch;
 mod forward;
+mod layer;
 mod padding;
 mod reshape;
 mod softmax;
+mod storage;
 mod structured;
 mod view;
 
-use coralnpu_graph::{Chain, Dispatch, Element, Source, Step, TensorType, Value, ValueOp};
+use std::collections::BTreeMap;
 
-use crate::error::Unsupported;
-use crate::expr::{Access, Memory, Table};
+use coralnpu_graph::{Model, Step};
+use coralnpu_target::{Target, VLEN_BYTES};
+
+use crate::error::{Cause, Unsupported};
+use crate::flow::{Flow, Item};
 use crate::legalize::legalize;
-use crate::loops::{SINGLE, dense_strides};
-use crate::nest::{BufferId, Nest, Output, Program};
+use crate::nest::Nest;
 
-use dispatch::DispatchLowering;
-use view::View;
-
-/// Addresses and offsets are 32-bit, and DDR holds 1 GiB.
-const MAX_TENSOR_BYTES: usize = 1 << 29;
-
-/// Leaves room to count the cycles of a nest in 64 bits.
-const MAX_ITERATIONS: usize = 1 << 48;
-
-/// Expressions are followed recursively, and more than this would hardly fit ITCM.
-const MAX_OPERATIONS: usize = 1500;
+use storage::{Contents, Storage};
 
 const TOO_MANY_LOOPS: Unsupported = Unsupported("more than ten loops");
 
-/// What a tensor holds.
-#[derive(Clone, Debug)]
-enum Contents {
-    Stored(Memory),
-    Splat(u64),
-    Undefined,
-}
+/// The steps that are left to general kernels, and why.
+pub type Refusals = BTreeMap<usize, Cause>;
 
-/// On failure, gives the step at fault.
-pub fn lower(chain: &Chain) -> Result<Program, (usize, Unsupported)> {
-    let mut program = Program::default();
-    let contents: Vec<Contents> = (chain.tensors.iter())
-        .map(|tensor| match &tensor.source {
-            Source::Input | Source::Result => Contents::Stored(Memory::Buffer(program.buffer(tensor.bytes))),
-            Source::Constant(bytes) => Contents::Stored(Memory::Table(Table::new(bytes.clone()))),
-            Source::Splat(bits) => Contents::Splat(*bits),
-            Source::Undefined => Contents::Undefined,
-        })
-        .collect();
-    for (binding, &tensor) in chain.inputs.iter().chain(&chain.outputs).enumerate() {
-        if let Contents::Stored(Memory::Buffer(id)) = contents[tensor] {
-            program.buffers[id].binding = Some(binding);
-        }
-    }
-    let failed = |step| move |what| (step, what);
-    let mut written_once = Vec::new();
-    for (index, step) in chain.steps.iter().enumerate() {
-        lower_step(&mut program, &contents, index, step, &mut written_once).map_err(failed(index))?;
-    }
-    forward::forward_copies(&mut program, &written_once);
-    program.nests = (program.nests.iter())
-        .map(|nest| {
-            Ok(reshape::widened(reshape::collapsed(
-                legalize(nest, chain.fast_math).map_err(failed(nest.step))?,
-            )))
-        })
-        .collect::<Result<_, _>>()?;
-    Ok(program)
-}
-
-/// Adds to `written_once` the buffers in which the step writes no byte twice.
-fn lower_step(
-    program: &mut Program,
-    contents: &[Contents],
-    index: usize,
-    step: &Step,
-    written_once: &mut Vec<BufferId>,
-) -> Result<(), Unsupported> {
-    let dispatch = softmax::expand(&step.dispatch);
-    check_sizes(&dispatch)?;
-    let before: Vec<Contents> = (step.operands.iter())
-        .map(|operand| operand.before.map_or(Contents::Undefined, |tensor| contents[tensor].clone()))
-        .collect();
-
-    let mut stores = Vec::new();
-    for (binding, operand) in step.operands.iter().enumerate() {
-        let Some(Contents::Stored(Memory::Buffer(buffer))) = operand.after.map(|tensor| &contents[tensor])
-        else {
-            continue;
-        };
-        let ty = &dispatch.bindings[binding];
-        let whole = View::dense(Memory::Buffer(*buffer), ty);
-        let own: Vec<_> = dispatch.stores.iter().filter(|store| store.binding == binding).collect();
-        let only = own.first().filter(|_| own.len() == 1);
-        match (&before[binding], only) {
-            (Contents::Splat(bits), Some(store)) => {
-                program.nests.extend(padding::borders(index, *buffer, ty, &store.slice, *bits)?);
-                written_once.push(*buffer);
+/// Adds to `refusals` the layers that tuned code cannot express.
+pub fn lower(model: &Model, target: &Target, refusals: &mut Refusals) -> Flow {
+    loop {
+        let (mut flow, written_once) = lower_steps(model, target, refusals);
+        forward::forward_copies(&mut flow, written_once, target);
+        let known = refusals.len();
+        for item in &mut flow.items {
+            let Item::Nest(nest) = item else { continue };
+            match legalized(nest, model.fast_math, target) {
+                Ok(legal) => **nest = legal,
+                Err(what) => {
+                    assert!(model.steps[nest.step].layer().is_some(), "a copy is always legal");
+                    refusals.entry(nest.step).or_insert(Cause::Unsupported(what));
+                }
             }
-            (_, Some(store)) if store.slice.sizes == ty.shape => written_once.push(*buffer),
-            (before, _) => program.nests.extend(initialise(index, *buffer, ty, before)),
         }
-        for store in &own {
-            let shape = &dispatch.values[store.value].ty.shape;
-            stores.push((store.value, whole.sliced(&store.slice, shape)?, only.is_some()));
+        if refusals.len() == known {
+            return flow;
         }
     }
-    // Where no store overwrites another, later values can read earlier ones where they were stored.
-    if stores.iter().all(|(.., lasts)| *lasts) {
-        stores.sort_by_key(|(value, ..)| *value);
-    }
-    let mut lowering = DispatchLowering::new(program, index, &dispatch, before);
-    stores.into_iter().try_for_each(|(value, view, lasts)| lowering.store(value, view, lasts))
 }
 
-fn check_sizes(dispatch: &Dispatch) -> Result<(), Unsupported> {
-    let types = || dispatch.bindings.iter().chain(dispatch.values.iter().map(|value| &value.ty));
-    if types().any(|ty| ty.elements() == 0) {
-        return Err(Unsupported("empty tensors"));
+/// Also gives the buffers in which no byte is written twice.
+fn lower_steps(model: &Model, target: &Target, refusals: &mut Refusals) -> (Flow, Vec<usize>) {
+    let mut storage = Storage::new(model);
+    for (index, step) in model.steps.iter().enumerate() {
+        storage.step = index;
+        match step {
+            Step::Layer { dispatch, operands, .. } => {
+                if !refusals.contains_key(&index) {
+                    let outcome = match dispatch {
+                        None => Err(Cause::NotRead),
+                        Some(_) if !has_vectors(target) => {
+                            Err(Cause::Unsupported(Unsupported("cores without 128-bit vectors")))
+                        }
+                        Some(dispatch) => {
+                            layer::tuned(&mut storage, dispatch, operands).map_err(Cause::Unsupported)
+                        }
+                    };
+                    refusals.extend(outcome.err().map(|cause| (index, cause)));
+                }
+                if refusals.contains_key(&index) {
+                    layer::general(&mut storage, operands);
+                }
+            }
+            Step::Slice { source, offset, result } => storage.slice(*source, offset, *result),
+            Step::Update { target, part, offset, result } => storage.update(*target, *part, offset, *result),
+            Step::Repeat { count, first, current } => storage.begin_repeat(*count, first, current),
+            Step::End { next, results } => storage.end_repeat(next, results),
+        }
+        storage.store_ready_states();
     }
-    if types().any(|ty| ty.bytes() > MAX_TENSOR_BYTES) {
-        return Err(Unsupported("tensors of more than 512 MiB"));
-    }
-    let iterations = |value: &Value| match &value.op {
-        ValueOp::Structured { op, .. } => op.loops.iter().map(|it| it.extent).fold(1, usize::saturating_mul),
-        _ => 1,
-    };
-    if dispatch.values.iter().any(|value| iterations(value) > MAX_ITERATIONS) {
-        return Err(Unsupported("ops of more than 2^48 iterations"));
-    }
-    let operations = |value: &Value| match &value.op {
-        ValueOp::Structured { op, .. } => 1 + op.body.scalars.len(),
-        _ => 1,
-    };
-    if dispatch.values.iter().map(operations).sum::<usize>() > MAX_OPERATIONS {
-        return Err(Unsupported("dispatches of more than 1,500 operations"));
-    }
-    Ok(())
+    storage.finish()
 }
 
-/// Gives a result the contents that its binding had, for the parts that the stores leave alone.
-fn initialise(step: usize, buffer: BufferId, ty: &TensorType, before: &Contents) -> Option<Nest> {
-    let mut extents = SINGLE;
-    let element = if matches!(before, Contents::Splat(_)) { ty.element } else { Element::I8 };
-    extents[0] = ty.bytes() / element.bytes();
-    let strides = dense_strides(&extents, element.bytes());
-    let output = Output { buffer, offset: 0, strides };
-    Some(match before {
-        Contents::Undefined => return None,
-        Contents::Splat(bits) => {
-            Nest::map(step, extents, output, |exprs| exprs.constant(element, *bits as i64))
-        }
-        Contents::Stored(memory) => Nest::map(step, extents, output, |exprs| {
-            exprs.load(element, Access { memory: memory.clone(), offset: 0, strides })
-        }),
-    })
+pub fn has_vectors(target: &Target) -> bool {
+    target.features.zve32x && target.features.vlen == 8 * VLEN_BYTES
+}
+
+fn legalized(nest: &Nest, fast_math: bool, target: &Target) -> Result<Nest, Unsupported> {
+    let nest = reshape::widened(reshape::collapsed(legalize(nest, fast_math)?));
+    if !target.features.zve32f && nest.uses_floats() {
+        return Err(Unsupported("floats on a core without zve32f"));
+    }
+    Ok(nest)
 }

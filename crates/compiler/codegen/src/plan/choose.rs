@@ -10,7 +10,7 @@ use super::blocking::{Space, relaxations};
 use super::limits::cap_unrolling;
 use super::search::Climber;
 use super::tiling::{BlockCost, Tiler, ideal};
-use crate::assemble::FRAME_INSTRUCTIONS;
+use crate::kernel::frame::FRAME_INSTRUCTIONS;
 use crate::kernel::operand::Source;
 use crate::kernel::schedule::{Blocking, Tiling};
 use crate::kernel::{Home, Layout, Plan, Purpose, Site, emit};
@@ -25,8 +25,8 @@ const HOPELESS: u64 = 2;
 /// How many candidates are timed with their tiling.
 const FINALISTS: usize = 3;
 
-/// The blockings found so far. Models repeat their layers, and the search need not be repeated.
-pub type Searched = HashMap<Outline, Vec<Blocking>>;
+/// The blockings found so far, for a kernel of so many bytes. Models repeat their layers, and the search need not be repeated.
+pub type Searched = HashMap<(Outline, u32), Vec<Blocking>>;
 
 /// The blockings of a nest that are worth tiling.
 pub struct Options<'a> {
@@ -53,6 +53,7 @@ pub struct Chosen {
     pub instructions: Vec<Inst>,
     pub constants: Vec<u8>,
     pub uses_matrix: bool,
+    pub cycles: u64,
     pub workspace_bytes: usize,
 }
 
@@ -69,7 +70,7 @@ fn realise<'a>(
         Some((plan, code))
     })?;
     let instructions = code.instructions();
-    let fits = 4 * (instructions.len() + FRAME_INSTRUCTIONS) <= site.target.memory.itcm.size as usize;
+    let fits = 4 * (instructions.len() + FRAME_INSTRUCTIONS) <= site.target.kernel_bytes() as usize;
     let code_cycles = site.target.external_cycles(4 * instructions.len() as u64) / u64::from(ROW_BYTES);
     fits.then(|| (plan, instructions, BlockCost { cycles: code.cycles(site.target), code_cycles }))
 }
@@ -118,7 +119,9 @@ impl<'a> Options<'a> {
         let workspace = target.memory.dtcm.base..u32::MAX / 2;
         let site =
             Site { target, homes: &homes, constants: in_dtcm, workspace, purpose: Purpose::TimeBlocks };
-        let blockings = searched.entry(nest.outline()).or_insert_with(|| search(nest, &space, &site));
+        let blockings = searched
+            .entry((nest.outline(), target.kernel_bytes()))
+            .or_insert_with(|| search(nest, &space, &site));
         let candidates: Vec<_> = (blockings.iter())
             .filter_map(|&blocking| realise(nest, blocking, ideal, &site).map(|(plan, _, cost)| (plan, cost)))
             .collect();
@@ -177,9 +180,15 @@ impl<'a> Options<'a> {
         let (_, (blocking, tiling)) = climber.climb(best, &[&other_loading, &other_unrolling]);
         // Polishing may add a few `vsetvli`, for which ITCM may have no room.
         let polished = realise(nest, blocking, |_| tiling, &Site { purpose: Purpose::Run, ..site.clone() });
-        let (plan, instructions, _) = polished.or_else(|| realise(nest, blocking, |_| tiling, site))?;
+        let (plan, instructions, cost) = polished.or_else(|| realise(nest, blocking, |_| tiling, site))?;
         let layout = Layout::new(&plan, tiling);
         let (constants, workspace_bytes) = (layout.constants(), layout.workspace_bytes);
-        Some(Chosen { instructions, constants, uses_matrix: blocking.is_matrix(), workspace_bytes })
+        Some(Chosen {
+            instructions,
+            constants,
+            cycles: cost.cycles,
+            uses_matrix: blocking.is_matrix(),
+            workspace_bytes,
+        })
     }
 }

@@ -1,189 +1,154 @@
-//! Plans memory across the nests of a chain: which buffers stay in DTCM, and where the others go.
+//! Gives each buffer its address: in DTCM, in the arena, in a binding or among the constants.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
-use coralnpu_image::{Base, table};
-use coralnpu_target::ROW_BYTES;
+use coralnpu_image::{Base, Pointer, table};
+use coralnpu_target::{ROW_BYTES, Target};
 
+use super::arena::{self, Block};
 use super::choose::Options;
+use super::lifetime::{Lifetime, lifetimes, times};
+use super::limits::usable_dtcm;
+use super::residency::Stretch;
+use crate::flow::{BufferId, Flow, Item, Place};
 use crate::kernel::Home;
-use crate::nest::{BufferId, Program};
 
-/// How many of the buffers that are live with it one that was left out tries to replace.
-const RIVALS: usize = 6;
+/// The search for residency is quadratic in the items of a stretch. A cut costs one trip through external memory.
+const MAX_STRETCH: usize = 1024;
 
-#[derive(Clone)]
-pub struct MemoryPlan {
+/// How many bindings there are of each kind, in their order.
+#[derive(Clone, Copy)]
+pub struct Bindings {
+    pub inputs: usize,
+    pub states: usize,
+    pub outputs: usize,
+}
+
+impl Bindings {
+    pub fn count(self) -> usize {
+        self.inputs + self.states + self.outputs
+    }
+}
+
+pub struct Memory {
+    /// For each buffer: how tuned code finds it, and where it is if that is outside DTCM.
     pub homes: Vec<Home>,
-    /// For each nest: the longest stretch of DTCM that no buffer holds, and the bytes that buffers do.
+    pub pointers: Vec<Pointer>,
+    /// For each item: the DTCM that it may use for tiles, and the bytes that the table and buffers hold meanwhile.
     pub workspaces: Vec<Range<u32>>,
-    pub resident_bytes: Vec<u32>,
-    pub scratch_bytes: u32,
+    pub held_bytes: Vec<u32>,
+    /// The room of each binding in the arena.
+    pub rooms: Vec<Option<u32>>,
+    /// All ones if that is past 4 GiB, so that the image does not fit any memory.
+    pub arena_bytes: u32,
+    /// Those that are not packed for a nest.
+    pub constants: Vec<u8>,
 }
 
-/// A buffer that only the chain uses.
-#[derive(Clone)]
-struct Temporary {
-    id: BufferId,
-    bytes: u32,
-    /// The nests from its first use to its last.
-    lifetime: RangeInclusive<usize>,
-    uses: usize,
-}
+pub fn plan(flow: &Flow, options: &[Option<Options>], bindings: Bindings, target: &Target) -> Memory {
+    let times = times(flow);
+    let lifetimes = lifetimes(flow, &times);
+    // Each view that moves has a word of the table, after the bindings'.
+    let names = lifetimes.iter().flat_map(|it| &it.names).map(|&(name, _)| name);
+    let moving: Vec<BufferId> = names.filter(|&name| flow.locate(name).1.moves()).collect();
+    let reserved = table::reserved_bytes(bindings.count() + moving.len());
+    let dtcm = usable_dtcm(target);
+    let dtcm = (dtcm.start + reserved).min(dtcm.end)..dtcm.end;
 
-impl Temporary {
-    fn overlaps(&self, other: &Self) -> bool {
-        self.lifetime.start() <= other.lifetime.end() && other.lifetime.start() <= self.lifetime.end()
-    }
-}
-
-/// One memory, as the nests run in order.
-struct Occupancy {
-    memory: Range<u32>,
-    /// The addresses of each live buffer, from low to high, and the last nest that uses it.
-    taken: Vec<(Range<u32>, usize)>,
-}
-
-impl Occupancy {
-    fn gaps(&self) -> impl DoubleEndedIterator<Item = Range<u32>> {
-        let start =
-            |index: usize| index.checked_sub(1).map_or(self.memory.start, |before| self.taken[before].0.end);
-        (0..=self.taken.len()).map(move |index| {
-            start(index)..self.taken.get(index).map_or(self.memory.end, |next| next.0.start)
-        })
-    }
-
-    /// Frees what `nest` and later ones do not use.
-    fn advance_to(&mut self, nest: usize) {
-        self.taken.retain(|(_, last)| *last >= nest);
+    let mut homes = vec![Home::External { slot: Base::Arena.slot(), offset: 0 }; flow.buffers.len()];
+    let (mut workspaces, mut held_bytes) = (vec![dtcm.clone(); times.len()], vec![reserved; times.len()]);
+    for items in stretches(flow) {
+        let could_stay = |it: &&Lifetime| {
+            flow.buffers[it.buffer].place == Place::Free
+                && !it.is_pointed_to
+                && items.contains(it.items.start())
+                && items.contains(it.items.end())
+        };
+        let candidates = lifetimes.iter().filter(could_stay).collect();
+        let stretch =
+            Stretch { items: items.clone(), options, times: &times, candidates, dtcm: dtcm.clone() };
+        let residency = stretch.plan(homes);
+        homes = residency.homes;
+        workspaces[items.clone()].clone_from_slice(&residency.workspaces);
+        held_bytes[items].iter_mut().zip(residency.resident_bytes).for_each(|(held, bytes)| *held += bytes);
     }
 
-    /// Takes room at either end of the memory if `from_both_ends`, which leaves the middle in one piece.
-    fn take(&mut self, buffer: &Temporary, from_both_ends: bool) -> Option<u32> {
-        let fits = |gap: &Range<u32>| gap.len() >= buffer.bytes as usize;
-        let (low, high) = (self.gaps().find(fits)?.start, self.gaps().rfind(fits)?.end);
-        let is_nearer_top = from_both_ends && self.memory.end - high < low - self.memory.start;
-        let start = if is_nearer_top { high - buffer.bytes } else { low };
-        let position = self.taken.partition_point(|(other, _)| other.start < start);
-        self.taken.insert(position, (start..start + buffer.bytes, *buffer.lifetime.end()));
-        Some(start)
-    }
-}
-
-/// Keeps a buffer in DTCM if that saves more than its neighbours lose by smaller tiles.
-pub fn plan(program: &Program, options: &[Options], dtcm: Range<u32>) -> MemoryPlan {
-    let temporaries = temporaries(program);
-    let mut resident = vec![false; program.buffers.len()];
-    let all_external = MemoryPlan::new(program, &dtcm);
-    let mut best = all_external.clone();
-    let mut by_traffic: Vec<&Temporary> =
-        temporaries.iter().filter(|it| it.bytes as usize <= dtcm.len()).collect();
-    by_traffic.sort_by_key(|it| std::cmp::Reverse(it.bytes as usize * it.uses));
-    // Moves each of `buffers` to the other memory, if that is faster.
-    let mut try_moving = |buffers: &[&Temporary], resident: &mut [bool]| {
-        buffers.iter().for_each(|it| resident[it.id] ^= true);
-        match all_external
-            .with_resident(&temporaries, resident, &dtcm)
-            .filter(|trial| trial.beats(&best, buffers, options))
-        {
-            Some(trial) => best = trial,
-            None => buffers.iter().for_each(|it| resident[it.id] ^= true),
+    let external: Vec<&Lifetime> = lifetimes.iter().filter(|it| homes[it.names[0].0].is_external()).collect();
+    let (offsets, arena_bytes) = pack_arena(flow, &external, bindings);
+    let mut pointers =
+        vec![Pointer { slot: 0, base: Base::Arena, offset: 0, strides: Vec::new() }; homes.len()];
+    let mut constants = Vec::new();
+    for lifetime in external {
+        let (base, start) = match &flow.buffers[lifetime.buffer].place {
+            Place::Binding(binding) => (Base::Binding(*binding), 0),
+            Place::Constant(bytes) => (Base::Constants, append_rows(&mut constants, bytes)),
+            _ => (Base::Arena, offsets[lifetime.buffer].unwrap_or(0)),
+        };
+        for &(name, offset) in &lifetime.names {
+            let offset = start.wrapping_add(offset);
+            let mut strides: Vec<_> =
+                flow.locate(name).1.strides.iter().map(|&stride| stride as i32).collect();
+            while strides.pop_if(|stride| *stride == 0).is_some() {}
+            let own_slot = moving
+                .iter()
+                .position(|&it| it == name)
+                .map(|it| table::binding_offset(bindings.count() + it));
+            let slot = own_slot.unwrap_or(base.slot());
+            homes[name] = Home::External { slot, offset: if own_slot.is_some() { 0 } else { offset } };
+            pointers[name] = Pointer { slot, base, offset, strides };
         }
+    }
+    let mut rooms = vec![None; bindings.count()];
+    for (buffer, offset) in flow.buffers.iter().zip(offsets) {
+        if let Place::Binding(binding) = buffer.place {
+            rooms[binding] = offset;
+        }
+    }
+    Memory { homes, pointers, workspaces, held_bytes, rooms, arena_bytes, constants }
+}
+
+/// Adds `bytes` in whole rows, and gives where they start.
+pub fn append_rows(constants: &mut Vec<u8>, bytes: &[u8]) -> u32 {
+    let start = constants.len();
+    constants.extend(bytes);
+    constants.resize(constants.len().next_multiple_of(ROW_BYTES as usize), 0);
+    start as u32
+}
+
+fn stretches(flow: &Flow) -> Vec<Range<usize>> {
+    let mut all = vec![Range::default()];
+    for (index, item) in flow.items.iter().enumerate() {
+        match all.last_mut() {
+            _ if matches!(item, Item::General { .. }) => {}
+            Some(last) if last.end == index && last.len() < MAX_STRETCH => last.end += 1,
+            _ => all.push(index..index + 1),
+        }
+    }
+    all
+}
+
+/// The offset of each buffer that has room in the arena, and its size.
+///
+/// An input is there from before the first item, and a result until after the last.
+fn pack_arena(flow: &Flow, external: &[&Lifetime], bindings: Bindings) -> (Vec<Option<u32>>, u32) {
+    let mut used = vec![None; flow.buffers.len()];
+    external.iter().for_each(|it| used[it.buffer] = Some((*it.items.start(), *it.items.end())));
+    let end = flow.items.len();
+    let block = |buffer: BufferId| {
+        let items = match flow.buffers[buffer].place {
+            Place::Free => used[buffer].map(|(first, last)| first..=last)?,
+            Place::Binding(it) if it < bindings.inputs => 0..=used[buffer].map_or(0, |(_, last)| last),
+            Place::Binding(it) if it >= bindings.inputs + bindings.states => {
+                used[buffer].map_or(end, |it| it.0)..=end
+            }
+            _ => return None,
+        };
+        Some((buffer, Block { bytes: flow.buffers[buffer].bytes as u64, items }))
     };
-    by_traffic.iter().for_each(|buffer| try_moving(&[buffer], &mut resident));
-    // The first to be taken may have crowded out a neighbour that gains more.
-    for outside in &by_traffic {
-        for inside in by_traffic.iter().filter(|it| it.overlaps(outside)).take(RIVALS) {
-            if resident[inside.id] && !resident[outside.id] {
-                try_moving(&[outside, inside], &mut resident);
-            }
-        }
-    }
-
-    let mut scratch = Occupancy { memory: 0..u32::MAX, taken: Vec::new() };
-    for buffer in temporaries.iter().filter(|it| !resident[it.id]) {
-        scratch.advance_to(*buffer.lifetime.start());
-        // Past 4 GiB there is no room; the image then does not fit external memory.
-        let offset = scratch.take(buffer, false).unwrap_or(u32::MAX - buffer.bytes);
-        best.homes[buffer.id] = Home::External { slot: Base::Arena.slot(), offset };
-        best.scratch_bytes = best.scratch_bytes.max(offset + buffer.bytes);
-    }
-    best
-}
-
-/// In the order of their first use.
-fn temporaries(program: &Program) -> Vec<Temporary> {
-    let mut found: Vec<Temporary> = Vec::new();
-    for (index, nest) in program.nests.iter().enumerate() {
-        let buffers = nest.buffers_read().into_iter().chain([nest.output.buffer]);
-        for id in buffers.filter(|&id| program.buffers[id].binding.is_none()) {
-            match found.iter_mut().rfind(|it| it.id == id) {
-                Some(it) => {
-                    it.lifetime = *it.lifetime.start()..=index;
-                    it.uses += usize::from(id != nest.output.buffer);
-                }
-                None => {
-                    let bytes = (program.buffers[id].bytes as u32).next_multiple_of(ROW_BYTES);
-                    found.push(Temporary { id, bytes, lifetime: index..=index, uses: 1 });
-                }
-            }
-        }
-    }
-    found
-}
-
-impl MemoryPlan {
-    /// Everything in external memory; the temporaries' offsets there come last.
-    fn new(program: &Program, dtcm: &Range<u32>) -> Self {
-        let home = |binding: Option<usize>| Home::External {
-            slot: binding.map_or(Base::Arena.slot(), table::binding_offset),
-            offset: 0,
-        };
-        let nests = program.nests.len();
-        Self {
-            homes: program.buffers.iter().map(|buffer| home(buffer.binding)).collect(),
-            workspaces: vec![dtcm.clone(); nests],
-            resident_bytes: vec![0; nests],
-            scratch_bytes: 0,
-        }
-    }
-
-    /// Whether it is faster than `other`, from which it differs in where `moved` are.
-    fn beats(&self, other: &Self, moved: &[&Temporary], options: &[Options]) -> bool {
-        let is_affected = |nest: &usize| {
-            moved.iter().any(|it| it.lifetime.contains(nest))
-                || self.workspaces[*nest].len() != other.workspaces[*nest].len()
-        };
-        let affected: Vec<usize> = (0..options.len()).filter(is_affected).collect();
-        let best = |plan: &Self, nest: usize| {
-            options[nest].ranked(&plan.homes, plan.workspaces[nest].len()).first().copied()
-        };
-        // If it only moves buffers in, and every tiling still fits, there is no need to search for others.
-        let still_fits = |&nest: &usize| {
-            best(other, nest).is_some_and(|it| it.workspace_bytes <= self.workspaces[nest].len())
-        };
-        if moved.iter().all(|it| !self.homes[it.id].is_external()) && affected.iter().all(still_fits) {
-            return true;
-        }
-        let cycles = |plan: &Self| {
-            affected.iter().map(|&nest| best(plan, nest).map(|it| it.cycles)).sum::<Option<u64>>()
-        };
-        cycles(self).is_some_and(|mine| cycles(other).is_none_or(|theirs| mine < theirs))
-    }
-
-    /// `None` if the `resident` buffers do not fit.
-    fn with_resident(&self, temporaries: &[Temporary], resident: &[bool], dtcm: &Range<u32>) -> Option<Self> {
-        let mut occupancy = Occupancy { memory: dtcm.clone(), taken: Vec::new() };
-        let mut plan = self.clone();
-        let mut buffers = temporaries.iter().filter(|it| resident[it.id]).peekable();
-        for nest in 0..plan.workspaces.len() {
-            occupancy.advance_to(nest);
-            while let Some(buffer) = buffers.next_if(|it| *it.lifetime.start() == nest) {
-                plan.homes[buffer.id] = Home::Dtcm { address: occupancy.take(buffer, true)? };
-            }
-            plan.workspaces[nest] = occupancy.gaps().max_by_key(Range::len)?;
-            plan.resident_bytes[nest] = occupancy.taken.iter().map(|(it, _)| it.end - it.start).sum();
-        }
-        Some(plan)
-    }
+    let (buffers, blocks): (Vec<_>, Vec<_>) = (0..flow.buffers.len()).filter_map(block).unzip();
+    let (starts, bytes) = arena::pack(&blocks);
+    let mut offsets = vec![None; flow.buffers.len()];
+    let Ok(bytes) = u32::try_from(bytes) else { return (offsets, u32::MAX) };
+    buffers.into_iter().zip(starts).for_each(|(buffer, start)| offsets[buffer] = Some(start as u32));
+    (offsets, bytes)
 }

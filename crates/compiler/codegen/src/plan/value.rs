@@ -1,0 +1,147 @@
+//! The plan of a launch as a value: its kernels in order, where each finds its tensors, and what they cost.
+
+use std::fmt;
+
+use coralnpu_graph::Layer;
+use coralnpu_image::{Base, Binding, Codegen, Pointer};
+use coralnpu_isa::Inst;
+
+use crate::kernel::frame::Units;
+
+pub struct Plan {
+    pub(crate) stages: Vec<Stage>,
+    pub(crate) bindings: Vec<Binding>,
+    pub(crate) arena_bytes: u32,
+    pub(crate) constants: Vec<u8>,
+}
+
+pub enum Stage {
+    Tuned(Tuned),
+    General { layer: Layer, reads: Vec<Located>, writes: Vec<Located>, operands: Vec<Pointer> },
+    Repeat(u32),
+    End,
+}
+
+/// A kernel of ours.
+pub struct Tuned {
+    /// `None` for copies that have no layer beside them to join.
+    pub layer: Option<Layer>,
+    pub parts: Vec<Part>,
+}
+
+/// The code of one nest.
+pub struct Part {
+    pub instructions: Vec<Inst>,
+    pub units: Units,
+    /// An estimate for one run, without the loading of code. A scalar copy has none.
+    pub cycles: Option<u64>,
+    /// The DTCM that is in use while it runs.
+    pub dtcm_bytes: u32,
+    pub reads: Vec<Located>,
+    pub writes: Located,
+}
+
+/// A buffer at its address.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Located {
+    pub bytes: usize,
+    pub at: Address,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Address {
+    /// From its first byte.
+    Dtcm(u32),
+    External(Pointer),
+}
+
+impl Tuned {
+    pub fn units(&self) -> Units {
+        self.parts.iter().fold(Units::default(), |units, part| units.with(part.units))
+    }
+
+    pub fn codegen(&self) -> Codegen {
+        match self.units() {
+            Units { matrix: true, .. } => Codegen::Zvt,
+            Units { vectors: true, .. } => Codegen::Rvv,
+            _ => Codegen::General,
+        }
+    }
+
+    pub fn instructions(&self) -> usize {
+        self.parts.iter().map(|part| part.instructions.len()).sum()
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "arena {} B, constants {} B", self.arena_bytes, self.constants.len())?;
+        for (index, Binding { bytes, access, arena_offset }) in self.bindings.iter().enumerate() {
+            let room = arena_offset.map(|offset| format!(", room at arena+{offset}")).unwrap_or_default();
+            writeln!(f, "binding{index}: {access:?}, {bytes} B{room}")?;
+        }
+        let (mut times, mut total, mut unknown) = (vec![1u64], 0u64, 0);
+        for stage in &self.stages {
+            if let Stage::End = stage {
+                times.pop();
+            }
+            let (indent, runs) = ("  ".repeat(times.len() - 1), times[times.len() - 1]);
+            match stage {
+                Stage::Repeat(count) => {
+                    times.push(runs * u64::from(*count));
+                    writeln!(f, "{indent}repeat {count}")?;
+                }
+                Stage::End => writeln!(f, "{indent}end")?,
+                Stage::General { layer, reads, writes, .. } => {
+                    unknown += 1;
+                    writeln!(f, "{indent}{} {:?}: general", layer.id, layer.name)?;
+                    writeln!(f, "{indent}  {} <- {}", list(writes), list(reads))?;
+                }
+                Stage::Tuned(kernel) => {
+                    let name = kernel
+                        .layer
+                        .as_ref()
+                        .map_or("copies".into(), |it| format!("{} {:?}", it.id, it.name));
+                    writeln!(
+                        f,
+                        "{indent}{name}: {}, {} instructions",
+                        kernel.codegen().as_str(),
+                        kernel.instructions()
+                    )?;
+                    for Part { cycles, reads, writes, .. } in &kernel.parts {
+                        total = total.saturating_add(cycles.unwrap_or(0).saturating_mul(runs));
+                        unknown += usize::from(cycles.is_none());
+                        let cycles = cycles.map(|cycles| format!(", {cycles} cycles")).unwrap_or_default();
+                        writeln!(f, "{indent}  {writes} <- {}{cycles}", list(reads))?;
+                    }
+                }
+            }
+        }
+        let rest =
+            if unknown > 0 { format!(", and {unknown} parts that have no estimate") } else { String::new() };
+        writeln!(f, "estimated: {total} cycles without loading and starting kernels{rest}")
+    }
+}
+
+fn list(buffers: &[Located]) -> String {
+    let names: Vec<_> = buffers.iter().map(Located::to_string).collect();
+    if names.is_empty() { "constants".into() } else { names.join(" ") }
+}
+
+impl fmt::Display for Located {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.at {
+            Address::Dtcm(offset) => write!(f, "dtcm+{offset}")?,
+            Address::External(Pointer { base, offset, strides, .. }) => {
+                match base {
+                    Base::Constants => write!(f, "constants+{offset}")?,
+                    Base::Arena => write!(f, "arena+{offset}")?,
+                    Base::Binding(index) => write!(f, "binding{index}+{offset}")?,
+                }
+                let mut moves = strides.iter().enumerate().filter(|(_, stride)| **stride != 0);
+                moves.try_for_each(|(depth, stride)| write!(f, "{stride:+}*turn{depth}"))?;
+            }
+        }
+        write!(f, "[{}]", self.bytes)
+    }
+}

@@ -1,0 +1,152 @@
+//! A model, or a stretch of one, that is a single launch: its layers, and the copies and loops between them.
+
+use std::sync::Arc;
+
+use crate::{Dispatch, Element, Layer};
+
+/// Position in [`Model::tensors`].
+pub type TensorId = usize;
+
+/// The launch's bindings are its `inputs`, then all its `states` as one if it has any, then its `outputs`.
+#[derive(Clone, Debug, Default)]
+pub struct Model {
+    pub tensors: Vec<Tensor>,
+    /// Each uses only what earlier ones made, and nothing from inside a `Repeat` that has ended.
+    pub steps: Vec<Step>,
+    /// Every tensor whose source is [`Source::Input`].
+    pub inputs: Vec<TensorId>,
+    pub states: Vec<State>,
+    pub outputs: Vec<TensorId>,
+    /// Whether `exp`, `tanh` and `erf` may be approximated.
+    pub fast_math: bool,
+}
+
+impl Model {
+    pub fn push(&mut self, bytes: usize, source: Source) -> TensorId {
+        self.tensors.push(Tensor { bytes, source });
+        self.tensors.len() - 1
+    }
+
+    /// Where each state lies in their binding, and last the size of that. Each starts a row of the bus.
+    pub fn state_offsets(&self) -> Vec<usize> {
+        let (mut offsets, mut end) = (Vec::new(), 0usize);
+        for state in &self.states {
+            offsets.push(end.next_multiple_of(16));
+            end = end.next_multiple_of(16) + self.tensors[state.current].bytes;
+        }
+        offsets.push(end);
+        offsets
+    }
+}
+
+/// An immutable value. It has no shape, so a reshape between dispatches is the same tensor.
+#[derive(Clone, Debug)]
+pub struct Tensor {
+    pub bytes: usize,
+    pub source: Source,
+}
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// Made before the launch, at run time.
+    Input,
+    /// What the call before left.
+    State,
+    Constant(Arc<[u8]>),
+    Splat(Splat),
+    /// `flow.tensor.empty`.
+    Undefined,
+    /// Made by a step.
+    Result,
+}
+
+/// One element, repeated.
+#[derive(Clone, Copy, Debug)]
+pub struct Splat {
+    pub element: Element,
+    pub bits: u64,
+}
+
+impl Splat {
+    /// A tensor of so many bytes.
+    pub fn expand(self, bytes: usize) -> Vec<u8> {
+        self.bits.to_le_bytes().into_iter().take(self.element.bytes()).cycle().take(bytes).collect()
+    }
+}
+
+/// A tensor that one call hands to the next.
+#[derive(Clone, Copy, Debug)]
+pub struct State {
+    pub current: TensorId,
+    pub next: TensorId,
+}
+
+#[derive(Clone, Debug)]
+pub enum Step {
+    /// One use of a dispatch, with an operand for each of its bindings. Without the dispatch it gets no tuned code.
+    Layer { layer: Layer, dispatch: Option<Arc<Dispatch>>, operands: Vec<Operand> },
+    /// `result` is the bytes of `source` from `offset`.
+    Slice { source: TensorId, offset: Offset, result: TensorId },
+    /// `result` is `target`, with `part` in place of its bytes from `offset`.
+    Update { target: TensorId, part: TensorId, offset: Offset, result: TensorId },
+    /// Runs the steps up to its `End` so many times, and at least once. They see `current`, which starts as `first`.
+    Repeat { count: u32, first: Vec<TensorId>, current: Vec<TensorId> },
+    /// Makes `next` the current tensors. After the last turn they are `results`.
+    End { next: Vec<TensorId>, results: Vec<TensorId> },
+}
+
+impl Step {
+    pub fn reads(&self) -> Vec<TensorId> {
+        match self {
+            Self::Layer { operands, .. } => operands.iter().filter_map(|it| it.before).collect(),
+            Self::Slice { source, .. } => vec![*source],
+            Self::Update { target, part, .. } => vec![*target, *part],
+            Self::Repeat { first: tensors, .. } | Self::End { next: tensors, .. } => tensors.clone(),
+        }
+    }
+
+    pub fn makes(&self) -> Vec<TensorId> {
+        match self {
+            Self::Layer { operands, .. } => operands.iter().filter_map(|it| it.after).collect(),
+            Self::Slice { result, .. } | Self::Update { result, .. } => vec![*result],
+            Self::Repeat { current: tensors, .. } | Self::End { results: tensors, .. } => tensors.clone(),
+        }
+    }
+
+    pub fn layer(&self) -> Option<&Layer> {
+        if let Self::Layer { layer, .. } = self { Some(layer) } else { None }
+    }
+}
+
+/// What a binding holds before and after a layer. A read-write binding has both.
+#[derive(Clone, Copy, Debug)]
+pub struct Operand {
+    pub before: Option<TensorId>,
+    pub after: Option<TensorId>,
+}
+
+/// `start + Σ strides[d] · (turns made by the Repeat at depth d)`. Strides that are left out at the end are 0.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Offset {
+    pub start: i64,
+    pub strides: Vec<i64>,
+}
+
+impl Offset {
+    pub fn fixed(start: i64) -> Self {
+        Self { start, strides: Vec::new() }
+    }
+
+    pub fn moves(&self) -> bool {
+        self.strides.iter().any(|&stride| stride != 0)
+    }
+
+    /// `self + factor · other`, unless that overflows.
+    pub fn plus(&self, factor: i64, other: &Self) -> Option<Self> {
+        let sum = |own: i64, other: i64| own.checked_add(factor.checked_mul(other)?);
+        let stride = |it: &Self, depth: usize| it.strides.get(depth).copied().unwrap_or(0);
+        let depths = 0..self.strides.len().max(other.strides.len());
+        let strides = depths.map(|depth| sum(stride(self, depth), stride(other, depth)));
+        Some(Self { start: sum(self.start, other.start)?, strides: strides.collect::<Option<_>>()? })
+    }
+}
