@@ -55,6 +55,12 @@ impl Object {
 }
 
 impl Linked {
+    pub fn code_bytes(&self, target: &coralnpu_target::Target) -> u64 {
+        let code =
+            self.program.segments.iter().filter(|segment| target.memory.itcm.contains(segment.address, 1));
+        code.map(|segment| segment.bytes.len() as u64).sum()
+    }
+
     /// The linker's inputs and its output, each with the extension of its file.
     pub fn artifacts(&self) -> [(&'static str, Vec<u8>); 3] {
         let Object { bytes, layout, .. } = &self.object;

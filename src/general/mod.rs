@@ -83,19 +83,27 @@ fn search(job: &Job, options: &Options) -> Result<Linked, Failure> {
     let vectors = options.target.features.zve32x && !job.has_product;
     let mut attempt = Attempt { tiles: None, vectors, library: false, last: false };
     let mut smaller = SMALLER_TILES.into_iter();
+    // The first kernel that fits ITCM and not the kernels' share of it.
+    let mut oversized = None;
     loop {
         let outcome = attempt.run(&session, job, options);
         let ending = outcome.as_ref().map_or_else(Failure::to_string, |_| "it fits".to_owned());
         options.trace(format_args!("{}: {attempt:?}: {ending}", job.name()));
         let failure = match outcome {
-            Ok(linked) => return Ok(linked),
+            Ok(linked) => match (linked.code_bytes(&options.target), options.target.kernel_bytes()) {
+                (bytes, capacity) if bytes <= capacity.into() => return Ok(linked),
+                (bytes, capacity) => {
+                    oversized.get_or_insert(linked);
+                    coralnpu_link::Error::Itcm { bytes, capacity }.into()
+                }
+            },
             Err(failure) => failure,
         };
         match failure {
             Failure::MissingRoutine(_) if !attempt.library => attempt.library = true,
             Failure::Kernel(coralnpu_link::Error::Erratum(_)) if attempt.vectors => attempt.vectors = false,
             Failure::MissingRoutine(_) | Failure::Linker(_) | Failure::Scratch(_) => return Err(failure),
-            _ if attempt.last => return Err(failure),
+            _ if attempt.last => return oversized.ok_or(failure),
             _ => match smaller.next() {
                 Some(tiles) => attempt.tiles = Some(tiles),
                 None => (attempt.vectors, attempt.last) = (false, true),

@@ -13,8 +13,8 @@ pub mod model;
 pub mod reach;
 pub mod signature;
 pub mod site;
-pub mod whole;
 pub mod uncounted;
+pub mod whole;
 pub mod workload;
 
 use coralnpu_graph::{Element, TensorType};

@@ -18,6 +18,10 @@ pub mod dma {
     pub const DESCRIPTOR_ROW_OVERHEAD: u32 = 3;
 }
 
+/// What a host adds to a kernel's own cycles: three writes of 4 cycles that start it, 5 from the last to the first
+/// instruction and from `mpause` to the status, and a read of 5 that sees the halt. A real host is slower.
+pub const KERNEL_START: u64 = 22;
+
 /// The scalar core.
 pub mod scalar {
     pub const DISPATCH_WIDTH: usize = 4;

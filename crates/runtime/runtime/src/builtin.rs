@@ -6,6 +6,7 @@ use coralnpu_image::{Kernel, Turn};
 use coralnpu_sim::{Cause, Counters, DmaInterval, External, Fault, Machine, Run};
 use coralnpu_stats::Settings;
 use coralnpu_stats::record::Transfer;
+use coralnpu_target::latency::KERNEL_START;
 use coralnpu_target::{Board, MemoryMap, ROW_BYTES, rows_touched};
 
 use crate::error::Error;
@@ -43,7 +44,7 @@ impl Core {
         let (machine, copied_rows) = (&mut self.machine, std::mem::take(&mut self.copied_rows));
         let result = machine.run(run, external);
         let counters = result.as_ref().unwrap_or_else(|fault| &fault.counters);
-        let total_cycles = counters.cycles + machine.host_copy_cycles(copied_rows);
+        let total_cycles = KERNEL_START + counters.cycles + machine.host_copy_cycles(copied_rows);
         Ran { result, total_cycles, copied_rows }
     }
 }

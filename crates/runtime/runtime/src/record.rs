@@ -42,6 +42,7 @@ pub fn record(
             name: kernel.name.clone(),
             ordinal: 0,
             layer: kernel.layer.clone(),
+            id: kernel.id,
         },
         backend: Backend {
             simulator: used.name().into(),

@@ -2,6 +2,7 @@
 //!
 //! A count that an external back end cannot give is zero here, and is left out of the JSON.
 
+pub use coralnpu_graph::LayerId;
 use coralnpu_target::Board;
 use serde::{Deserialize, Serialize};
 
@@ -99,6 +100,9 @@ pub struct Dispatch {
     pub name: String,
     pub ordinal: u32,
     pub layer: String,
+    /// As in the placement. A kernel that only copies has none, and nor has one of a module from before ids.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<LayerId>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -118,7 +122,7 @@ pub struct Status {
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Cycles {
-    /// `kernel`, and the host's copies into the TCMs.
+    /// `kernel`, the host's copies into the TCMs, and its starting of the core.
     #[serde(default, skip_serializing_if = "is_unmeasured")]
     pub total: u64,
     #[serde(default, skip_serializing_if = "is_unmeasured")]

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use coralnpu_stats::Record;
+use coralnpu_stats::record::{Dispatch, LayerId};
 use serde::Deserialize;
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -13,7 +14,16 @@ pub struct Placement {
     pub dtcm_bytes: u64,
     pub peak_buffers: PeakBuffers,
     pub functions: Vec<Function>,
+    pub uncounted: Vec<Uncounted>,
     pub dispatches: Vec<Placed>,
+}
+
+/// The copies and fills that IREE does in a function.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Uncounted {
+    pub function: String,
+    pub copies: usize,
+    pub fills: usize,
 }
 
 /// A public function of the module.
@@ -34,6 +44,7 @@ pub struct PeakBuffers {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Placed {
+    pub id: Option<LayerId>,
     pub executable: String,
     pub name: String,
     pub layer: String,
@@ -105,14 +116,6 @@ impl Placed {
             kind => kind.trim_end_matches("_like"),
         }
     }
-
-    fn key(&self) -> [&str; 3] {
-        [&self.executable, &self.name, &self.layer]
-    }
-}
-
-fn key(record: &Record) -> [&str; 3] {
-    [&record.dispatch.executable, &record.dispatch.name, &record.dispatch.layer]
 }
 
 impl Placement {
@@ -124,6 +127,7 @@ impl Placement {
                 && self.functions.iter().any(|it| it.name == *function)
         };
         self.dispatches.retain(|placed| !placed.function.as_ref().is_some_and(is_other));
+        self.uncounted.retain(|it| !is_other(&it.function));
     }
 
     /// Counts each dispatch for that many calls of its function.
@@ -133,38 +137,31 @@ impl Placement {
         }
     }
 
-    /// The dispatches of a module that was compiled earlier, of which only the NPU's are known.
-    pub fn of_records(records: &[Record]) -> Self {
-        let mut seen = std::collections::HashSet::new();
-        let placed = |record: &Record| Placed {
-            executable: record.dispatch.executable.clone(),
-            name: record.dispatch.name.clone(),
-            layer: record.dispatch.layer.clone(),
-            device: "npu".into(),
-            codegen: Some(record.codegen.clone()),
-            ..Placed::default()
+    /// For each record, the position of its dispatch.
+    ///
+    /// It adds a dispatch for each kernel that has none: one that only copies, or one of a module that was compiled
+    /// earlier. Modules of container versions 1 and 2 have no ids, so there the names tell kernels apart.
+    pub(crate) fn owners(&mut self, records: &[Record]) -> Vec<usize> {
+        let known: HashMap<_, _> =
+            self.dispatches.iter().enumerate().map(|(index, placed)| (placed.id, index)).collect();
+        let mut added = HashMap::new();
+        let mut owner = |record: &Record| {
+            let Dispatch { id, executable, name, layer, .. } = record.dispatch.clone();
+            let add = |(id, executable, name, layer): &(Option<LayerId>, String, String, String)| {
+                self.dispatches.push(Placed {
+                    id: *id,
+                    executable: executable.clone(),
+                    name: name.clone(),
+                    layer: layer.clone(),
+                    device: "npu".into(),
+                    codegen: Some(record.codegen.clone()),
+                    ..Placed::default()
+                });
+                self.dispatches.len() - 1
+            };
+            let found = known.get(&id).filter(|_| id.is_some()).copied();
+            found.unwrap_or_else(|| *added.entry((id, executable, name, layer)).or_insert_with_key(add))
         };
-        let dispatches = records.iter().filter(|record| seen.insert(key(record))).map(placed).collect();
-        Self { dispatches, ..Self::default() }
-    }
-
-    /// For each record, the position of its dispatch. Dispatches with the same names take their runs in turn.
-    pub(crate) fn owners(&self, records: &[Record]) -> Vec<Option<usize>> {
-        let mut turns: HashMap<_, (Vec<usize>, usize)> = HashMap::new();
-        for (index, placed) in self.dispatches.iter().enumerate().filter(|(_, placed)| placed.is_on_npu()) {
-            turns.entry(placed.key()).or_default().0.extend(vec![index; placed.kernels.len()]);
-        }
-        // Folded padding has no kernel, and nothing is known of a module's kernels but their records.
-        for (index, placed) in self.dispatches.iter().enumerate() {
-            if let Some((order, _)) = turns.get_mut(&placed.key()).filter(|(order, _)| order.is_empty()) {
-                order.push(index);
-            }
-        }
-        let owner = |record| {
-            let (order, taken) = turns.get_mut(&key(record))?;
-            *taken += 1;
-            Some(order[(*taken - 1) % order.len()])
-        };
-        records.iter().map(owner).collect()
+        records.iter().map(&mut owner).collect()
     }
 }

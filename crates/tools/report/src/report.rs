@@ -19,7 +19,7 @@ pub struct Report {
     pub(crate) system: System,
     pub(crate) layers: Vec<Layer>,
     /// Each kernel's run in order, with the position of its layer.
-    pub(crate) runs: Vec<(Option<usize>, Record)>,
+    pub(crate) runs: Vec<(usize, Record)>,
 }
 
 #[derive(Serialize)]
@@ -39,6 +39,16 @@ pub struct Totals {
     pub peak_buffer_bytes: Option<u64>,
     pub flash_bytes: Option<u64>,
     pub ram_bytes: Option<u64>,
+    pub uncounted: Omitted,
+}
+
+/// What runs and is not in the total of cycles.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct Omitted {
+    pub host_layers: usize,
+    /// Those that IREE does.
+    pub copies: usize,
+    pub fills: usize,
 }
 
 #[derive(Serialize)]
@@ -62,7 +72,7 @@ impl Report {
         let runs: Vec<_> = placement.owners(&records).into_iter().zip(records).collect();
         let mut own = vec![Vec::new(); placement.dispatches.len()];
         for (owner, record) in &runs {
-            owner.iter().for_each(|&owner| own[owner].push(record));
+            own[*owner].push(record);
         }
         let layers = placement.dispatches.drain(..).zip(own).map(|(placed, own)| Layer::new(placed, &own));
         Self { model, layers: layers.collect(), placement, system, runs }
@@ -94,6 +104,11 @@ impl Report {
             peak_buffer_bytes: (!peak.is_lower_bound).then_some(peak.bytes),
             flash_bytes: launches.values().map(|it| it.flash_bytes).reduce(u64::saturating_add),
             ram_bytes: launches.values().map(|it| it.ram_bytes).max(),
+            uncounted: Omitted {
+                host_layers: on(false).count(),
+                copies: self.placement.uncounted.iter().map(|it| it.copies).sum(),
+                fills: self.placement.uncounted.iter().map(|it| it.fills).sum(),
+            },
         }
     }
 
@@ -144,6 +159,16 @@ impl Report {
             count(flash),
             count(ram)
         ))
+    }
+
+    /// The sentence that says what the total leaves out, if anything.
+    pub(crate) fn omission_note(&self) -> Option<String> {
+        let Omitted { host_layers, copies, fills } = self.totals().uncounted;
+        let parts =
+            [(host_layers, "layers on the host"), (copies, "copies by IREE"), (fills, "fills by IREE")];
+        let parts: Vec<_> =
+            parts.iter().filter(|it| it.0 > 0).map(|(count, what)| format!("{what}: {count}")).collect();
+        (!parts.is_empty()).then(|| format!("Not counted in the cycles are {}.", parts.join("; ")))
     }
 
     /// What to do about layers that the NPU could run and does not.

@@ -5,7 +5,7 @@ use coralnpu_stats::simulator::basis;
 use self::Column::*;
 use crate::layer::Layer;
 use crate::placement::Placement;
-use crate::report::{Report, Totals};
+use crate::report::{Omitted, Report, Totals};
 use crate::units::{NONE, count, percent, printable, short_name};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,6 +77,7 @@ impl Column {
 
     pub fn total(self, totals: &Totals, layers: &[Layer]) -> String {
         match self {
+            Name if totals.uncounted != Omitted::default() => "total (partial)".into(),
             Name => "total".into(),
             Macs => count(totals.macs),
             Cycles => count(totals.cycles),
@@ -101,8 +102,9 @@ impl Report {
     pub fn cost_table(&self) -> String {
         let columns = [Name, Dispatch, Device, Code, Cycles, Instructions, ExternalBytes];
         let totals = self.totals();
-        let system = self.system_note(&totals).map(|note| note + "\n").unwrap_or_default();
-        render(&columns, &self.layers, self.basis(), Some(&totals)) + &self.basis_note() + "\n" + &system
+        let notes = [Some(self.basis_note()), self.omission_note(), self.system_note(&totals)];
+        let notes: String = notes.into_iter().flatten().map(|it| it + "\n").collect();
+        render(&columns, &self.layers, self.basis(), Some(&totals)) + &notes
     }
 
     /// Every figure, and a summary.
@@ -113,6 +115,7 @@ impl Report {
             lines[0] += &format!(" They take {} cycles.", count(cycles));
             lines.push(self.basis_note());
         }
+        lines.extend(self.omission_note());
         lines.extend(self.system_note(&totals));
         if let Some((itcm, dtcm)) = totals.itcm_bytes.zip(totals.dtcm_bytes) {
             let [itcm, itcm_size, dtcm, dtcm_size] =

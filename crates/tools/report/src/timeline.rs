@@ -24,7 +24,7 @@ pub enum Activity<'a> {
 pub struct Event<'a> {
     pub activity: Activity<'a>,
     /// The position of its layer.
-    pub layer: Option<usize>,
+    pub layer: usize,
     pub start_ns: f64,
     pub duration_ns: f64,
 }
@@ -47,12 +47,12 @@ impl Report {
         let mut host =
             self.layers.iter().enumerate().filter(|(_, layer)| !layer.placed.is_on_npu()).peekable();
         for run in self.runs.iter().map(Some).chain([None]) {
-            let is_due = |index: usize| run.is_none_or(|(owner, _)| Some(index) < *owner);
+            let is_due = |index: usize| run.is_none_or(|(owner, _)| index < *owner);
             while let Some((index, layer)) = host.next_if(|(index, _)| is_due(*index)) {
                 let duration_ns = layer.host_ns();
                 events.push(Event {
                     activity: Activity::HostLayer,
-                    layer: Some(index),
+                    layer: index,
                     start_ns: now,
                     duration_ns,
                 });
@@ -86,13 +86,13 @@ impl Report {
         trace.note("host", "A host layer has the roofline model's estimate, and one span for all its runs.");
         let cycles = if self.basis() == basis::MEASURED { Basis::Measured } else { Basis::Estimate };
         for event in self.timeline() {
-            let layer = event.layer.map(|index| &self.layers[index]);
-            let name = layer.map_or("", |layer| &layer.layer);
+            let layer = &self.layers[event.layer];
+            let name = layer.layer.as_str();
             let span = |name: &str, basis| Span::new(name, event.start_ns, event.duration_ns, basis);
             let span = match event.activity {
                 Activity::HostLayer => span(name, Basis::Estimate)
-                    .with("dispatch", layer.map(|layer| layer.dispatch.as_str()))
-                    .with("reason", layer.map(|layer| layer.reason.as_str())),
+                    .with("dispatch", layer.dispatch.as_str())
+                    .with("reason", layer.reason.as_str()),
                 Activity::Load(record) => span("load kernel", cycles)
                     .with("layer", name)
                     .with("cycles", record.cycles.total - record.cycles.kernel),

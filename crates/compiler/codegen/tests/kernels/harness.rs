@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use coralnpu_codegen::Cause;
 use coralnpu_graph::*;
 use coralnpu_image::{Image, Turn};
 use coralnpu_sim::{External, Machine, Run};
@@ -131,27 +132,37 @@ pub fn map(
 
 /// Adds a step that reads `inputs` and writes its last binding, which first holds `before`.
 pub fn step(
-    chain: &mut Chain,
+    model: &mut Model,
     dispatch: Dispatch,
     inputs: &[TensorId],
     before: Option<TensorId>,
 ) -> TensorId {
-    let result = chain.push(dispatch.bindings[inputs.len()].bytes(), Source::Result);
+    let result = model.push(dispatch.bindings[inputs.len()].bytes(), Source::Result);
     let read = inputs.iter().map(|&input| Operand { before: Some(input), after: None });
-    let name = format!("step{}", chain.steps.len());
-    chain.steps.push(Step {
-        executable: name.clone(),
-        export: name.clone(),
-        layer: name,
-        dispatch: Arc::new(dispatch),
-        operands: read.chain([Operand { before, after: Some(result) }]).collect(),
-    });
+    let operands = read.chain([Operand { before, after: Some(result) }]).collect();
+    add_layer(model, Some(dispatch), operands);
     result
 }
 
-pub fn input(chain: &mut Chain, bytes: usize) -> TensorId {
-    let tensor = chain.push(bytes, Source::Input);
-    chain.inputs.push(tensor);
+pub fn add_layer(model: &mut Model, dispatch: Option<Dispatch>, operands: Vec<Operand>) {
+    let (id, name) = (LayerId(model.steps.len() as u32), format!("step{}", model.steps.len()));
+    let layer = Layer { id, executable: name.clone(), export: name.clone(), name };
+    model.steps.push(Step::Layer { layer, dispatch: dispatch.map(Arc::new), operands });
+}
+
+/// The program of a model that needs no general kernel, or the layers that do.
+pub fn try_tuned(model: &Model, target: &Target) -> Result<Image, Vec<(LayerId, Cause)>> {
+    let general = |refused: &[_]| if refused.is_empty() { Ok(Vec::new()) } else { Err(refused.to_vec()) };
+    Ok(coralnpu_codegen::compile(model, target, general)?.program)
+}
+
+pub fn tuned(model: &Model, target: &Target) -> Image {
+    try_tuned(model, target).unwrap()
+}
+
+pub fn input(model: &mut Model, bytes: usize) -> TensorId {
+    let tensor = model.push(bytes, Source::Input);
+    model.inputs.push(tensor);
     tensor
 }
 
@@ -204,7 +215,7 @@ pub fn evaluate(
     columns: &[Column],
     compute: impl FnOnce(&mut Body, &[ScalarId]) -> ScalarId,
 ) -> (Vec<i64>, u64) {
-    let mut chain = Chain::default();
+    let mut model = Model::default();
     let (mut elements, mut tensors, mut inputs, mut length) = (Vec::new(), Vec::new(), Vec::new(), 0);
     for column in columns {
         let (Column::Input(element, values) | Column::Constant(element, values)) = column;
@@ -212,16 +223,16 @@ pub fn evaluate(
         length = values.len();
         elements.push(*element);
         tensors.push(match column {
-            Column::Input(..) => input(&mut chain, bytes.len()),
-            Column::Constant(..) => chain.push(bytes.len(), Source::Constant(bytes.clone().into())),
+            Column::Input(..) => input(&mut model, bytes.len()),
+            Column::Constant(..) => model.push(bytes.len(), Source::Constant(bytes.clone().into())),
         });
         inputs.extend(matches!(column, Column::Input(..)).then_some(bytes));
     }
     let dispatch = map(&[length], &elements, compute);
     let element = dispatch.bindings[columns.len()].element;
-    let result = step(&mut chain, dispatch, &tensors, None);
-    chain.outputs.push(result);
+    let result = step(&mut model, dispatch, &tensors, None);
+    model.outputs.push(result);
     let target = Target::default();
-    let outcome = run(&coralnpu_codegen::compile(&chain, &target).unwrap(), &target, &inputs);
+    let outcome = run(&tuned(&model, &target), &target, &inputs);
     (decode(element, &outcome.outputs[0]), outcome.instructions)
 }

@@ -3,7 +3,7 @@
 //! Expected values are Rust's own integer and float arithmetic. Whole layers are compared with NumPy,
 //! stock IREE and tflite-micro in the top-level `tests/kernels`.
 
-mod chains;
 mod harness;
 mod integers;
+mod layers;
 mod math;

@@ -159,7 +159,7 @@ fn run(arguments: Arguments) -> Result<()> {
         let cause = explain(&finished, &inputs).replace(&*module.to_string_lossy(), &file.to_string_lossy());
         return Err(Error::file(file, outputs.restore_names(cause)));
     }
-    let mut placement = placement.unwrap_or_else(|| Placement::of_records(&records));
+    let mut placement = placement.unwrap_or_default();
     placement.keep_function(&function.name);
     placement.repeat(count);
     let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();

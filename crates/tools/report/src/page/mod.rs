@@ -37,7 +37,8 @@ impl Report {
     /// `listings` has each kernel's disassembly, by the stem of its file.
     pub fn to_page(&self, listings: &HashMap<String, String>) -> String {
         let totals = self.totals();
-        let settings = format!("Speed-up threshold {}. {}", self.placement.threshold, self.basis_note());
+        let mut settings = format!("Speed-up threshold {}. {}", self.placement.threshold, self.basis_note());
+        settings.extend(self.omission_note().map(|note| format!(" {note}")));
         let header = element("header")
             .child(element("p brand").text("Coral NPU report"))
             .child(element("h1").text(printable(&self.model)))

@@ -39,7 +39,7 @@ pub fn draw(report: &Report) -> Element {
 
     let mut drawn_to = [0.0; TRACKS.len()];
     for event in &events {
-        let (row, Some(index)) = (event.activity.track(), event.layer) else { continue };
+        let (row, index) = (event.activity.track(), event.layer);
         let (left, right) = (x(event.start_ns), x(event.start_ns + event.duration_ns));
         if right < drawn_to[row] + FINEST {
             continue;

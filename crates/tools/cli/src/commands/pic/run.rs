@@ -129,7 +129,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     })?;
     flushed.at("standard output")?;
     if build.compiler.layers {
-        let placement = placement.unwrap_or_else(|| Placement::of_records(&records));
+        let placement = placement.unwrap_or_default();
         print_out(Report::new(program.file, placement, records).cost_table())?;
     }
     // As in C, the status is the low byte.

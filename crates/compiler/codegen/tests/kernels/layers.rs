@@ -1,4 +1,4 @@
-//! What happens between the steps of a chain: residency, padding and updates in place.
+//! What happens between the steps of a model: residency, padding and updates in place.
 
 use coralnpu_codegen::{Cause, Error, Unsupported, check, compile};
 use coralnpu_graph::Binary::{AddI, SubI};
@@ -23,19 +23,19 @@ fn bytes(random: &mut Random, count: usize) -> Vec<u8> {
 
 #[test]
 fn activations_that_fit_cross_the_bus_once_each_way() {
-    let mut chain = Chain::default();
-    let first = input(&mut chain, 8192);
-    let last = (0..5).fold(first, |tensor, _| step(&mut chain, plus(&[64, 128], 3), &[tensor], None));
-    chain.outputs.push(last);
+    let mut model = Model::default();
+    let first = input(&mut model, 8192);
+    let last = (0..5).fold(first, |tensor, _| step(&mut model, plus(&[64, 128], 3), &[tensor], None));
+    model.outputs.push(last);
     let (target, data) = (Target::default(), bytes(&mut Random(4), 8192));
-    let image = compile(&chain, &target).unwrap();
+    let image = tuned(&model, &target);
     let outcome = run(&image, &target, std::slice::from_ref(&data));
     assert_eq!(outcome.outputs[0], data.iter().map(|it| it.wrapping_add(15)).collect::<Vec<_>>());
     assert_eq!(
         (image.kernels.len(), image.bindings[0].arena_offset.unwrap(), outcome.external_rows),
         (5, 0, 2 * 8192 / 16)
     );
-    assert_eq!(compile(&chain, &target).unwrap(), image);
+    assert_eq!(tuned(&model, &target), image);
 }
 
 #[test]
@@ -54,22 +54,22 @@ fn padding_is_written_around_its_producer() {
                 value.wrapping_add(2);
         }
 
-        let mut chain = Chain::default();
-        let first = input(&mut chain, data.len());
-        let inner = step(&mut chain, plus(&shape, 1), &[first], None);
-        let border = chain.push(want.len(), Source::Splat(0x80));
-        let outer = step(&mut chain, copy_into(&shape, &padded, &before, &strides), &[inner], Some(border));
-        chain.outputs = vec![
-            step(&mut chain, plus(&padded, 1), &[outer], None),
+        let mut model = Model::default();
+        let first = input(&mut model, data.len());
+        let inner = step(&mut model, plus(&shape, 1), &[first], None);
+        let border = model.push(want.len(), Source::Splat(0x80));
+        let outer = step(&mut model, copy_into(&shape, &padded, &before, &strides), &[inner], Some(border));
+        model.outputs = vec![
+            step(&mut model, plus(&padded, 1), &[outer], None),
             step(
-                &mut chain,
+                &mut model,
                 map(&shape, &[I8, I8], |body, it| body.op(SubI, it[0], it[1])),
                 &[inner, first],
                 None,
             ),
         ];
         let target = Target::default();
-        let image = compile(&chain, &target).unwrap();
+        let image = tuned(&model, &target);
         assert_eq!(
             run(&image, &target, std::slice::from_ref(&data)).outputs,
             [want, vec![1; data.len()]],
@@ -81,52 +81,51 @@ fn padding_is_written_around_its_producer() {
 
 #[test]
 fn an_update_leaves_the_old_value_to_its_other_readers() {
-    let mut chain = Chain::default();
-    let (whole, part) = (input(&mut chain, 40), input(&mut chain, 10));
-    let old = step(&mut chain, plus(&[40], 1), &[whole], None);
-    let part = step(&mut chain, plus(&[10], 1), &[part], None);
-    let once = step(&mut chain, copy_into(&[10], &[40], &[5], &[1]), &[part], Some(old));
-    let twice = step(&mut chain, copy_into(&[10], &[40], &[12], &[1]), &[part], Some(once));
-    chain.outputs = vec![twice, step(&mut chain, plus(&[40], 1), &[old], None)];
+    let mut model = Model::default();
+    let (whole, part) = (input(&mut model, 40), input(&mut model, 10));
+    let old = step(&mut model, plus(&[40], 1), &[whole], None);
+    let part = step(&mut model, plus(&[10], 1), &[part], None);
+    let once = step(&mut model, copy_into(&[10], &[40], &[5], &[1]), &[part], Some(old));
+    let twice = step(&mut model, copy_into(&[10], &[40], &[12], &[1]), &[part], Some(once));
+    model.outputs = vec![twice, step(&mut model, plus(&[40], 1), &[old], None)];
     let target = Target::default();
-    let outputs =
-        run(&compile(&chain, &target).unwrap(), &target, &[vec![0; 40], (10..20).collect()]).outputs;
+    let outputs = run(&tuned(&model, &target), &target, &[vec![0; 40], (10..20).collect()]).outputs;
     let updated: Vec<u8> = [1; 5].into_iter().chain(11..18).chain(11..21).chain([1; 18]).collect();
     assert_eq!(outputs, [updated, vec![2; 40]]);
 }
 
 #[test]
 fn a_very_long_body_is_declined() {
-    let mut chain = Chain::default();
-    let first = input(&mut chain, 4);
+    let mut model = Model::default();
+    let first = input(&mut model, 4);
     let long = map(&[4], &[I8], |body, it| (0..20_000).fold(it[0], |sum, _| body.op(AddI, sum, it[0])));
-    chain.outputs = vec![step(&mut chain, long, &[first], None)];
+    model.outputs = vec![step(&mut model, long, &[first], None)];
     assert_eq!(
-        check(&chain, &Target::default()),
+        check(&model, &Target::default()),
         Err(Unsupported("dispatches of more than 1,500 operations"))
     );
 }
 
 #[test]
 fn a_size_that_would_wrap_is_declined() {
-    let mut chain = Chain::default();
-    let first = input(&mut chain, 4);
-    chain.outputs = vec![step(&mut chain, plus(&[(1 << 62) + 1, 4], 1), &[first], None)];
-    assert_eq!(check(&chain, &Target::default()), Err(Unsupported("tensors of more than 512 MiB")));
+    let mut model = Model::default();
+    let first = input(&mut model, 4);
+    model.outputs = vec![step(&mut model, plus(&[(1 << 62) + 1, 4], 1), &[first], None)];
+    assert_eq!(check(&model, &Target::default()), Err(Unsupported("tensors of more than 512 MiB")));
 }
 
 #[test]
 fn an_unsupported_step_is_named() {
-    let mut chain = Chain::default();
-    let first = input(&mut chain, 16);
+    let mut model = Model::default();
+    let first = input(&mut model, 16);
     let unary = |op| map(&[4], &[F32], |body, it| body.push(F32, ScalarOp::Unary(op, it[0])));
-    let root = step(&mut chain, unary(Unary::Sqrt), &[first], None);
+    let root = step(&mut model, unary(Unary::Sqrt), &[first], None);
     let integer_core = Target { features: "+m,+zve32x".parse().unwrap(), ..Target::default() };
     let cause = Unsupported("floats on a core without zve32f");
-    assert_eq!(check(&chain, &integer_core), Err(cause));
-    assert_eq!(compile(&chain, &integer_core), Err(Error { step: 0, cause: Cause::Unsupported(cause) }));
+    assert_eq!(check(&model, &integer_core), Err(cause));
+    assert_eq!(compile(&model, &integer_core), Err(Error { step: 0, cause: Cause::Unsupported(cause) }));
     let long = map(&[4], &[Element::I32], |body, it| body.to(Element::I64, it[0]));
-    chain.outputs = vec![step(&mut chain, long, &[root], None)];
-    assert_eq!(check(&chain, &Target::default()), Err(Unsupported("64-bit results")));
-    assert_eq!(compile(&chain, &Target::default()).unwrap_err().step, 1);
+    model.outputs = vec![step(&mut model, long, &[root], None)];
+    assert_eq!(check(&model, &Target::default()), Err(Unsupported("64-bit results")));
+    assert_eq!(compile(&model, &Target::default()).unwrap_err().step, 1);
 }
