@@ -316,6 +316,6 @@ def test_tracing_is_behind_its_switch(tmp_path):
     quiet = (tmp_path / "module.vmfb").read_bytes()
     lines = compiled(tmp_path, MIXED, NPU, "--coralnpu-debug").stderr.splitlines()
     assert all(line.startswith("[coralnpu] ") for line in lines)
-    assert any("coralnpu-compile-tuned took" in line for line in lines)
+    assert any("coralnpu-compile took" in line for line in lines)
     assert sum(line.endswith("it fits") for line in lines) == 2
     assert (tmp_path / "module.vmfb").read_bytes() == quiet

@@ -1,8 +1,8 @@
 // RUN: rm -rf %t.linked %t.apart && %dispatches %s > %t.mlir
-// RUN: %opt %t.mlir --coralnpu-place --coralnpu-compile-tuned --coralnpu-link-kernels --coralnpu-report \
+// RUN: %opt %t.mlir --coralnpu-place --coralnpu-compile --coralnpu-link-kernels --coralnpu-report \
 // RUN:   --coralnpu-link-executables --coralnpu-dump-kernels-to=%t.linked -o /dev/null
 // RUN: FileCheck %s < %t.linked/linked.s
-// RUN: %opt %t.mlir --coralnpu-place --coralnpu-compile-tuned --coralnpu-link-kernels --coralnpu-report \
+// RUN: %opt %t.mlir --coralnpu-place --coralnpu-compile --coralnpu-link-kernels --coralnpu-report \
 // RUN:   --coralnpu-dump-kernels-to=%t.apart -o /dev/null
 // RUN: cat %t.apart/*.s | FileCheck %s --check-prefix=APART
 

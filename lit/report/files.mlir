@@ -1,5 +1,5 @@
 // RUN: rm -rf %t.kernels
-// RUN: %opt %s --coralnpu-place --coralnpu-compile-tuned --coralnpu-report -o /dev/null \
+// RUN: %opt %s --coralnpu-place --coralnpu-compile --coralnpu-report -o /dev/null \
 // RUN:   --coralnpu-dump-placement-to=- --coralnpu-dump-kernels-to=%t.kernels | FileCheck %s
 // RUN: ls %t.kernels | FileCheck %s --check-prefix=FILES
 // RUN: FileCheck %s --check-prefix=LISTING < %t.kernels/002_square.s

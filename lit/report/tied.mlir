@@ -1,4 +1,4 @@
-// RUN: %opt %s --coralnpu-place --coralnpu-compile-general --coralnpu-report -o /dev/null \
+// RUN: %opt %s --coralnpu-place --coralnpu-compile --coralnpu-codegen=general --coralnpu-report -o /dev/null \
 // RUN:   --coralnpu-dump-placement-to=- | FileCheck %s
 
 // A launch that overwrites its input needs no memory for its result.

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::flow::{BufferId, Does, Flow, Item, needed_until};
+use crate::flow::{BufferId, Does, Flow, Item, Place, needed_until};
 
 /// A buffer that is no view, and that some item uses.
 #[derive(Clone)]
@@ -51,7 +51,8 @@ pub fn lifetimes(flow: &Flow, times: &[u64]) -> Vec<Lifetime> {
             });
             let it = &mut found[position];
             let first = *it.items.start();
-            it.items = first..=needed_until(&repeats, first, index).max(*it.items.end());
+            let made = if flow.buffers[buffer].place == Place::Free { first } else { 0 };
+            it.items = first..=needed_until(&repeats, made, index).max(*it.items.end());
             it.is_pointed_to |= offset.moves() || matches!(item, Item::General { .. });
             if it.names.iter().all(|&(other, _)| other != name) {
                 it.names.push((name, offset.start as u32));

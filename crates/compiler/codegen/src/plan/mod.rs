@@ -125,10 +125,10 @@ impl<'a> Planner<'a> {
             let (_, offset) = flow.locate(buffer);
             offset.strides.iter().chain([&offset.start]).all(|it| it % i64::from(ROW_BYTES) == 0)
         };
-        let Target { memory, has_dma, limits, .. } = *self.target;
+        let Target { memory, fetches_by_dma, limits, .. } = *self.target;
         let is_oversized = item.nest().is_some_and(|nest| self.oversized.contains(&nest.step));
         Target {
-            has_dma: has_dma && item.buffers().into_iter().all(starts_a_row),
+            fetches_by_dma: fetches_by_dma && item.buffers().into_iter().all(starts_a_row),
             limits: if is_oversized {
                 Limits { kernel_bytes: Some(memory.itcm.size), ..limits }
             } else {

@@ -1,18 +1,18 @@
 //! What happens between the steps of a model: residency, padding and updates in place.
 
-use coralnpu_codegen::{Cause, Error, Unsupported, check, compile};
+use coralnpu_codegen::{Cause, Unsupported};
 use coralnpu_graph::Binary::{AddI, SubI};
 use coralnpu_graph::Element::{F32, I8};
 use coralnpu_graph::*;
 use coralnpu_target::Target;
 
-use crate::harness::{Build, Random, input, map, map_into, run, step};
+use crate::harness::{Build, Random, input, map, map_into, run, step, try_tuned, tuned};
 
-fn plus(shape: &[usize], amount: i64) -> Dispatch {
+pub fn plus(shape: &[usize], amount: i64) -> Dispatch {
     map(shape, &[I8], |body, it| body.with(AddI, it[0], amount))
 }
 
-fn copy_into(shape: &[usize], output_shape: &[usize], offsets: &[usize], strides: &[usize]) -> Dispatch {
+pub fn copy_into(shape: &[usize], output_shape: &[usize], offsets: &[usize], strides: &[usize]) -> Dispatch {
     let slice = Slice { offsets: offsets.to_vec(), sizes: shape.to_vec(), strides: strides.to_vec() };
     map_into(shape, &[I8], (output_shape, slice), |_, it| it[0])
 }
@@ -31,10 +31,7 @@ fn activations_that_fit_cross_the_bus_once_each_way() {
     let image = tuned(&model, &target);
     let outcome = run(&image, &target, std::slice::from_ref(&data));
     assert_eq!(outcome.outputs[0], data.iter().map(|it| it.wrapping_add(15)).collect::<Vec<_>>());
-    assert_eq!(
-        (image.kernels.len(), image.bindings[0].arena_offset.unwrap(), outcome.external_rows),
-        (5, 0, 2 * 8192 / 16)
-    );
+    assert_eq!((image.kernels.len(), image.arena_bytes, outcome.external_rows), (5, 8192, 2 * 8192 / 16));
     assert_eq!(tuned(&model, &target), image);
 }
 
@@ -57,7 +54,7 @@ fn padding_is_written_around_its_producer() {
         let mut model = Model::default();
         let first = input(&mut model, data.len());
         let inner = step(&mut model, plus(&shape, 1), &[first], None);
-        let border = model.push(want.len(), Source::Splat(0x80));
+        let border = model.push(want.len(), Source::Splat(Splat { element: I8, bits: 0x80 }));
         let outer = step(&mut model, copy_into(&shape, &padded, &before, &strides), &[inner], Some(border));
         model.outputs = vec![
             step(&mut model, plus(&padded, 1), &[outer], None),
@@ -94,38 +91,41 @@ fn an_update_leaves_the_old_value_to_its_other_readers() {
     assert_eq!(outputs, [updated, vec![2; 40]]);
 }
 
+fn refusal(step: u32, what: &'static str) -> (LayerId, Cause) {
+    (LayerId(step), Cause::Unsupported(Unsupported(what)))
+}
+
 #[test]
 fn a_very_long_body_is_declined() {
     let mut model = Model::default();
     let first = input(&mut model, 4);
     let long = map(&[4], &[I8], |body, it| (0..20_000).fold(it[0], |sum, _| body.op(AddI, sum, it[0])));
     model.outputs = vec![step(&mut model, long, &[first], None)];
-    assert_eq!(
-        check(&model, &Target::default()),
-        Err(Unsupported("dispatches of more than 1,500 operations"))
-    );
+    let refused = try_tuned(&model, &Target::default()).unwrap_err();
+    assert_eq!(refused, [refusal(0, "dispatches of more than 1,500 operations")]);
 }
 
 #[test]
 fn a_size_that_would_wrap_is_declined() {
     let mut model = Model::default();
-    let first = input(&mut model, 4);
-    model.outputs = vec![step(&mut model, plus(&[(1 << 62) + 1, 4], 1), &[first], None)];
-    assert_eq!(check(&model, &Target::default()), Err(Unsupported("tensors of more than 512 MiB")));
+    let (first, result) = (input(&mut model, 4), model.push(4, Source::Result));
+    let operands =
+        vec![Operand { before: Some(first), after: None }, Operand { before: None, after: Some(result) }];
+    crate::harness::add_layer(&mut model, Some(plus(&[(1 << 62) + 1, 4], 1)), operands);
+    let refused = try_tuned(&model, &Target::default()).unwrap_err();
+    assert_eq!(refused, [refusal(0, "tensors of more than 512 MiB")]);
 }
 
 #[test]
-fn an_unsupported_step_is_named() {
+fn each_unsupported_layer_is_named() {
     let mut model = Model::default();
     let first = input(&mut model, 16);
     let unary = |op| map(&[4], &[F32], |body, it| body.push(F32, ScalarOp::Unary(op, it[0])));
     let root = step(&mut model, unary(Unary::Sqrt), &[first], None);
-    let integer_core = Target { features: "+m,+zve32x".parse().unwrap(), ..Target::default() };
-    let cause = Unsupported("floats on a core without zve32f");
-    assert_eq!(check(&model, &integer_core), Err(cause));
-    assert_eq!(compile(&model, &integer_core), Err(Error { step: 0, cause: Cause::Unsupported(cause) }));
     let long = map(&[4], &[Element::I32], |body, it| body.to(Element::I64, it[0]));
     model.outputs = vec![step(&mut model, long, &[root], None)];
-    assert_eq!(check(&model, &Target::default()), Err(Unsupported("64-bit results")));
-    assert_eq!(compile(&model, &Target::default()).unwrap_err().step, 1);
+    assert_eq!(try_tuned(&model, &Target::default()).unwrap_err(), [refusal(1, "64-bit results")]);
+    let integer_core = Target { features: "+m,+zve32x".parse().unwrap(), ..Target::default() };
+    let both = [refusal(0, "floats on a core without zve32f"), refusal(1, "64-bit results")];
+    assert_eq!(try_tuned(&model, &integer_core).unwrap_err(), both);
 }

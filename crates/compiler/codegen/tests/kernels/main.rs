@@ -7,3 +7,4 @@ mod harness;
 mod integers;
 mod layers;
 mod math;
+mod models;

@@ -1,5 +1,5 @@
-// RUN: %opt --coralnpu-place --coralnpu-compile-tuned %s | FileCheck %s
-// RUN: %opt --coralnpu-place --coralnpu-compile-tuned --coralnpu-codegen=general %s | FileCheck %s --check-prefix=OFF
+// RUN: %opt --coralnpu-place --coralnpu-compile %s | FileCheck %s
+// RUN: %opt --coralnpu-place --coralnpu-compile --coralnpu-codegen=general %s | FileCheck %s --check-prefix=OFF
 
 // OFF-NOT: coralnpu.launch
 

@@ -1,8 +1,8 @@
 // RUN: %dispatches %s > %t.flow
-// RUN: %opt %t.flow --coralnpu-place --coralnpu-compile-general --coralnpu-roofline-speedup-threshold=0 \
+// RUN: %opt %t.flow --coralnpu-place --coralnpu-compile --coralnpu-codegen=general --coralnpu-roofline-speedup-threshold=0 \
 // RUN:   --coralnpu-target-cpu-features=+m --remarks-filter=coralnpu-placement 2>&1 | FileCheck %s
 // RUN: sed 's/has_host = true/has_host = false/' %t.flow \
-// RUN:   | not %opt --coralnpu-place --coralnpu-compile-general --coralnpu-target-cpu-features=+m 2>&1 \
+// RUN:   | not %opt --coralnpu-place --coralnpu-compile --coralnpu-codegen=general --coralnpu-target-cpu-features=+m 2>&1 \
 // RUN:   | FileCheck %s --check-prefix=ALONE
 
 // CHECK: remark: [Missed] FallbackToHost {{.*}}layer 'square' ({{.*}}) runs on the host: it calls '__mulsf3', which the NPU's library does not have

@@ -1,4 +1,4 @@
-// RUN: not %opt --coralnpu-place --coralnpu-compile-general %s 2>&1 | FileCheck %s
+// RUN: not %opt --coralnpu-place --coralnpu-compile --coralnpu-codegen=general %s 2>&1 | FileCheck %s
 
 // CHECK: error: layer {{.*}} the host's riscv32 code generation failed: {{.*}}host-error.mlir:{{[0-9]+}}:{{[0-9]+}}: {{.+}}
 

@@ -1,4 +1,4 @@
-// RUN: %dispatches %s | %opt --coralnpu-place --coralnpu-compile-general | FileCheck %s
+// RUN: %dispatches %s | %opt --coralnpu-place --coralnpu-compile --coralnpu-codegen=general | FileCheck %s
 
 module attributes {coralnpu.devices = {has_host = false}} {
 
