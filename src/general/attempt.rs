@@ -70,6 +70,7 @@ impl Attempt {
         if self.library {
             add_library(session, &module, &target)?;
         }
+        forbid_jump_tables(&module);
         if let Err(error) = session.compile(&mut module, "executable-targets", "hal") {
             scratch::check_room()?;
             return Err(Failure::Host(error));
@@ -125,6 +126,17 @@ fn rewrite_tiles(module: &Module<'_>, rewrite: impl Fn(&str) -> String) {
         let smaller = op.attribute(CONFIG).map(|config| rewrite(&config.to_string()));
         if let Some(config) = smaller.and_then(|text| module.context().parse_attribute(&text)) {
             op.set_attribute(CONFIG, config);
+        }
+    }
+}
+
+/// They would hold addresses of code, which must run anywhere in ITCM.
+fn forbid_jump_tables(module: &Module<'_>) {
+    let attribute =
+        module.context().parse_attribute(r#"[["no-jump-tables", "true"]]"#).expect("it is a list");
+    for function in module.operation().walk().into_iter().filter(|op| op.name() == "llvm.func") {
+        if function.attribute("passthrough").is_none() {
+            function.set_attribute("passthrough", attribute);
         }
     }
 }

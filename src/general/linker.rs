@@ -6,7 +6,6 @@ use std::path::Path;
 use std::process::Command;
 
 use coralnpu_link::{Layout, Program, Workgroups};
-use coralnpu_target::Region;
 
 use super::scratch::{self, Scratch};
 use super::{Failure, limits};
@@ -66,31 +65,6 @@ impl Linked {
         let Object { bytes, layout, .. } = &self.object;
         [("o", bytes.clone()), ("ld", layout.linker_script().into()), ("out", self.output.clone())]
     }
-
-    /// The first segment is the code.
-    fn code_bytes(&self) -> u32 {
-        self.program.segments[0].bytes.len() as u32
-    }
-}
-
-/// Links each kernel again, to follow the one before in ITCM. One that would overflow it stays as it is, for
-/// [`coralnpu_link::join`] to report with the size of all.
-pub fn side_by_side(
-    kernels: Vec<Result<Linked, Failure>>,
-    options: &Options,
-) -> Vec<Result<Linked, Failure>> {
-    let mut next = coralnpu_link::FIRST_ADDRESS;
-    let relink = |kernel: Result<Linked, Failure>| {
-        let mut kernel = kernel?;
-        let room = options.target.memory.itcm.size.saturating_sub(next);
-        if kernel.code_bytes() <= room {
-            kernel.object.layout.memory.itcm = Region { base: next, size: room };
-            kernel = kernel.object.link(options)?;
-        }
-        next = next.saturating_add(kernel.code_bytes());
-        Ok(kernel)
-    };
-    kernels.into_iter().map(relink).collect()
 }
 
 /// Links one object by a script, and gives the ELF file.
@@ -106,6 +80,7 @@ fn run(linker: &Path, object: &[u8], script: &str, debug_symbols: bool) -> Resul
         "gnu",
         "-static",
         "--gc-sections",
+        "--emit-relocs",
         "--no-check-sections",
         "--threads=1",
         "--entry=0",

@@ -71,8 +71,7 @@ pub fn compile(jobs: &[Job], options: &Options) -> Vec<Result<Linked, Failure>> 
     {
         return jobs.iter().map(|_| Err(failure.clone())).collect();
     }
-    let kernels = parallel::map(jobs, |job| search(job, options));
-    if options.linking.together { linker::side_by_side(kernels, options) } else { kernels }
+    parallel::map(jobs, |job| search(job, options))
 }
 
 fn search(job: &Job, options: &Options) -> Result<Linked, Failure> {

@@ -1,6 +1,5 @@
 //! With `--coralnpu-link-executables`, gives every kernel a place of its own in one program.
 
-use coralnpu_link::JoinError;
 use coralnpu_mlir::Module;
 use coralnpu_mlir::pass::PassName;
 
@@ -24,13 +23,9 @@ fn run<'m>(module: &'m Module<'_>, options: &Options) -> PassResult<'m> {
     let Some(location) = launches.last().map(|it| it.launch.location()) else { return Ok(()) };
     let mut kernels: Vec<_> = launches.iter_mut().flat_map(|it| &mut it.image.kernels).collect();
     let bytes = coralnpu_link::join(&mut kernels, options.target.memory.itcm.size).map_err(|error| {
-        let advice = match error {
-            JoinError::Itcm { .. } => {
-                "; without that flag each is loaded in turn, and --coralnpu-max-loop-unrolling makes them smaller"
-            }
-            JoinError::Overlap => "",
-        };
-        location.error(format!("--coralnpu-link-executables cannot make one program: {error}{advice}"))
+        let advice =
+            "without that flag each is loaded in turn, and --coralnpu-max-loop-unrolling makes them smaller";
+        location.error(format!("--coralnpu-link-executables cannot make one program: {error}; {advice}"))
     })?;
     options.trace(format_args!("{} kernels make one program of {bytes} bytes", kernels.len()));
 

@@ -7,8 +7,9 @@ use std::fmt::Write;
 use coralnpu_isa::{Inst, XReg};
 use coralnpu_target::{Features, MemoryMap};
 
+use crate::linked::Linked;
 use crate::memory_script::BUILTIN_SCRIPTS;
-use crate::{ENTRY_SYMBOL, Layout, Program, Workgroups, elf, encode};
+use crate::{ENTRY_SYMBOL, Layout, Program, Workgroups, encode};
 
 /// As many as fill 64 bytes of the address table.
 const BINDINGS: usize = 14;
@@ -27,7 +28,7 @@ pub fn files() -> Vec<(String, String)> {
 /// Its segments are the code and the dispatch's state.
 fn empty_kernel(layout: &Layout) -> Program {
     let code = encode(&[Inst::addi(XReg::A0, XReg::ZERO, 0)]);
-    let linked = elf::Linked { code, data: Vec::new(), entry: layout.memory.itcm.base };
+    let linked = Linked { code, data: Vec::new(), entry: layout.memory.itcm.base };
     layout.assemble(&linked, Workgroups { count: [1; 3], local_bytes: 0 }).expect("one instruction fits")
 }
 

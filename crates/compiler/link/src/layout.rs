@@ -9,8 +9,9 @@ use coralnpu_image::{Segment, table};
 use coralnpu_isa::Inst;
 use coralnpu_target::{Features, MemoryMap};
 
+use crate::linked::{self, Linked};
 use crate::startup::{self, State};
-use crate::{Error, elf, encode, errata, stack};
+use crate::{Error, encode, errata, stack};
 
 /// The name that the dispatch's function must have.
 pub const ENTRY_SYMBOL: &str = "kernel";
@@ -57,13 +58,12 @@ impl Layout {
         )
     }
 
-    /// Makes a kernel of an ELF file that was linked by [`Self::linker_script`].
+    /// Makes a kernel of an ELF file that was linked by [`Self::linker_script`], with `--emit-relocs`.
     pub fn finish(&self, linked: &[u8], workgroups: Workgroups) -> Result<Program, Error> {
-        let linked = elf::read(linked).ok_or(Error::MalformedElf)?;
-        self.assemble(&linked, workgroups)
+        self.assemble(&linked::read(linked)?, workgroups)
     }
 
-    pub(crate) fn assemble(&self, linked: &elf::Linked, workgroups: Workgroups) -> Result<Program, Error> {
+    pub(crate) fn assemble(&self, linked: &Linked, workgroups: Workgroups) -> Result<Program, Error> {
         let MemoryMap { itcm, dtcm } = self.memory;
         let fit_itcm = |bytes: usize| match bytes as u64 {
             bytes if bytes > itcm.size.into() => Err(Error::Itcm { bytes, capacity: itcm.size }),
@@ -128,7 +128,7 @@ mod tests {
     fn assemble(code: &[Inst], data_bytes: usize, workgroups: Workgroups) -> Result<Program, Error> {
         let layout =
             Layout { memory: MemoryMap::DEFAULT, features: Features::default(), binding_bytes: vec![4, 4] };
-        layout.assemble(&elf::Linked { code: encode(code), data: vec![0; data_bytes], entry: 0 }, workgroups)
+        layout.assemble(&Linked { code: encode(code), data: vec![0; data_bytes], entry: 0 }, workgroups)
     }
 
     #[test]

@@ -2,23 +2,26 @@
 //!
 //! On the general path the host compiles a dispatch to an object file, and its linker places that by
 //! [`Layout::linker_script`]. [`Layout::finish`] then removes faulty instructions, adds start-up code and checks
-//! that the result fits. If it does not, [`shrink_tiles`] prepares the next attempt.
+//! that the result fits. The code then runs at any address.
+//! If it does not fit, [`shrink_tiles`] prepares the next attempt.
 
 #![forbid(unsafe_code)]
 
 pub mod crt;
 pub mod elf;
 mod errata;
+pub mod executable;
 mod expression;
 mod join;
 mod layout;
+mod linked;
 mod memory_script;
 mod stack;
 mod startup;
 mod tiles;
 
 use coralnpu_isa::Inst;
-pub use join::{FIRST_ADDRESS, JoinError, join};
+pub use join::{JoinError, join};
 pub use layout::{ENTRY_SYMBOL, Layout, Program, Workgroups};
 pub use memory_script::{ScriptError, builtin_memory_map, read_memory_map};
 pub use tiles::{TileLimits, limit_unrolling, shrink_tiles};
@@ -36,10 +39,14 @@ pub enum Error {
     Erratum(Inst),
     #[error("it uses the instruction {0:#010x}, which the core does not have")]
     UnknownInstruction(u32),
+    #[error("it holds an address of its own code, so it cannot be moved in ITCM")]
+    Immovable,
     #[error("the linker's output is not an RV32 program with the kernel in it")]
     MalformedElf,
 }
 
-fn encode(code: &[Inst]) -> Vec<u8> {
+/// # Panics
+/// If an operand is out of range.
+pub fn encode(code: &[Inst]) -> Vec<u8> {
     code.iter().flat_map(|inst| inst.encode().expect("operands are in range").to_le_bytes()).collect()
 }
