@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use coralnpu_report::{Placement, Report};
+use coralnpu_report::Report;
 use coralnpu_stats::{Settings, Sink};
 
 use super::{Command, pic};

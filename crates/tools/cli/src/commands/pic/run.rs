@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use coralnpu_pic::program::{self, Op};
 use coralnpu_pic_run::{Profile, World};
-use coralnpu_report::{Placement, Report};
+use coralnpu_report::Report;
 use coralnpu_stats::{Format, Settings, Sink};
 
 use super::compile::Build;
