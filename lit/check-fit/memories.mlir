@@ -1,8 +1,8 @@
 // RUN: %dispatches %s > %t.mlir
 // RUN: printf 'base = "reference"\nname = "small"\n[memory.sram]\nsize_kib = 16\n' > %t.toml
-// RUN: not %opt %t.mlir --coralnpu-place --coralnpu-compile-tuned --coralnpu-check-fit --coralnpu-system=%t.toml 2>&1 \
+// RUN: not %opt %t.mlir --coralnpu-place --coralnpu-compile --coralnpu-check-fit --coralnpu-system=%t.toml 2>&1 \
 // RUN:   | FileCheck %s
-// RUN: %opt %t.mlir --coralnpu-place --coralnpu-compile-tuned --coralnpu-check-fit --coralnpu-system=rvv \
+// RUN: %opt %t.mlir --coralnpu-place --coralnpu-compile --coralnpu-check-fit --coralnpu-system=rvv \
 // RUN:   | FileCheck %s --check-prefix=FITS
 
 // CHECK: error: the model does not fit the system 'small': its weights, code, arena and state need {{[0-9]+}} bytes,

@@ -2,12 +2,11 @@
 
 module attributes {coralnpu.devices = {has_host = false}} {
 
-// Each dispatch is a launch of its own, even where two share their code.
+// General kernels share a launch.
 // CHECK: "coralnpu.kernel"() {image = {{.*}}, sym_name = "__coralnpu_kernel_0"}
-// CHECK-NEXT: "coralnpu.kernel"() {image = {{.*}}, sym_name = "__coralnpu_kernel_1"}
 // CHECK-NEXT: util.func public @twice(
-// CHECK: "coralnpu.launch"{{.*}} codegen = "general"{{.*}} kernel = @__coralnpu_kernel_0, tied_inputs = array<i64: -1>}
-// CHECK: "coralnpu.launch"{{.*}} codegen = "general"{{.*}} kernel = @__coralnpu_kernel_1, tied_inputs = array<i64: -1>}
+// CHECK: "coralnpu.launch"{{.*}} codegen = "general"{{.*}} codegen = "general"{{.*}} kernel = @__coralnpu_kernel_0,
+// CHECK-NOT: coralnpu.launch
 func.func @twice(%a: tensor<8xf32>) -> tensor<8xf32> {
   %0 = math.sin %a : tensor<8xf32>
   %1 = util.optimization_barrier %0 : tensor<8xf32>
@@ -15,8 +14,9 @@ func.func @twice(%a: tensor<8xf32>) -> tensor<8xf32> {
   return %2 : tensor<8xf32>
 }
 
+// The caller's tensor is left as it is.
 // CHECK-LABEL: util.func public @in_place(
-// CHECK: "coralnpu.launch"{{.*}} tied_inputs = array<i64: 1>}
+// CHECK: "coralnpu.launch"{{.*}} tied_inputs = array<i64: -1>}
 func.func @in_place(%part: tensor<2x2xi32>, %whole: tensor<4x4xi32>) -> tensor<4x4xi32> {
   %0 = tensor.insert_slice %part into %whole[1, 1] [2, 2] [1, 1] : tensor<2x2xi32> into tensor<4x4xi32>
   return %0 : tensor<4x4xi32>

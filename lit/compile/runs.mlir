@@ -1,7 +1,4 @@
 // RUN: %opt --coralnpu-place --coralnpu-compile %s | FileCheck %s
-// RUN: %opt --coralnpu-place --coralnpu-compile --coralnpu-codegen=general %s | FileCheck %s --check-prefix=OFF
-
-// OFF-NOT: coralnpu.launch
 
 module attributes {coralnpu.devices = {has_host = false}} {
 
@@ -40,12 +37,11 @@ flow.executable private @remainder {
 util.global private @weights = dense<[1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0]> : tensor<8xf32>
 util.global private mutable @state = dense<[1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0]> : tensor<8xf32>
 
-// A reshape does not end a chain. One that is used later moves behind the launch.
+// A reshape is no work.
 // CHECK-LABEL: util.func public @one_launch(
 // CHECK-NEXT: %[[IN:.+]] = "coralnpu.bind"(%arg0)
 // CHECK-NEXT: %[[OUT:.+]]:2 = "coralnpu.launch"(%[[IN]]) {{.*}} codegen = "rvv"{{.*}} codegen = "rvv"
-// CHECK-NEXT: %[[FIRST:.+]] = "coralnpu.view"(%[[OUT]]#0)
-// CHECK-NEXT: %[[SHAPED:.+]] = flow.tensor.reshape %[[FIRST]]
+// CHECK-NEXT: %[[SHAPED:.+]] = "coralnpu.view"(%[[OUT]]#0) {{.*}} -> tensor<2x4xf32>
 // CHECK: %[[SECOND:.+]] = "coralnpu.view"(%[[OUT]]#1)
 // CHECK-NEXT: util.return %[[SHAPED]], %[[SECOND]]
 util.func @one_launch(%a: tensor<8xf32>) -> (tensor<2x4xf32>, tensor<8xf32>) {
@@ -56,24 +52,25 @@ util.func @one_launch(%a: tensor<8xf32>) -> (tensor<2x4xf32>, tensor<8xf32>) {
   util.return %1, %3 : tensor<2x4xf32>, tensor<8xf32>
 }
 
-// CHECK-LABEL: util.func public @a_use_ends_the_chain(
+// Another function reads this global, so it is no state of the launch's own.
+// CHECK-LABEL: util.func public @a_store_follows_the_launch(
 // CHECK: "coralnpu.launch"
-// CHECK: util.global.store
-// CHECK: "coralnpu.launch"
-util.func @a_use_ends_the_chain(%a: tensor<8xf32>) -> tensor<8xf32> {
+// CHECK: util.global.store {{.*}} @state
+// CHECK-NOT: coralnpu.launch
+util.func @a_store_follows_the_launch(%a: tensor<8xf32>) -> tensor<8xf32> {
   %0 = flow.dispatch @square::@square(%a) : (tensor<8xf32>) -> tensor<8xf32>
   util.global.store %0, @state : tensor<8xf32>
   %1 = flow.dispatch @square::@square(%0) : (tensor<8xf32>) -> tensor<8xf32>
   util.return %1 : tensor<8xf32>
 }
 
-// CHECK-LABEL: util.func public @a_nested_use_ends_the_chain(
+// CHECK-LABEL: util.func public @a_branch_ends_the_launch(
 // CHECK: "coralnpu.launch"
 // CHECK: scf.if
 // CHECK: "coralnpu.launch"
 // CHECK: else
 // CHECK: "coralnpu.launch"
-util.func @a_nested_use_ends_the_chain(%a: tensor<8xf32>, %condition: i1) -> (tensor<8xf32>, tensor<8xf32>) {
+util.func @a_branch_ends_the_launch(%a: tensor<8xf32>, %condition: i1) -> (tensor<8xf32>, tensor<8xf32>) {
   %0 = flow.dispatch @square::@square(%a) : (tensor<8xf32>) -> tensor<8xf32>
   %1 = scf.if %condition -> tensor<8xf32> {
     %inner = flow.dispatch @square::@square(%0) : (tensor<8xf32>) -> tensor<8xf32>
@@ -85,11 +82,10 @@ util.func @a_nested_use_ends_the_chain(%a: tensor<8xf32>, %condition: i1) -> (te
   util.return %1, %2 : tensor<8xf32>, tensor<8xf32>
 }
 
-// CHECK-LABEL: util.func public @the_rest_is_left_with_a_reason(
-// CHECK: "coralnpu.launch"
-// CHECK: flow.dispatch @remainder{{.*}} no tuned code, because it uses arith.remf"
-// CHECK: "coralnpu.launch"
-util.func @the_rest_is_left_with_a_reason(%a: tensor<8xf32>) -> tensor<8xf32> {
+// CHECK-LABEL: util.func public @the_rest_is_general_with_a_reason(
+// CHECK: "coralnpu.launch"{{.*}} codegen = "rvv"{{.*}} codegen = "general"{{.*}} because it uses arith.remf"{{.*}} codegen = "rvv"
+// CHECK-NOT: coralnpu.launch
+util.func @the_rest_is_general_with_a_reason(%a: tensor<8xf32>) -> tensor<8xf32> {
   %0 = flow.dispatch @square::@square(%a) : (tensor<8xf32>) -> tensor<8xf32>
   %1 = flow.dispatch @remainder::@remainder(%0) : (tensor<8xf32>) -> tensor<8xf32>
   %2 = flow.dispatch @square::@square(%1) : (tensor<8xf32>) -> tensor<8xf32>

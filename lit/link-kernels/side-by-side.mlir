@@ -6,8 +6,8 @@
 // RUN:   --coralnpu-dump-kernels-to=%t.apart -o /dev/null
 // RUN: cat %t.apart/*.s | FileCheck %s --check-prefix=APART
 
-// The first kernel follows the trap handler, and the second follows that.
-// CHECK: # entry: 0x4{{$}}
+// The first kernel starts ITCM, and the second follows it.
+// CHECK: # entry: 0x0{{$}}
 // CHECK: # entry: 0x{{[0-9a-f][0-9a-f]+$}}
 
 // Without the flag, each keeps its own place at the start of ITCM.

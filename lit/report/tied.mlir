@@ -1,7 +1,7 @@
 // RUN: %opt %s --coralnpu-place --coralnpu-compile --coralnpu-codegen=general --coralnpu-report -o /dev/null \
 // RUN:   --coralnpu-dump-placement-to=- | FileCheck %s
 
-// A launch that overwrites its input needs no memory for its result.
+// A launch that updates its state in place needs no memory for its result.
 // CHECK: "peak_buffers": {
 // CHECK-NEXT: "bytes": 32,
 // CHECK: "codegen": "general",
@@ -22,10 +22,13 @@ flow.executable private @square {
   }
 }
 
-util.func @f(%value: f32) -> tensor<8xf32> {
-  %0 = flow.tensor.splat %value : tensor<8xf32>
+util.global private mutable @state = dense<2.0> : tensor<8xf32>
+
+util.func @f() {
+  %0 = util.global.load @state : tensor<8xf32>
   %1 = flow.dispatch @square::@square(%0) : (tensor<8xf32>) -> %0
-  util.return %1 : tensor<8xf32>
+  util.global.store %1, @state : tensor<8xf32>
+  util.return
 }
 
 }
