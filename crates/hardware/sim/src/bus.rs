@@ -9,7 +9,9 @@ use crate::{Cause, External};
 pub struct Bus<'a, 'e> {
     pub map: MemoryMap,
     pub board: Board,
-    pub itcm: &'a [u8],
+    pub itcm: &'a mut [u8],
+    /// From the lowest to the highest address of ITCM that the DMA engine has written since the last `fence.i`.
+    pub unfenced: Option<Range<u32>>,
     pub dtcm: &'a mut [u8],
     pub external: &'a mut External<'e>,
 }
@@ -38,6 +40,16 @@ impl Bus<'_, '_> {
             None if self.map.itcm.contains(address, 1) => Err(Cause::ReadOnly { address }),
             None => self.external.write(address, len),
         }
+    }
+
+    /// The DMA engine comes in through the core's slave port, so it can also write ITCM.
+    pub fn write_by_dma(&mut self, address: u32, len: u32) -> Result<&mut [u8], Cause> {
+        if !self.map.itcm.contains(address, len) {
+            return self.write(address, len);
+        }
+        let before = self.unfenced.take().unwrap_or(address..address);
+        self.unfenced = Some(before.start.min(address)..before.end.max(address + len));
+        Ok(&mut self.itcm[span(self.map.itcm.base, address, len)])
     }
 
     /// Reads 1, 2 or 4 bytes, zero-extended.

@@ -1,6 +1,6 @@
 //! The core's state during a run, and the loop that steps it.
 
-use coralnpu_isa::{Addressing, Inst, Lmul, Sew, VType, XReg};
+use coralnpu_isa::{Addressing, Inst, Lmul, Sew, SystemOp, VType, XReg};
 use coralnpu_timing::{CachedPipeline, Config, Facts, Op};
 
 use crate::bus::Bus;
@@ -8,7 +8,7 @@ use crate::csr::{self, Csrs};
 use crate::dirty::dirty_word;
 use crate::dma::Dma;
 use crate::matrix::Matrix;
-use crate::program::{Program, Slot};
+use crate::program::{Program, Slot, decode};
 use crate::vector::{self, VectorUnit};
 use crate::{Cause, Counters, Erratum, Run};
 
@@ -84,13 +84,14 @@ impl<'a, 'e> Cpu<'a, 'e> {
     }
 
     /// Runs to `mpause`. After a fault, `pc` is at the instruction that caused it.
-    pub fn run(&mut self, program: &mut Program<'_>) -> Result<(), Cause> {
+    pub fn run(&mut self, program: &mut Program) -> Result<(), Cause> {
         if !self.pc.is_multiple_of(4) {
             return Err(Cause::MisalignedJump { target: self.pc });
         }
         loop {
             let Some(slot) = program.get(self.pc, self.context) else {
-                program.refresh(self.pc, self.context, |inst| self.prepare(inst))?;
+                let inst = program.known(self.pc).map_or_else(|| decode(&self.bus, self.pc), Ok)?;
+                program.refresh(self.pc, inst, self.context, || self.prepare(inst))?;
                 continue;
             };
             if self.instructions == self.run.instruction_limit && slot.inst != Inst::MPAUSE {
@@ -100,10 +101,17 @@ impl<'a, 'e> Cpu<'a, 'e> {
             let next = self.execute(slot, &mut facts)?;
             self.pipeline.issue(slot.timing, facts);
             if slot.watched {
-                if slot.inst == Inst::MPAUSE {
-                    return self.dma.check_idle();
+                match slot.inst {
+                    Inst::MPAUSE => return self.dma.check_idle(),
+                    Inst::System(SystemOp::FenceI) => self.bus.unfenced = None,
+                    _ => self.check_stack()?,
                 }
-                self.check_stack()?;
+            }
+            // The engine works only when the core reaches for its registers.
+            if facts.place.is_external()
+                && let Some(addresses) = &self.bus.unfenced
+            {
+                program.forget(addresses);
             }
             self.instructions += 1;
             self.pc = next;

@@ -18,8 +18,6 @@ const INITIAL: u32 = 1 << 9 | 1 << 13 | 1 << 29;
 
 pub const BAD_ROUNDING: Cause = Cause::IllegalState("frm holds a reserved rounding mode");
 
-const MEPC: u16 = 0x341;
-
 /// The registers that belong to no unit.
 pub struct Csrs {
     mstatus: u32,

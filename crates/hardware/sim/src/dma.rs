@@ -157,7 +157,7 @@ impl Dma {
             let beat = &mut [0; 16][..transfer.beat as usize];
             let Ok(source) = bus.read(transfer.source, transfer.beat) else { return self.fail(READ_FAILED) };
             beat.copy_from_slice(source);
-            let Ok(destination) = bus.write(transfer.destination, transfer.beat) else {
+            let Ok(destination) = bus.write_by_dma(transfer.destination, transfer.beat) else {
                 return self.fail(WRITE_FAILED);
             };
             destination.copy_from_slice(beat);

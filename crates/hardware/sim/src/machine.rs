@@ -7,7 +7,7 @@ use coralnpu_target::{Board, MemoryMap, Region};
 
 use crate::bus::{Bus, span};
 use crate::cpu::Cpu;
-use crate::program::Program;
+use crate::program::{Program, decode};
 use crate::{DmaInterval, External, Fault, fill_dirty};
 
 /// One core with its TCMs.
@@ -103,17 +103,20 @@ impl Machine {
 
     /// Resets the core, with dirty registers and tiles, and runs it to `mpause`.
     pub fn run(&mut self, run: &Run, external: &mut External<'_>) -> Result<Counters, Fault> {
-        let bus =
-            Bus { map: self.memory, board: self.board, itcm: &self.itcm, dtcm: &mut self.dtcm, external };
-        let mut program = Program::new(self.memory.itcm.base, &self.itcm);
+        let (map, board, itcm, dtcm) = (self.memory, self.board, &mut self.itcm[..], &mut self.dtcm[..]);
+        let bus = Bus { map, board, itcm, unfenced: None, dtcm, external };
+        let mut program = Program::new(map.itcm.base);
         let mut cpu = Cpu::new(bus, run, self.tolerates_errata);
         let ending = cpu.run(&mut program);
         self.dma_intervals = std::mem::take(&mut cpu.dma.intervals);
         match ending {
             Ok(()) => Ok(cpu.counters()),
-            Err(cause) => {
-                Err(Fault { pc: cpu.pc, inst: program.inst_at(cpu.pc), cause, counters: cpu.counters() })
-            }
+            Err(cause) => Err(Fault {
+                pc: cpu.pc,
+                inst: decode(&cpu.bus, cpu.pc).ok(),
+                cause,
+                counters: cpu.counters(),
+            }),
         }
     }
 }

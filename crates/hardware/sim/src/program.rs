@@ -1,12 +1,14 @@
-//! ITCM, decoded as it is reached. The core cannot store to ITCM, so nothing goes stale during a run.
+//! ITCM, decoded as it is reached. The core cannot store to ITCM, so only the DMA engine makes anything stale.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::ops::Range;
 
 use coralnpu_isa::{Inst, SystemOp, XReg};
 use coralnpu_timing::OpId;
 
 use crate::Cause;
-use crate::bus::{get_le, span};
+use crate::bus::{Bus, get_le, span};
 use crate::vector::Kernel;
 
 /// One instruction, with all that can be worked out before it runs.
@@ -20,7 +22,7 @@ pub struct Slot {
     pub timing: OpId,
     /// The loop of a vector arithmetic instruction.
     pub kernel: Kernel,
-    /// Whether it halts, or moves `sp`: either needs a look after it has run.
+    /// Whether it halts, is `fence.i`, or moves `sp`: each needs a look after it has run.
     pub watched: bool,
 }
 
@@ -41,31 +43,30 @@ impl Slot {
         // `lui sp` and `auipc sp` are half of an address, and may lie outside the stack.
         let moves_sp = inst.scalar_registers().writes.x == 1 << XReg::SP.index()
             && !matches!(inst, Inst::Lui { .. } | Inst::Auipc { .. });
-        moves_sp || inst == Inst::System(SystemOp::Mpause)
+        moves_sp || matches!(inst, Inst::System(SystemOp::Mpause | SystemOp::FenceI))
     }
 }
 
-pub struct Program<'a> {
+/// The instruction that the core fetches from `pc`.
+pub fn decode(bus: &Bus<'_, '_>, pc: u32) -> Result<Inst, Cause> {
+    let word = get_le(bus.itcm.get(span(bus.map.itcm.base, pc, 4)).ok_or(Cause::Fetch)?);
+    if bus.unfenced.as_ref().is_some_and(|it| it.start < pc + 4 && pc < it.end) {
+        return Err(Cause::Dma("code that the engine has loaded runs before a fence.i"));
+    }
+    Inst::decode(word).ok_or(Cause::IllegalWord(word))
+}
+
+pub struct Program {
     base: u32,
-    code: &'a [u8],
     /// Grows to the highest address that has run.
     slots: Vec<Slot>,
-    /// Slots that were replaced when the context changed, by pc and context, for when it changes back.
-    displaced: BTreeMap<(u32, u32), Slot>,
+    /// Every slot that was made, by instruction and context, for when that context or that code comes back.
+    prepared: HashMap<(Inst, u32), Slot>,
 }
 
-impl<'a> Program<'a> {
-    pub fn new(base: u32, code: &'a [u8]) -> Self {
-        Self { base, code, slots: Vec::new(), displaced: BTreeMap::new() }
-    }
-
-    pub fn inst_at(&self, pc: u32) -> Option<Inst> {
-        self.decode(pc).ok()
-    }
-
-    fn decode(&self, pc: u32) -> Result<Inst, Cause> {
-        let word = get_le(self.code.get(span(self.base, pc, 4)).ok_or(Cause::Fetch)?);
-        Inst::decode(word).ok_or(Cause::IllegalWord(word))
+impl Program {
+    pub fn new(base: u32) -> Self {
+        Self { base, slots: Vec::new(), prepared: HashMap::new() }
     }
 
     fn index(&self, pc: u32) -> usize {
@@ -78,25 +79,38 @@ impl<'a> Program<'a> {
         self.slots.get(self.index(pc)).filter(|slot| slot.context == context & slot.context_mask)
     }
 
-    /// Makes the slot at `pc` one for `context`, with `prepare` if there has never been one.
+    /// The instruction at `pc`, if it has been decoded.
+    pub fn known(&self, pc: u32) -> Option<Inst> {
+        self.slots
+            .get(self.index(pc))
+            .filter(|slot| slot.context != Slot::empty().context)
+            .map(|slot| slot.inst)
+    }
+
+    /// Drops what was decoded from these addresses.
+    #[cold]
+    pub fn forget(&mut self, addresses: &Range<u32>) {
+        let (first, last) = (self.index(addresses.start), self.index(addresses.end - 1));
+        self.slots
+            .iter_mut()
+            .take(last + 1)
+            .skip(first)
+            .for_each(|slot| slot.context = Slot::empty().context);
+    }
+
+    /// Makes the slot at `pc` one for `inst` under `context`, with `prepare` if there has never been one.
     #[cold]
     pub fn refresh(
         &mut self,
         pc: u32,
+        inst: Inst,
         context: u32,
-        prepare: impl FnOnce(Inst) -> Result<Slot, Cause>,
+        prepare: impl FnOnce() -> Result<Slot, Cause>,
     ) -> Result<(), Cause> {
         let index = self.index(pc);
-        let known = self.slots.get(index).filter(|slot| slot.context != Slot::empty().context);
-        let slot = match known {
-            None => prepare(self.decode(pc)?)?,
-            Some(old) => {
-                self.displaced.insert((pc, old.context), *old);
-                self.displaced
-                    .get(&(pc, context & old.context_mask))
-                    .copied()
-                    .map_or_else(|| prepare(old.inst), Ok)?
-            }
+        let slot = match self.prepared.entry((inst, context)) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => *new.insert(prepare()?),
         };
         if index >= self.slots.len() {
             self.slots.resize(index + 1, Slot::empty());

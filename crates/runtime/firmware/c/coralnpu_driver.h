@@ -45,7 +45,9 @@ typedef enum coralnpu_status {
   // A kernel trapped.
   CORALNPU_TRAP = -3,
   // The port's `wait` gave up, or the call was cancelled.
-  CORALNPU_TIMEOUT = -4
+  CORALNPU_TIMEOUT = -4,
+  // On the core alone: the DMA engine was busy, or did not load a kernel.
+  CORALNPU_DMA_FAILED = -5
 } coralnpu_status;
 
 // The buffers that the core reaches over its bus. It only reads the constants.

@@ -7,6 +7,7 @@ pub mod folder;
 mod host;
 mod manifest;
 pub mod name;
+pub mod standalone;
 
 use std::path::PathBuf;
 
@@ -68,7 +69,7 @@ impl Form {
 pub struct Export {
     pub files: Vec<File>,
     /// Why [`Form::Both`] has no files for the core alone.
-    pub left_out: Option<Error>,
+    pub left_out: Option<standalone::Refusal>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -77,27 +78,29 @@ pub enum Error {
     Image(#[from] coralnpu_image::Error),
     #[error("'{}' is not from an earlier export, and would be replaced; choose another folder or name", .0.display())]
     InTheWay(PathBuf),
-    #[error("{0}")]
-    Standalone(String),
+    #[error("it cannot run on the core alone: {0}; a host MCU can drive it, with --form=host")]
+    Standalone(#[from] standalone::Refusal),
 }
 
 impl Firmware<'_> {
     pub fn export(&self, form: Form) -> Result<Export, Error> {
         let host::HostForm { mut files, code_bytes, flash_bytes } = host::form(self)?;
-        let mut left_out = None;
-        match form {
-            Form::Host => {}
-            Form::Core => files = self.on_the_core()?,
-            Form::Both => left_out = self.on_the_core().map(|more| files.extend(more)).err(),
+        let (mut core, mut left_out) = (None, None);
+        match (form != Form::Host).then(|| standalone::files(self)) {
+            None => {}
+            Some(Ok((more, summary))) => {
+                // The header for the core takes its status codes from the driver's.
+                files.retain(|(name, _)| form == Form::Both || name == host::DRIVER_HEADER);
+                files.extend(more);
+                core = Some(summary);
+            }
+            Some(Err(refusal)) if form == Form::Both => left_out = Some(refusal),
+            Some(Err(refusal)) => return Err(refusal.into()),
         }
         let names = files.iter().map(|(name, _)| name.clone()).collect();
-        let manifest = Manifest::new(self, code_bytes, flash_bytes, names);
+        let manifest = Manifest::new(self, code_bytes, flash_bytes, core, names);
         files.push((Manifest::file_name(self.name), manifest.to_bytes()));
         Ok(Export { files, left_out })
-    }
-
-    fn on_the_core(&self) -> Result<Vec<File>, Error> {
-        Err(Error::Standalone("this build writes only the form that a host drives".into()))
     }
 
     /// Whole lines of a host's cache, so that dropping them loses nothing of a neighbour's.

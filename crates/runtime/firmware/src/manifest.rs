@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use crate::standalone::Summary;
 use crate::{Firmware, Port};
 
 const SCHEMA: &str = "coralnpu.export.v1";
@@ -21,6 +22,8 @@ pub struct Manifest {
     pub constants_bytes: usize,
     pub arena_bytes: u32,
     pub state_bytes: u32,
+    /// What the form for the core alone takes of ITCM, if that was written.
+    pub core: Option<Summary>,
     /// The layer of each kernel.
     pub kernels: Vec<String>,
     /// The other files of the export.
@@ -32,6 +35,7 @@ impl Manifest {
         firmware: &Firmware,
         code_bytes: usize,
         flash_bytes: usize,
+        core: Option<Summary>,
         files: Vec<String>,
     ) -> Self {
         Self {
@@ -44,6 +48,7 @@ impl Manifest {
             constants_bytes: firmware.image.constants.len(),
             arena_bytes: firmware.arena_bytes(),
             state_bytes: firmware.state_bytes(),
+            core,
             kernels: firmware
                 .image
                 .kernels

@@ -137,3 +137,25 @@ fn a_board_with_no_engine_has_no_registers() {
     let mut program = Program { board: Board { has_dma_engine: false, ..Board::default() }, ..program() };
     assert_eq!(program.load(DMA_REGISTERS.base).fault().cause, Cause::Load { address: DMA_REGISTERS.base });
 }
+
+#[test]
+fn code_that_the_engine_loads_runs_only_after_a_fence() {
+    const WINDOW: u32 = 0x1000;
+    let routine = |value| {
+        let code = [
+            Inst::addi(XReg::A1, XReg::ZERO, value),
+            Inst::Jalr { rd: XReg::ZERO, base: XReg::RA, offset: 0 },
+        ];
+        code.repeat(2).into_iter().flat_map(|inst| inst.encode().unwrap().to_le_bytes())
+    };
+    let call = |program: &mut Program| {
+        program.set(A0, WINDOW).then([Inst::Jalr { rd: XReg::RA, base: A0, offset: 0 }]).report(XReg::A1);
+    };
+    let mut unfenced = program();
+    call(unfenced.with(WINDOW, routine(1)).with(DTCM, routine(2)));
+    let mut fenced = unfenced.start(&[[DTCM, WINDOW, ROWS | 16]]).wait().clone();
+    call(fenced.then([Inst::System(SystemOp::FenceI)]));
+    assert_eq!(fenced.reported(), [1, 2]);
+    call(&mut unfenced);
+    assert!(matches!(unfenced.fault(), Fault { pc: WINDOW, cause: Cause::Dma(_), .. }));
+}

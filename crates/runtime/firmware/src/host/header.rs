@@ -4,13 +4,6 @@ use crate::{Firmware, Port, Quantisation, c};
 
 pub fn text(firmware: &Firmware, system_bytes: usize) -> String {
     let name = firmware.name;
-    let sides = [("input", &firmware.inputs), ("output", &firmware.outputs)];
-    let tensors = sides.into_iter().flat_map(|(side, ports)| {
-        ports
-            .iter()
-            .enumerate()
-            .map(move |(index, port)| tensor(name, &format!("{name}_{side}{index}"), port))
-    });
     c::fill(
         include_str!("../../c/model.h.in"),
         &[
@@ -21,9 +14,22 @@ pub fn text(firmware: &Firmware, system_bytes: usize) -> String {
             ("inputs", &firmware.inputs.len()),
             ("outputs", &firmware.outputs.len()),
             ("system_bytes", &system_bytes),
-            ("tensors", &tensors.collect::<String>()),
+            ("tensors", &tensors(firmware)),
         ],
     )
+}
+
+/// The constants and the accessor of each input and result.
+pub fn tensors(firmware: &Firmware) -> String {
+    let name = firmware.name;
+    let sides = [("input", &firmware.inputs), ("output", &firmware.outputs)];
+    let tensors = sides.into_iter().flat_map(|(side, ports)| {
+        ports
+            .iter()
+            .enumerate()
+            .map(move |(index, port)| tensor(name, &format!("{name}_{side}{index}"), port))
+    });
+    tensors.collect()
 }
 
 fn tensor(name: &str, symbol: &str, port: &Port) -> String {

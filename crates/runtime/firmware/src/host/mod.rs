@@ -9,11 +9,14 @@ use coralnpu_image::Image;
 use coralnpu_target::MemoryMap;
 
 use self::commands::Commands;
+pub use self::header::tensors;
 use crate::{Error, File, Firmware, Port, c};
+
+pub const DRIVER_HEADER: &str = "coralnpu_driver.h";
 
 /// The same for every model.
 const SHARED: [(&str, &str); 5] = [
-    ("coralnpu_driver.h", include_str!("../../c/coralnpu_driver.h")),
+    (DRIVER_HEADER, include_str!("../../c/coralnpu_driver.h")),
     ("coralnpu_driver.c", include_str!("../../c/coralnpu_driver.c")),
     ("coralnpu_simulator.h", include_str!("../../c/coralnpu_simulator.h")),
     ("coralnpu_simulator.c", include_str!("../../c/coralnpu_simulator.c")),
@@ -72,7 +75,7 @@ pub fn form(firmware: &Firmware) -> Result<HostForm, Error> {
 }
 
 /// The simulator learns the chip and board from an image with nothing else in it, which stays readable.
-fn system(image: &Image<&[u8]>) -> Result<Vec<u8>, Error> {
+pub fn system(image: &Image<&[u8]>) -> Result<Vec<u8>, coralnpu_image::Error> {
     let empty = Image {
         memory: image.memory,
         board: image.board,
@@ -82,5 +85,5 @@ fn system(image: &Image<&[u8]>) -> Result<Vec<u8>, Error> {
         kernels: Vec::new(),
         commands: Vec::new(),
     };
-    Ok(empty.to_bytes()?)
+    empty.to_bytes()
 }
