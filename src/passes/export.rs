@@ -31,7 +31,11 @@ fn run<'m>(module: &'m Module<'_>, options: &Options) -> PassResult<'m> {
     stale.into_iter().for_each(|path| _ = fs::remove_file(path));
     if let Some(cause) = left_out {
         // A diagnostic would need a place in the model, which is not at fault.
-        _ = writeln!(io::stderr(), "coralnpu: note: there is no {}.elf: {cause}", export.name);
+        _ = writeln!(
+            io::stderr(),
+            "coralnpu: note: there is no {}.elf: {cause}; a host MCU can drive it",
+            export.name
+        );
     }
     Ok(())
 }

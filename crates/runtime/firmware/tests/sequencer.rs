@@ -149,7 +149,7 @@ struct Loaded<'a> {
 
 impl<'a> Loaded<'a> {
     fn new(file: &'a [u8]) -> Self {
-        let program = Program::parse(file).unwrap();
+        let program = Program::parse(file, None).unwrap();
         let (mut machine, mut sram) = (Machine::new(program.memory, program.board), vec![0; 1 << 20]);
         fill_dirty(&mut sram);
         for &(address, bytes) in &program.segments {
@@ -241,13 +241,13 @@ fn code_that_cannot_be_resident_or_overlaid_is_refused() {
 #[test]
 fn damaged_files_are_refused_or_stay_within_the_system() {
     let (file, _) = export(&image(0, 0)).unwrap();
-    assert!((0..file.len()).all(|length| Program::parse(&file[..length]).is_err()));
+    assert!((0..file.len()).all(|length| Program::parse(&file[..length], None).is_err()));
     let mut rng = Rng::with_seed(0);
     for _ in 0..20_000 {
         let mut bytes = file.clone();
         bytes[rng.usize(..file.len())] = rng.u8(..);
-        if let Ok(program) = Program::parse(&bytes) {
-            assert_eq!(program.segments, Program::parse(&file).unwrap().segments);
+        if let Ok(program) = Program::parse(&bytes, None) {
+            assert_eq!(program.segments, Program::parse(&file, None).unwrap().segments);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Reads an executable as a board's loader would: an exported one, or any other that keeps Google's convention.
 
 use coralnpu_image::Image;
-use coralnpu_target::{Board, EXTMEM, MemoryMap, Region};
+use coralnpu_target::{Board, EXTMEM, MemoryMap, Name, Region, Target};
 use object::read::elf::{ElfFile32, FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian as LE, Object, ObjectSymbol, elf};
 
@@ -19,6 +19,8 @@ pub enum LoadError {
     NotLinked,
     #[error("is damaged: {0}")]
     Damaged(String),
+    #[error("was exported for the system '{own}', whose TCMs '{chosen}' does not have")]
+    OtherTcms { own: Name, chosen: Name },
     #[error("{what} has {} bytes at {:#x}, where the system has no such memory", region.size, region.base)]
     Outside { what: String, region: Region },
 }
@@ -52,7 +54,8 @@ fn damaged(cause: impl ToString) -> LoadError {
 }
 
 impl<'a> Program<'a> {
-    pub fn parse(bytes: &'a [u8]) -> Result<Self, LoadError> {
+    /// It is for the system that it names, unless another is `chosen`.
+    pub fn parse(bytes: &'a [u8], chosen: Option<&Target>) -> Result<Self, LoadError> {
         let file = open(bytes)?;
         let (mut segments, mut regions) = (Vec::new(), Vec::new());
         for header in file.elf_program_headers().iter().filter(|it| it.p_type(LE) == elf::PT_LOAD) {
@@ -61,9 +64,14 @@ impl<'a> Program<'a> {
             regions.extend((size > 0).then_some(Region { base: header.p_paddr(LE), size }));
             segments.extend((!contents.is_empty()).then_some((header.p_paddr(LE), contents)));
         }
-        let (memory, board) = match find_note(&file, note::SYSTEM)? {
-            Some(system) => Image::parse(system).map(|it| (it.memory.into(), it.board)).map_err(damaged)?,
-            None => (guess_map(&regions), Board::default()),
+        let own = find_note(&file, note::SYSTEM)?.map(Image::parse).transpose().map_err(damaged)?;
+        let (memory, board) = match (chosen, own) {
+            (Some(chosen), Some(own)) if !chosen.memory.holds(own.memory.into()) => {
+                return Err(LoadError::OtherTcms { own: own.board.name, chosen: chosen.board.name });
+            }
+            (Some(chosen), _) => (chosen.memory, chosen.board),
+            (None, Some(own)) => (own.memory.into(), own.board),
+            (None, None) => (guess_map(&regions), Board::default()),
         };
         let interface = find_note(&file, note::INTERFACE)?.map(serde_json::from_slice::<Interface>);
         let interface = interface.transpose().map_err(|_| damaged("its list of tensors cannot be read"))?;

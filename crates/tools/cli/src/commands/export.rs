@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use coralnpu_firmware::standalone::Summary;
 use coralnpu_firmware::{Form, Manifest, name};
 use coralnpu_report::placement_table;
 
@@ -76,10 +77,17 @@ fn run(mut arguments: Arguments) -> Result<()> {
 fn summary(manifest: &Manifest, folder: &Path) -> String {
     let Manifest { name, flash_bytes, code_bytes, constants_bytes, arena_bytes, state_bytes, .. } = manifest;
     let ram_bytes = u64::from(*arena_bytes) + u64::from(*state_bytes);
-    format!(
+    let mut text = format!(
         "Exported {name} to {}\n\
          flash  {flash_bytes} bytes (constants {constants_bytes}, code {code_bytes})\n\
          RAM    {ram_bytes} bytes (arena {arena_bytes}, state {state_bytes})\n",
         folder.display()
-    )
+    );
+    if let Some(Summary { executable, object }) = manifest.core {
+        let [executable, object] = [executable, object].map(|code| {
+            format!("{} bytes, {}", code.itcm_bytes, if code.is_resident { "resident" } else { "overlaid" })
+        });
+        text += &format!("ITCM   {name}.elf {executable}; {name}.o {object}\n");
+    }
+    text
 }

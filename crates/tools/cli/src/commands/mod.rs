@@ -3,6 +3,7 @@
 pub mod check;
 pub mod check_gen;
 pub mod compile;
+mod elf;
 pub mod env;
 pub mod export;
 pub mod ktir;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use coralnpu_report::Report;
 use coralnpu_stats::{Settings, Sink};
 
-use super::{Command, pic};
+use super::{Command, elf, pic};
 use crate::arguments::{Arguments, joined, unknown_value};
 use crate::compiler::Compiler;
 use crate::error::{AtPath, Error, Result};
@@ -56,6 +56,9 @@ pub const COMMAND: Command = Command {
 fn run(arguments: Arguments) -> Result<()> {
     let mut arguments = expand_flagfiles(&arguments)?;
     system::respell(&mut arguments)?;
+    if elf::is_run_by(&arguments) {
+        return elf::run(arguments);
+    }
     if pic::is_run_by(&arguments) {
         return pic::run(arguments);
     }
@@ -172,7 +175,7 @@ fn run(arguments: Arguments) -> Result<()> {
 }
 
 /// The `--output` flags, with each file replaced by its stand-in.
-fn take_outputs(arguments: &mut Arguments, outputs: &mut Outputs) -> Result<Vec<OsString>> {
+pub fn take_outputs(arguments: &mut Arguments, outputs: &mut Outputs) -> Result<Vec<OsString>> {
     let stage = |value: OsString| match value.as_bytes() {
         [] | [b'-'] => Ok(joined("--output=", &value)),
         [mode @ (b'@' | b'+'), path @ ..] if !path.is_empty() => {

@@ -59,7 +59,7 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Array>, Error> {
     Ok(arrays)
 }
 
-/// A file of one array, whose elements are integers, floats or truth values.
+/// A file of one array, whose elements are integers, floats, complex numbers or truth values.
 pub fn write(array: &Array) -> Vec<u8> {
     let (shape, element) = array.host_type.rsplit_once('x').unwrap_or(("", &array.host_type));
     let bits: usize = element.trim_start_matches(char::is_alphabetic).parse().unwrap_or_default();

@@ -30,7 +30,7 @@ fn is_source(path: &Path) -> bool {
 }
 
 /// The words that may be the input file.
-fn files(arguments: &Arguments) -> impl Iterator<Item = &Path> {
+pub fn files(arguments: &Arguments) -> impl Iterator<Item = &Path> {
     let words = arguments.words();
     let is_output = |index: usize| index > 0 && words[index - 1] == "-o";
     words.iter().enumerate().filter(move |&(index, _)| !is_output(index)).filter_map(
