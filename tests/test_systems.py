@@ -151,11 +151,16 @@ def test_reports_give_milliseconds_flash_and_ram(tmp_path):
     assert totals["ram_bytes"] >= X.nbytes
     layers = coralnpu("run", DIGITS, SEVEN_FLAG, system, "--layers", "--profile", trace).stdout
     for text in coralnpu("report", DIGITS, system).stdout, layers, page.read_text(), trace.read_text():
-        assert f"ms at 62.5 MHz, {totals['flash_bytes']:,} bytes of flash and {totals['ram_bytes']:,} of RAM" in text
+        assert (
+            f"ms at 62.5 MHz, {totals['flash_bytes']:,} bytes of flash and {totals['ram_bytes']:,} of RAM"
+            in text
+        )
         assert "100 for weights and 10 for the arena" in text and "unmeasured" in text
     spans = [it for it in json.loads(trace.read_text())["traceEvents"] if it["ph"] == "X"]
     assert max(it["ts"] + it["dur"] for it in spans) == pytest.approx(1000 * totals["milliseconds"], rel=0.01)
-    assert "unmeasured" in coralnpu("run", DIGITS, SEVEN_FLAG, system, "--coralnpu_stats_format=pretty").stderr
+    assert (
+        "unmeasured" in coralnpu("run", DIGITS, SEVEN_FLAG, system, "--coralnpu_stats_format=pretty").stderr
+    )
 
 
 def test_a_model_that_does_not_fit_is_an_error_with_the_bytes(tmp_path):
@@ -176,7 +181,9 @@ def test_a_model_that_does_not_fit_is_an_error_with_the_bytes(tmp_path):
 def test_only_the_reference_soc_overflows_into_ddr(tmp_path):
     f = Function()
     x = f.argument(np.ones(5 << 18, np.float32))
-    doubled = f.generic("n->n", [x], f.fill([5 << 18], 0, np.float32), ["%r = arith.addf %a, %a : f32"], 2 * x.data)
+    doubled = f.generic(
+        "n->n", [x], f.fill([5 << 18], 0, np.float32), ["%r = arith.addf %a, %a : f32"], 2 * x.data
+    )
     source, inputs, _ = f.finish([doubled], tmp_path)
     np.testing.assert_equal(compile_module(source, tmp_path, []).run(inputs).outputs[0], 2 * x.data)
     done = coralnpu("compile", source, "-o", tmp_path / "a.vmfb", "--system=ddr", check=False)

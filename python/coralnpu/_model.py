@@ -96,7 +96,11 @@ class Model:
 
 
 def load(
-    path: str | os.PathLike[str], *, function: str | None = None, system: str | os.PathLike[str] | None = None, extra_args: Sequence[str] = ()
+    path: str | os.PathLike[str],
+    *,
+    function: str | None = None,
+    system: str | os.PathLike[str] | None = None,
+    extra_args: Sequence[str] = (),
 ) -> Model:
     """Loads a `.vmfb` module, or compiles any file that `coralnpu compile` takes.
 
