@@ -90,7 +90,7 @@ impl<'m> Whole<'m> {
         if let Some(store) = function.children().into_iter().find(is_stray) {
             return Err(refuse(store, "it keeps state that the host has to store"));
         }
-        for (port, offset) in inputs.iter_mut().zip(offsets) {
+        for (port, offset) in inputs.iter_mut().zip(&offsets) {
             port.arena_offset = offset.unwrap_or(image.arena_bytes.next_multiple_of(ROW_BYTES));
             image.arena_bytes = image.arena_bytes.max(port.arena_offset.saturating_add(port.bytes));
         }
@@ -102,8 +102,11 @@ impl<'m> Whole<'m> {
         let output = |(index, value): (usize, Value<'m>)| {
             let port = port(&results, index, result_type(value))?;
             let binding = written.iter().find(|(result, _)| *result == origin(value));
-            let offset =
-                binding.and_then(|(_, binding)| binding.arena_offset).or((port.bytes == 0).then_some(0));
+            // An argument that the launch does not take stays as it is, so it can be a result where it lies.
+            let argument = parameters.iter().position(|&it| it == origin(value));
+            let untouched = argument.filter(|&it| offsets[it].is_none()).map(|it| inputs[it].arena_offset);
+            let offset = binding.and_then(|(_, binding)| binding.arena_offset);
+            let offset = offset.or(untouched).or((port.bytes == 0).then_some(0));
             let missing = || refuse(function, format!("the host has to make the result '{}'", port.name));
             Ok(Port { arena_offset: offset.ok_or_else(missing)?, ..port })
         };
