@@ -11,15 +11,18 @@ import pytest
 from dev.command import ALL_ON_NPU, CORALNPU, ROOT, RVV_ONLY, compile_module, execute
 from dev.package import archives, contents
 from tests.docs.support import PAGES, bash, lines, starts_with
+from tests.firmware.test_wake_word import FRONT_END, sweep, write_wav
 from tests.support import MATMUL
 
 #: How the commands of each test here start. test_pages.py leaves them out.
-LINK, CMAKE = ("llvm-mc", "ld.lld"), ("cmake", "ctest")
+LINK, CMAKE = ("llvm-mc", "ld.lld"), ("cmake -B build", "cmake --build build", "cmake --install", "ctest")
+WAKE_WORD = ("cmake -S examples/wake_word", "cmake --build wake", "wake/wake_word")
 RTL, PLOT, TRAIN = "coralnpu-oracle --rtl", "python -m dev.plot_rtl", "python -m examples.digits.train"
 KTIR_NPU, KTIR_SPEED = "scripts/ktir npu", "scripts/ktir speed"
 MODELS, PARSERS = "scripts/fuzz-models", "scripts/fuzz "
 CHAT, CHAT_BENCHMARK = "examples/chat/run.sh", "examples/chat/check.sh"
 RUN_HERE = (*LINK, *CMAKE, RTL, PLOT, TRAIN, KTIR_NPU, KTIR_SPEED, MODELS, PARSERS, CHAT, CHAT_BENCHMARK)
+RUN_HERE += WAKE_WORD
 
 #: Spike's driver speaks a test bench's commands, but gives a time where that gives cycles.
 MOCK_BENCH = """#!{python}
@@ -78,6 +81,16 @@ def test_cmake_builds_tests_and_installs(checkout, tmp_path):
     printed = run(CMAKE, checkout, {"-L ci": "-L ci -R tests/faults/test_limits.py", "~/opt": "opt"})
     assert "100% tests passed" in printed
     assert str(tmp_path / "opt/coralnpu/lib") in execute(tmp_path / "opt/coralnpu/bin/coralnpu", "env").stdout
+
+
+@needs("cmake")
+def test_the_wake_word_detector_is_built_and_hears_no_word_in_a_sweep(checkout, shared, tmp_path):
+    (tmp_path / "audio_preprocessor_int8.tflite").symlink_to(shared / FRONT_END)
+    (tmp_path / "micro_speech_quantized.tflite").symlink_to(shared / "models/micro_speech.tflite")
+    write_wav(tmp_path / "speech.wav", sweep())
+    printed = run(WAKE_WORD, checkout)
+    assert "cycles a second of sound" in printed
+    assert "  wake word" not in printed
 
 
 def test_kernels_are_compared_with_a_test_bench(shell, tmp_path):
