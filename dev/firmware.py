@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dev.command import Array, Json, Word, coralnpu, environment, execute
+from dev.command import Array, Json, Module, Run, Word, coralnpu, environment, execute
 
 STRICT = ("-Wall", "-Wextra", "-Werror", "-pedantic")
 SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
@@ -39,7 +39,7 @@ class Export:
         main = main or self.file("_example.c")
         program, runtime = self.folder / main.stem, Path(environment()["CORALNPU_RUNTIME"])
         sources = [main, self.file(".c"), *sorted(self.folder.glob("coralnpu_*.c"))]
-        linking = [runtime, f"-Wl,-rpath,{runtime.parent}", "-o", program]
+        linking: list[Word] = [runtime, f"-Wl,-rpath,{runtime.parent}", "-o", program]
         execute("cc", "-std=c99", *STRICT, f"-I{self.folder}", *words, *sources, *linking)
         return program
 
@@ -56,6 +56,11 @@ class Export:
             for path, port in zip(results, ports, strict=True)
         ]
         return Calls(outputs, [int(cycles) for cycles in re.findall(r"(\d+) cycles \(estimate\)", printed)])
+
+
+def run_elf(path: Path, inputs: Sequence[Array], *flags: str, results: int = 1) -> Run:
+    """Has a record of statistics for each call."""
+    return Module(path, placement=[]).run(inputs, *flags, results=results)
 
 
 def export(model: Path, folder: Path, *flags: Word, name: str = "net") -> Export:

@@ -1,4 +1,4 @@
-"""`coralnpu export`: what it writes gives the module's bytes and cycles, and what it cannot write is refused."""
+"""`coralnpu export`: firmware gives the module's bytes and cycles, and what cannot be written is refused."""
 
 import json
 import re
@@ -9,13 +9,12 @@ import numpy as np
 import pytest
 
 from dev.command import DMA, GENERAL, HIGHMEM, ROOT, RVV_ONLY, STOCK_HOST, compile_module, coralnpu, execute
-from dev.firmware import SANITIZERS, Export, export
+from dev.firmware import SANITIZERS, Export, export, run_elf
 from dev.tflite import Model, Quantization, stream_tflite_micro
+from tests.firmware.support import CALLS, cycles, random_calls
 from tests.imports.test_zoo import CUTS, FOR_ANOTHER_NPU, SHARED, sorting_layers
 from tests.plugin_support import NPU, iree_compile
 from tests.support import DATA, DIGITS, MATMUL, RUNNING_SUM, assert_one_line_failure, running_sums
-
-CALLS = 20
 
 PUBLISHED = [
     path
@@ -60,28 +59,21 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-def random_calls(ports):
-    rng = np.random.default_rng(0)
-
-    def draw(shape, dtype):
-        if dtype.kind in "iu":
-            return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
-        return rng.uniform(-1, 1, shape).astype(dtype)
-
-    return [draw((CALLS, *port["shape"]), np.dtype(port["dtype"])) for port in ports]
-
-
 def assert_equals_its_module(model, folder, *flags):
-    """Over a stream of calls. Gives the inputs and the results."""
-    firmware = export(model, folder / "firmware", "--form=host", *flags)
-    inputs = random_calls(firmware.manifest["inputs"])
-    got = firmware.run(inputs, CALLS, firmware.build(*SANITIZERS))
-    wanted = compile_module(model, folder, flags).run(inputs, results=len(got.outputs))
-    for result, expected in zip(got.outputs, wanted.outputs, strict=True):
-        assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
-        assert result.tobytes() == expected.tobytes()
-    assert sum(got.cycles) == pytest.approx(sum(it["cycles"]["total"] for it in wanted.statistics), rel=0.02)
-    return inputs, got.outputs
+    """In both forms, over a stream of calls. Gives the inputs and the results."""
+    firmware = export(model, folder / "firmware", *flags)
+    inputs, results = random_calls(firmware.manifest["inputs"]), len(firmware.manifest["outputs"])
+    wanted = compile_module(model, folder, flags).run(inputs, results=results)
+    driven = firmware.run(inputs, CALLS, firmware.build(*SANITIZERS))
+    alone = run_elf(firmware.file(".elf"), inputs, "--coralnpu_stats_collect=dma", results=results)
+    for got in (driven, alone):
+        for result, expected in zip(got.outputs, wanted.outputs, strict=True):
+            assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
+            assert result.tobytes() == expected.tobytes()
+    assert sum(driven.cycles) == pytest.approx(cycles(wanted), rel=0.02)
+    loading = sum(it["end"] - it["start"] for call in alone.statistics for it in call.get("dma", []))
+    assert cycles(wanted, "kernel") * 0.98 <= cycles(alone) <= cycles(wanted) * 1.02 + loading
+    return inputs, driven.outputs
 
 
 @pytest.mark.parametrize("flags", [[], [RVV_ONLY, DMA], HIGHMEM], ids=["default", "dma", "highmem"])
@@ -124,12 +116,16 @@ def test_an_onnx_model_keeps_its_names_and_signs(tmp_path):
 
 @pytest.mark.parametrize("path", PUBLISHED, ids=lambda path: path.stem)
 def test_a_published_model_gives_the_bytes_of_its_module(path, tmp_path):
+    flags, on_host = CUTS.get(path.stem, []), set()
     if path.suffix == ".tflite" and (layers := sorting_layers(path)):
+        placement = compile_module(path, tmp_path, flags).placement
+        on_host = layers & {it["layer"] for it in placement if it["device"] != "npu"}
+    if on_host:
         done = coralnpu("export", path, "-o", tmp_path / "firmware", check=False)
         assert_one_line_failure(done, "needs the host")
-        assert any(layer in done.stderr for layer in layers)
+        assert any(layer in done.stderr for layer in on_host)
     else:
-        assert_equals_its_module(path, tmp_path, *CUTS.get(path.stem, []))
+        assert_equals_its_module(path, tmp_path, *flags)
 
 
 def test_unused_arguments_have_room_of_their_own(functions, tmp_path):
@@ -225,5 +221,8 @@ def test_a_new_export_replaces_the_old_one_and_nothing_else(tmp_path):
     old.file(".json").write_text(json.dumps(old.manifest | {"files": [*old.manifest["files"], "../outside"]}))
     export(MATMUL, old.folder, "--form=host")
     fresh = export(MATMUL, tmp_path / "fresh", "--form=host")
-    assert contents(old.folder) == contents(fresh.folder) | {"net_notes.txt": b"mine"}
+    left = contents(old.folder)
+    # Another model in the folder may include it.
+    del left["coralnpu_core.h"]
+    assert left == contents(fresh.folder) | {"net_notes.txt": b"mine"}
     assert (tmp_path / "outside").exists()

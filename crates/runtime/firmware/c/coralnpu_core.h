@@ -12,14 +12,14 @@
 #define CORALNPU_MAX(a, b) ((a) > (b) ? (a) : (b))
 
 // Defines an arena or a state in a section such as NAME_RAM_SECTION.
-#define CORALNPU_BUFFER(name, bytes, in_section)         \
-  CORALNPU_ALIGNED __attribute__((section(in_section))) \
-  uint8_t name[CORALNPU_MAX(bytes, 1)]
+#define CORALNPU_BUFFER(name, bytes, in_section) \
+  CORALNPU_ALIGNED __attribute__((               \
+      section(in_section))) uint8_t name[CORALNPU_MAX(bytes, 1)]
 
 // Defines a window: room in ITCM for the kernels of overlaid models.
-#define CORALNPU_WINDOW(name, bytes)                                      \
-  __attribute__((aligned(16), section(".rodata.coralnpu_window"))) const \
-      uint8_t name[CORALNPU_MAX(bytes, 1)] = {0}
+#define CORALNPU_WINDOW(name, bytes)                               \
+  __attribute__((aligned(16), section(".rodata.coralnpu_window"))) \
+  const uint8_t name[CORALNPU_MAX(bytes, 1)] = {0}
 
 // One instance of a model. The object's code reads it, and the caller does not.
 typedef struct coralnpu_core_model {
@@ -43,31 +43,20 @@ static inline int coralnpu_core_reaches(const void* buffer, uint32_t dtcm_end) {
          (uintptr_t)buffer % CORALNPU_ALIGNMENT == 0;
 }
 
-// Kernels overwrite DTCM below `data_end` and from `stack_start`. Has calls
-// save that, but for what lies between `spare_start` and `spare_end`.
+// Kernels overwrite DTCM. Has calls save all of it but the whole rows between
+// `spare_start` and `spare_end`, if those are in DTCM.
 static inline void coralnpu_core_save(coralnpu_core_model* model,
-                                      uint32_t dtcm_start, uint32_t data_end,
-                                      uint32_t stack_start, uint32_t dtcm_end,
+                                      uint32_t dtcm_start, uint32_t dtcm_end,
                                       uint32_t spare_start,
                                       uint32_t spare_end) {
-  uint32_t low_end = data_end, high_start = stack_start, high_end = dtcm_end;
-  if (spare_start < spare_end && spare_start >= dtcm_start &&
-      spare_end <= dtcm_end) {
-    if (spare_end >= data_end) {
-      if (spare_start < data_end) low_end = spare_start;
-      if (spare_start <= stack_start && spare_end > stack_start) {
-        high_start = spare_end;
-      }
-    } else if (stack_start == dtcm_end || stack_start == data_end) {
-      low_end = spare_start;
-      high_start = spare_end;
-      if (stack_start == dtcm_end) high_end = data_end;
-    }
+  uint32_t low_end = (spare_start + 15) & ~15u, high_start = spare_end & ~15u;
+  if (low_end < dtcm_start || low_end > high_start || high_start > dtcm_end) {
+    low_end = high_start = dtcm_end;
   }
   model->saved[0].start = dtcm_start;
   model->saved[0].bytes = low_end - dtcm_start;
   model->saved[1].start = high_start;
-  model->saved[1].bytes = high_end - high_start;
+  model->saved[1].bytes = dtcm_end - high_start;
 }
 
 #endif  // CORALNPU_CORE_H_

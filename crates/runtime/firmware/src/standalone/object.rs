@@ -3,12 +3,12 @@
 //! The object has no relocations. The header hands the monitor the addresses of the object's parts and of the user's
 //! buffers, so the linker may put them anywhere and several models share one monitor.
 
-use coralnpu_image::{Command, Image};
+use coralnpu_image::Image;
 use coralnpu_target::{BUFFER_ALIGNMENT, DDR, Layout, ROW_BYTES};
 use object::write::{Comdat, Object, Symbol, SymbolSection};
 use object::{
-    Architecture, BinaryFormat, ComdatKind, Endianness, FileFlags, SectionKind, SymbolFlags, SymbolKind,
-    SymbolScope, elf,
+    Architecture, BinaryFormat, ComdatKind, Endianness, FileFlags, SectionFlags, SectionKind, SymbolFlags,
+    SymbolKind, SymbolScope, elf,
 };
 
 use super::frame::{self, Addresses};
@@ -61,9 +61,8 @@ pub fn write(firmware: &Firmware, layout: &Layout) -> Result<(Vec<File>, Code), 
         files.push((format!("{name}{ending}"), object.write().expect("the object is well formed")));
     }
 
-    let (data_end, stack_start) = dtcm_in_use(image);
-    let dtcm_end = image.memory.dtcm_base + image.memory.dtcm_bytes;
-    let saved_bytes = data_end - image.memory.dtcm_base + (dtcm_end - stack_start);
+    // An image does not say where in DTCM its tensors lie, so a call may have to save all of it.
+    let (dtcm_start, saved_bytes) = (image.memory.dtcm_base, image.memory.dtcm_bytes);
     let Pages { first_bytes, largest_bytes: window_bytes, .. } =
         overlaid.unwrap_or(Pages { bytes: Vec::new(), first_bytes: 0, largest_bytes: 0 });
     let hex = |address: u32| format!("{address:#x}");
@@ -84,10 +83,8 @@ pub fn write(firmware: &Firmware, layout: &Layout) -> Result<(Vec<File>, Code), 
             ),
             ("state_bytes", &state.len()),
             ("ram_section", &if is_in_ddr(layout.arena.base) { ".ddr_bss" } else { ".extbss" }),
-            ("dtcm_start", &hex(image.memory.dtcm_base)),
-            ("data_end", &hex(data_end)),
-            ("stack_start", &hex(stack_start)),
-            ("dtcm_end", &hex(dtcm_end)),
+            ("dtcm_start", &hex(dtcm_start)),
+            ("dtcm_end", &hex(dtcm_start + saved_bytes)),
             ("inputs", &firmware.inputs.len()),
             ("outputs", &firmware.outputs.len()),
             ("tensors", &host::tensors(firmware)),
@@ -122,22 +119,9 @@ fn define(object: &mut Object, prefix: &str, name: &str, bytes: &[u8], entry: Op
         flags: SymbolFlags::None,
     });
     if entry.is_some() {
+        // GNU's tools refuse a group whose sections do not say that they are in one.
+        let sh_flags = (elf::SHF_ALLOC | elf::SHF_EXECINSTR | elf::SHF_GROUP).into();
+        object.section_mut(section).flags = SectionFlags::Elf { sh_flags };
         object.add_comdat(Comdat { kind: ComdatKind::Any, symbol, sections: vec![section] });
     }
-}
-
-/// A call leaves alone the rows of DTCM between these two addresses.
-fn dtcm_in_use(image: &Image<&[u8]>) -> (u32, u32) {
-    let (base, end) = (image.memory.dtcm_base, image.memory.dtcm_base + image.memory.dtcm_bytes);
-    let table = image.commands.iter().filter_map(|command| match command {
-        Command::Point(pointer) => Some(base + pointer.slot + 4),
-        _ => None,
-    });
-    let segments =
-        image.kernels.iter().flat_map(|it| &it.segments).map(|it| it.address + it.bytes.len() as u32);
-    let data = image.kernels.iter().map(|it| base + it.dtcm_used).chain(segments).chain(table);
-    let data_end = data.fold(base, u32::max).next_multiple_of(ROW_BYTES).min(end);
-    let stacks =
-        image.kernels.iter().filter_map(|it| it.stack_region()).map(|it| it.base / ROW_BYTES * ROW_BYTES);
-    (data_end, stacks.fold(end, u32::min).max(data_end))
 }

@@ -22,6 +22,7 @@ use crate::outputs::Outputs;
 use crate::runner::flags::{take_devices, take_settings};
 use crate::runner::{values, write_records};
 use crate::scratch::Scratch;
+use crate::system;
 
 pub fn is_run_by(arguments: &Arguments) -> bool {
     let has_magic = |path: &Path| {
@@ -38,7 +39,8 @@ pub fn is_run_by(arguments: &Arguments) -> bool {
 pub fn run(mut arguments: Arguments) -> Result<()> {
     let scratch = Scratch::new()?;
     let mut outputs = Outputs::new(scratch.path());
-    let settings = take_settings(&mut arguments)?;
+    let mut settings = take_settings(&mut arguments)?;
+    system::take_for_runtime(&mut arguments, &mut settings.system)?;
     let given = values::take(&mut arguments, "--input", scratch.path())?;
     let destinations = run::take_outputs(&mut arguments, &mut outputs)?;
     take_devices(&mut arguments)?;
@@ -120,8 +122,8 @@ fn make_calls(
 
 fn explained(status: i32) -> String {
     match status {
-        TRAPPED => format!("{status} (CORALNPU_TRAP)"),
-        DMA_FAILED => format!("{status} (CORALNPU_DMA_FAILED)"),
+        TRAPPED => format!("{status} (a kernel trapped)"),
+        DMA_FAILED => format!("{status} (the DMA engine failed)"),
         _ => status.to_string(),
     }
 }

@@ -45,10 +45,9 @@ fn declared(file: &Path, buffer: &Buffer) -> Result<Option<TensorType>> {
 impl Inputs {
     pub fn new(file: &Path, buffers: &[Buffer], values: &[Value]) -> Result<Self> {
         if buffers.len() != values.len() {
-            return Err(Error::file(
-                file,
-                format!("expected {} arguments but passed {}", buffers.len(), values.len()),
-            ));
+            let (inputs, flags) = (buffers.len(), values.len());
+            let cause = format!("has {inputs} inference_input symbols, and there are {flags} --input flags");
+            return Err(Error::file(file, cause));
         }
         let (mut stacks, mut is_stack) = (Vec::new(), false);
         for (buffer, value) in buffers.iter().zip(values) {
