@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use coralnpu_image::Image;
 use coralnpu_stats::settings::SYSTEM;
-use coralnpu_stats::{Settings, Sink, record};
+use coralnpu_stats::{Record, Settings, Sink, record};
 
 use crate::embedding;
 use crate::error::Error;
@@ -43,15 +43,22 @@ impl Device {
 
     pub fn launch(&self, image: &Image<&[u8]>, bindings: Vec<Buffer<'_>>) -> Result<(), Error> {
         let board = self.system.board(image)?;
-        let mut records = Vec::new();
-        let outcome =
-            launch::run(image, board, bindings, self.external.as_ref(), &self.settings, &mut records);
-        let launch = self.describe(image);
-        records.iter_mut().for_each(|record| (record.system, record.launch) = ((&board).into(), launch));
-        embedding::count_cycles(records.iter().map(|record| record.cycles.total).sum());
-        let mut sink = self.sink.lock().unwrap_or_else(PoisonError::into_inner);
-        let written = records.iter().try_for_each(|record| sink.add(record));
-        outcome.and(written.map_err(Error::from))
+        let (system, launch) = (record::System::from(&board), self.describe(image));
+        let (mut records, mut cycles) = (Vec::new(), 0);
+        let keep = |record: Record| {
+            cycles += record.cycles.total;
+            records.push(Record { system: system.clone(), launch, ..record });
+            if records.len() < Sink::BATCH { Ok(()) } else { self.write(&mut records) }
+        };
+        let outcome = launch::run(image, board, bindings, self.external.as_ref(), &self.settings, keep);
+        embedding::count_cycles(cycles);
+        outcome.and(self.write(&mut records))
+    }
+
+    fn write(&self, records: &mut Vec<Record>) -> Result<(), Error> {
+        let written = self.sink.lock().unwrap_or_else(PoisonError::into_inner).add(records);
+        records.clear();
+        Ok(written?)
     }
 
     fn describe(&self, image: &Image<&[u8]>) -> record::Launch {

@@ -42,14 +42,14 @@ impl Buffer<'_> {
     }
 }
 
-/// Runs each kernel in turn until one faults, and adds a record for each that started.
+/// Runs each kernel in turn until one faults, and hands `keep` a record of each that started.
 pub fn run(
     image: &Image<&[u8]>,
     board: Board,
     bindings: Vec<Buffer<'_>>,
     external: Option<&Backend>,
     settings: &Settings,
-    records: &mut Vec<Record>,
+    mut keep: impl FnMut(Record) -> Result<(), Error> + Send,
 ) -> Result<(), Error> {
     let regions = image.external_regions().ok_or(Error::ExternalMemoryFull)?;
     let mut arena = allocate(image.arena_bytes as usize)?;
@@ -65,8 +65,8 @@ pub fn run(
 
     let used = if external.is_some() { settings.simulator } else { Simulator::Builtin };
     let finished = |kernel: &Kernel, outcome: Outcome| {
-        records.push(record(kernel, &image.memory, &outcome, used, settings.simulator));
-        outcome.fault.map_or(Ok(()), |fault| Err(Error::Fault { kernel: describe(kernel), fault }))
+        let kept = keep(record(kernel, &image.memory, &outcome, used, settings.simulator));
+        outcome.fault.map_or(kept, |fault| Err(Error::Fault { kernel: describe(kernel), fault }))
     };
     match external {
         Some(backend) => backend.run(launch, settings, finished),

@@ -28,6 +28,9 @@ enum Output {
 }
 
 impl Sink {
+    /// The most records to hold back for one [`Sink::add`], so that a long loop takes few writes and little memory.
+    pub const BATCH: usize = 1024;
+
     pub fn open(settings: &Settings) -> Result<Self, SinkError> {
         let path = PathBuf::from(&settings.file);
         let (destination, output) = match settings.file.to_str() {
@@ -42,13 +45,13 @@ impl Sink {
         Ok(Self { format: settings.format, destination, output, table: Table::new(settings.simulator) })
     }
 
-    pub fn add(&mut self, record: &Record) -> Result<(), SinkError> {
+    pub fn add(&mut self, records: &[Record]) -> Result<(), SinkError> {
         match self.format {
             Format::None => {}
-            Format::Pretty => self.table.add(record),
+            Format::Pretty => records.iter().for_each(|record| self.table.add(record)),
             Format::Json => {
-                let line = serde_json::to_string(record).expect("a record is plain data");
-                self.write(&(line + "\n"))?;
+                let line = |record| serde_json::to_string(record).expect("a record is plain data") + "\n";
+                self.write(&records.iter().map(line).collect::<String>())?;
             }
         }
         Ok(())

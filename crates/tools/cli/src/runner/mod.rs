@@ -48,10 +48,10 @@ fn assemble(program: &str, host: &Tools, module: &Path) -> Result<()> {
 }
 
 pub fn write_records(mut sink: Sink, records: &[Record], settings: &Settings) -> Result<()> {
-    for mut record in records.iter().cloned() {
+    for mut batch in records.chunks(Sink::BATCH).map(<[_]>::to_vec) {
         // They may have been collected for --profile alone.
-        record.dma.retain(|_| settings.collect_dma);
-        sink.add(&record)?;
+        batch.iter_mut().for_each(|record| record.dma.retain(|_| settings.collect_dma));
+        sink.add(&batch)?;
     }
     Ok(sink.finish()?)
 }
