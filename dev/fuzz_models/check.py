@@ -145,7 +145,9 @@ class Checker:
                 faults.append(
                     Fault("placement", f"{dispatch['layer']} ({what}; {dispatch['name']}) is {where}")
                 )
-        ran, placed = ({it["codegen"] for it in some} for some in (run.statistics, module.placement))
+        # A kernel that only copies is no layer's.
+        of_layers = [it for it in run.statistics if "id" in it["dispatch"]]
+        ran, placed = ({it["codegen"] for it in some} for some in (of_layers, module.placement))
         if not faults and not ran <= placed:
             faults.append(Fault("placement", f"the kernels that ran are {sorted(ran)}, against the report"))
         return faults, run.statistics

@@ -7,9 +7,6 @@ use coralnpu_target::Target;
 use crate::kernel::frame;
 use crate::plan::{Address, Plan, Stage, Tuned};
 
-/// The name of a kernel that has no layer.
-const COPIES: &str = "copies";
-
 /// `general` are the kernels of the plan's general stages, in order.
 pub fn assemble(plan: &Plan, general: Vec<Kernel>, target: &Target) -> Image {
     let mut general = general.into_iter();
@@ -43,8 +40,8 @@ fn kernel(tuned: &Tuned, target: &Target) -> Kernel {
     let (itcm, dtcm) = (target.memory.itcm, target.memory.dtcm);
     let body = tuned.parts.iter().flat_map(|part| part.instructions.iter().copied());
     let Layer { name, executable, export, .. } = (tuned.layer.clone()).unwrap_or_else(|| Layer {
-        executable: COPIES.into(),
-        export: COPIES.into(),
+        executable: Layer::COPIES.into(),
+        export: Layer::COPIES.into(),
         ..Layer::default()
     });
     Kernel {

@@ -24,3 +24,8 @@ pub struct Layer {
     pub executable: String,
     pub export: String,
 }
+
+impl Layer {
+    /// The executable and the export of a kernel that only copies, and so has no layer.
+    pub const COPIES: &str = "copies";
+}

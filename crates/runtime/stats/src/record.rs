@@ -2,7 +2,7 @@
 //!
 //! A count that an external back end cannot give is zero here, and is left out of the JSON.
 
-pub use coralnpu_graph::LayerId;
+pub use coralnpu_graph::{Layer, LayerId};
 use coralnpu_target::Board;
 use serde::{Deserialize, Serialize};
 

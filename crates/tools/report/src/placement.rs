@@ -76,6 +76,11 @@ impl Placed {
         self.device == "npu"
     }
 
+    /// It is not if it stands for the kernels that only copy.
+    pub(crate) fn is_layer(&self) -> bool {
+        self.id.is_some() || self.executable != coralnpu_stats::record::Layer::COPIES
+    }
+
     /// The code of its largest kernel.
     pub fn itcm_bytes(&self) -> Option<u64> {
         self.kernels.iter().map(|kernel| kernel.itcm_bytes).max()

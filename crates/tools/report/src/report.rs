@@ -79,7 +79,8 @@ impl Report {
     }
 
     pub(crate) fn totals(&self) -> Totals {
-        let on = |npu| self.layers.iter().filter(move |layer| layer.placed.is_on_npu() == npu);
+        let layers = || self.layers.iter().filter(|layer| layer.placed.is_layer());
+        let on = |npu| layers().filter(move |layer| layer.placed.is_on_npu() == npu);
         let macs = |npu| on(npu).filter_map(|layer| layer.macs).fold(0, u64::saturating_add);
         let sum = |field: fn(&Record) -> u64| {
             Some(self.runs.iter().map(|it| field(&it.1)).sum()).filter(|&it| it > 0)
@@ -89,7 +90,7 @@ impl Report {
             self.runs.iter().map(|(_, it)| (it.launch.ordinal, it.launch)).collect();
         let cycles = sum(|record| record.cycles.total);
         Totals {
-            layers: self.layers.len(),
+            layers: layers().count(),
             npu_layers: on(true).count(),
             macs: macs(true).saturating_add(macs(false)),
             npu_macs: macs(true),
