@@ -20,7 +20,7 @@ impl Export {
         let given @ [name, function, form] =
             ["export-name", "export-function", "export-form"].map(|it| settings.get(it));
         let Some(directory) = settings.get("export-to").path() else {
-            let stray = given.into_iter().find(|it| it.is_given());
+            let stray = given.into_iter().find(|it| it.is_changed());
             return stray.map_or(Ok(None), |it| Err(it.error("it needs --coralnpu-export-to")));
         };
         name::check(name.text()).map_err(|cause| name.error(cause))?;

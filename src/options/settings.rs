@@ -43,6 +43,11 @@ impl Setting {
         self.given.as_ref().is_some_and(|text| !text.is_empty())
     }
 
+    /// Whether the user gave a value that is neither empty nor the default.
+    pub fn is_changed(&self) -> bool {
+        self.is_given() && self.text() != self.flag.default
+    }
+
     /// Whether the user gave any value, be it empty.
     pub fn is_present(&self) -> bool {
         self.given.is_some()

@@ -127,6 +127,8 @@ impl<'m> Site<'m> {
     }
 }
 
+pub const IMPORT: &str = "hal.tensor.import";
+pub const EXPORT: &str = "hal.tensor.export";
 pub const BARRIER: &str = "util.optimization_barrier";
 
 /// The value that `value` is an alias of, or itself.

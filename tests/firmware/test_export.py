@@ -32,6 +32,10 @@ func.func @same(%x: tensor<5xi16>) -> (tensor<5xi16>, tensor<2xi8>) {
   %c = arith.constant dense<[3, 4]> : tensor<2xi8>
   return %x, %c : tensor<5xi16>, tensor<2xi8>
 }
+func.func @also(%x: tensor<5xi16>) -> (tensor<5xi16>, tensor<5xi16>) {
+  %y = arith.muli %x, %x : tensor<5xi16>
+  return %y, %x : tensor<5xi16>, tensor<5xi16>
+}
 func.func @dynamic(%x: tensor<?xf32>) -> tensor<?xf32> {
   %y = arith.mulf %x, %x : tensor<?xf32>
   return %y : tensor<?xf32>
@@ -140,6 +144,12 @@ def test_a_function_of_copies_alone(functions, tmp_path):
     x = np.arange(5, dtype=np.int16)
     same, constant = export(functions, tmp_path / "out", "--function=same").run([x], 1).outputs
     assert (same.tolist(), constant.tolist()) == ([x.tolist()], [[3, 4]])
+
+
+def test_an_argument_is_returned_beside_what_is_made_of_it(functions, tmp_path):
+    x = np.arange(5, dtype=np.int16)
+    outputs = export(functions, tmp_path / "out", "--function=also").run([x], 1).outputs
+    np.testing.assert_array_equal(outputs, [[x * x], [x]])
 
 
 def test_a_batch_makes_a_shape_static(functions, tmp_path):

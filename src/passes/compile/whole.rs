@@ -12,13 +12,13 @@ use super::{Compiler, Outcome};
 use crate::dialect::Launch;
 use crate::read::byte_size;
 use crate::read::model::is_passive;
-use crate::read::site::{is_alias, program};
+use crate::read::site::{EXPORT, IMPORT, is_alias, program};
 
 const LOAD: &str = "util.global.load";
 const STORE: &str = "util.global.store";
 
 /// What hands a tensor to the caller, or to a later call.
-const SINKS: [&str; 5] = ["hal.tensor.export", "hal.tensor.barrier", STORE, "util.return", "func.return"];
+const SINKS: [&str; 5] = [EXPORT, "hal.tensor.barrier", STORE, "util.return", "func.return"];
 
 /// The operations of a function, by their parts.
 struct Parts<'m> {
@@ -39,9 +39,29 @@ fn global_of(op: Operation<'_>) -> Option<String> {
     op.attribute("global")?.as_flat_symbol()
 }
 
+/// IREE hands back the buffer of an argument that is returned. In firmware the room of one that layers read goes to
+/// other tensors, so it has to be a result of the launch.
+fn export_returned_arguments(function: Operation<'_>) {
+    let Some(end) = function.child("util.return") else { return };
+    for (position, buffer) in end.operands().into_iter().enumerate() {
+        let import = buffer.users().into_iter().find(|user| user.name() == IMPORT);
+        let is_plain =
+            |import: &Operation| import.block() == end.block() && byte_size(import.result().ty()).is_some();
+        let Some(import) = import.filter(is_plain) else { continue };
+        let export = OperationBuilder::new(EXPORT, end.location())
+            .operands(&[import.result()])
+            .optional_attribute("source_encoding", import.attribute("target_encoding"))
+            .results(&[buffer.ty()]);
+        end.set_operand(position, export.insert_before(end).result());
+    }
+}
+
 impl<'m> Compiler<'_, 'm, '_> {
     /// Whether `function` is now one launch.
     pub(super) fn whole(&mut self, function: Operation<'m>) -> Result<bool, Diagnostic<'m>> {
+        if self.options.export.is_some() {
+            export_returned_arguments(function);
+        }
         let Some(Parts { steps, sinks, states }) = self.parts(function) else { return Ok(false) };
         let is_result = |value: &Value<'m>| {
             value.ty().is_tensor() && value.producer().is_none_or(|op| !sinks.contains(&op))
@@ -131,7 +151,7 @@ impl<'m> Compiler<'_, 'm, '_> {
                     sinks.push(op);
                 }
                 _ if follows_sink => return None,
-                name if name == "hal.tensor.import" || is_passive(op) => {}
+                name if name == IMPORT || is_passive(op) => {}
                 _ => steps.push(Some(op).filter(|&op| self.sources.is_step(op))?),
             }
         }
