@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 
+use coralnpu_graph::State;
 use coralnpu_mlir::{Module, Operation, Value};
 
 use super::{Compiler, Outcome, is_pending};
 use crate::dialect::Launch;
 use crate::passes::PassResult;
 use crate::read::model::COPIES;
-use crate::read::site::{BARRIER, before_aliases, is_alias};
+use crate::read::site::{BARRIER, IMPORT, before_aliases, is_alias};
 
 /// What an operation and those inside it use, seen through aliases.
 fn used<'m>(op: Operation<'m>) -> impl Iterator<Item = Value<'m>> {
@@ -65,8 +66,19 @@ impl<'m> Compiler<'_, 'm, '_> {
             run.iter().flat_map(|op| op.results()).filter(|&it| escapes(it, &members)).collect();
         let mut reader = self.sources.reader();
         let tensors = run.iter().try_for_each(|&op| reader.step(op)).and_then(|()| reader.tensors(&outputs));
-        reader.model.outputs = tensors.expect("each step was read before");
-        let (model, inputs, layers) = (reader.model, reader.inputs, reader.layers);
+        let (mut model, inputs, layers) = (reader.model, reader.inputs, reader.layers);
+        model.is_stretch = true;
+        let mut tied_inputs = Vec::new();
+        for next in tensors.expect("each step was read before") {
+            let current = model.original(next);
+            let tie = (model.inputs.iter().position(|&input| input == current))
+                .filter(|&input| !tied_inputs.contains(&Some(input)) && is_spent(inputs[input], run));
+            match tie {
+                Some(_) => model.updates.push(State { current, next }),
+                None => model.outputs.push(next),
+            }
+            tied_inputs.push(tie);
+        }
 
         let (image, records) = match (self.compile(&model, &layers)?, run) {
             (Outcome::Compiled { image, records }, _) => (image, records),
@@ -85,7 +97,7 @@ impl<'m> Compiler<'_, 'm, '_> {
             inputs: &inputs,
             outputs: &outputs.iter().map(|output| output.ty()).collect::<Vec<_>>(),
             sizes: &[],
-            tied_inputs: &vec![None; outputs.len()],
+            tied_inputs: &tied_inputs,
             records: &records,
         };
         for (output, tensor) in outputs.iter().zip(launch.insert_before(self.module, run[run.len() - 1])) {
@@ -95,6 +107,18 @@ impl<'m> Compiler<'_, 'm, '_> {
         run.iter().rev().for_each(|&op| erase_with_aliases(self.module, op));
         Ok(())
     }
+}
+
+/// Whether the launch of `run` may overwrite an input. Where it may not, IREE would make a copy that nothing counts.
+fn is_spent<'m>(input: Value<'m>, run: &[Operation<'m>]) -> bool {
+    let last = run[run.len() - 1];
+    let block = last.block().expect("a step is in a block");
+    let is_own = input.producer().map_or_else(
+        || block.arguments().contains(&input),
+        |op| op.block() == Some(block) && !matches!(op.name(), IMPORT | BARRIER),
+    );
+    let so_far = block.operations().into_iter().take_while(|&op| op != last).chain([last]);
+    is_own && !escapes(input, &so_far.filter(|&op| !is_alias(op)).flat_map(Operation::walk).collect())
 }
 
 /// Whether anything but `members` uses the value, or an alias of it. A barrier is a use even if it has none.

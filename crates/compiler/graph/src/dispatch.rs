@@ -21,6 +21,11 @@ impl Dispatch {
         self.values.push(Value { ty, op });
         self.values.len() - 1
     }
+
+    /// Whether it reads any of what the binding held before.
+    pub fn loads(&self, binding: usize) -> bool {
+        self.values.iter().any(|value| matches!(value.op, ValueOp::Binding(it) if it == binding))
+    }
 }
 
 #[derive(Clone, Debug)]

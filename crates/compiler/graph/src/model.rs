@@ -15,8 +15,13 @@ pub struct Model {
     pub steps: Vec<Step>,
     /// Every tensor whose source is [`Source::Input`].
     pub inputs: Vec<TensorId>,
+    /// The inputs that are updated in place: the binding of `current` holds `next` after the launch.
+    pub updates: Vec<State>,
     pub states: Vec<State>,
     pub outputs: Vec<TensorId>,
+    /// Whether it is only a stretch of a function. Its inputs and outputs are then always the host's buffers, and
+    /// have no room in the arena.
+    pub is_stretch: bool,
     /// Whether `exp`, `tanh` and `erf` may be approximated.
     pub fast_math: bool,
 }
@@ -25,6 +30,11 @@ impl Model {
     pub fn push(&mut self, bytes: usize, source: Source) -> TensorId {
         self.tensors.push(Tensor { bytes, source });
         self.tensors.len() - 1
+    }
+
+    /// The tensor that `tensor` is a changed version of, through steps that can each change one where it lies.
+    pub fn original(&self, tensor: TensorId) -> TensorId {
+        self.steps.iter().rev().fold(tensor, |tensor, step| step.changes(tensor).unwrap_or(tensor))
     }
 
     /// Where each state lies in their binding, and last the size of that. Each starts a row of the bus.
@@ -110,6 +120,18 @@ impl Step {
             Self::Layer { operands, .. } => operands.iter().filter_map(|it| it.after).collect(),
             Self::Slice { result, .. } | Self::Update { result, .. } => vec![*result],
             Self::Repeat { current: tensors, .. } | Self::End { results: tensors, .. } => tensors.clone(),
+        }
+    }
+
+    /// The tensor that it changes in place to make `result`, if nothing else needs that.
+    fn changes(&self, result: TensorId) -> Option<TensorId> {
+        match self {
+            Self::Update { target, result: own, .. } => (*own == result).then_some(*target),
+            Self::Layer { dispatch, operands, .. } => {
+                let binding = operands.iter().position(|it| it.after == Some(result))?;
+                operands[binding].before.filter(|_| dispatch.as_ref().is_none_or(|it| !it.loads(binding)))
+            }
+            _ => None,
         }
     }
 

@@ -1,6 +1,6 @@
 //! Lowers one layer: to nests, or to a general kernel with its operands in plain buffers.
 
-use coralnpu_graph::{Dispatch, Operand, Value, ValueOp};
+use coralnpu_graph::{Dispatch, Operand, TensorId, Value, ValueOp};
 
 use super::dispatch::DispatchLowering;
 use super::view::View;
@@ -43,9 +43,9 @@ fn add_nests(
         .map(|(operand, ty)| operand.before.map_or(Contents::Undefined, |it| storage.seen_as(it, ty.element)))
         .collect();
     let (mut results, mut stores) = (Vec::new(), Vec::new());
-    for (binding, _) in operands.iter().enumerate().filter(|(_, operand)| operand.after.is_some()) {
+    for (binding, operand) in operands.iter().enumerate().filter(|(_, operand)| operand.after.is_some()) {
         let ty = &dispatch.bindings[binding];
-        let buffer = storage.flow.buffer(ty.bytes(), Place::Free);
+        let mut buffer = storage.flow.buffer(ty.bytes(), Place::Free);
         let own: Vec<_> = dispatch.stores.iter().filter(|store| store.binding == binding).collect();
         let only = own.first().filter(|_| own.len() == 1);
         match (&before[binding], only) {
@@ -56,6 +56,10 @@ fn add_nests(
             }
             (_, Some(store)) if store.slice.sizes == ty.shape => storage.written_once.push(buffer),
             // For the parts that the stores leave alone.
+            (Contents::Stored(_), _) if !dispatch.loads(binding) => {
+                let before = operand.before.expect("it has contents");
+                buffer = storage.to_overwrite(before, &read_besides(operands, binding));
+            }
             (before, _) => storage.copy(before, buffer),
         }
         let whole = View::dense(Memory::Buffer(buffer), ty);
@@ -77,8 +81,7 @@ fn add_nests(
 pub fn general(storage: &mut Storage, operands: &[Operand]) {
     let mut buffers = Vec::new();
     for (index, operand) in operands.iter().enumerate() {
-        let others = operands.iter().enumerate().filter(|(other, _)| *other != index);
-        let also_read: Vec<_> = others.filter_map(|(_, other)| other.before).collect();
+        let also_read = read_besides(operands, index);
         buffers.push(match (operand.before, operand.after) {
             (Some(before), None) => (storage.in_memory(before), Does::Read),
             (Some(before), Some(_)) => (storage.to_overwrite(before, &also_read), Does::Write),
@@ -89,6 +92,11 @@ pub fn general(storage: &mut Storage, operands: &[Operand]) {
         operand.after.iter().for_each(|&after| storage.hold(after, buffer));
     }
     storage.flow.items.push(Item::General { step: storage.step, operands: buffers });
+}
+
+fn read_besides(operands: &[Operand], binding: usize) -> Vec<TensorId> {
+    let others = operands.iter().enumerate().filter(|(other, _)| *other != binding);
+    others.filter_map(|(_, other)| other.before).collect()
 }
 
 fn check_sizes(dispatch: &Dispatch) -> Result<(), Unsupported> {

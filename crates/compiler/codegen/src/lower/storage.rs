@@ -43,7 +43,7 @@ pub struct Storage<'a> {
     constants: HashMap<Table, BufferId>,
     /// The buffers that each open repeat carries.
     carried: Vec<Vec<BufferId>>,
-    /// The states that are yet to be stored.
+    /// The states and updated inputs that are yet to be stored.
     states: Vec<(BufferId, TensorId)>,
 }
 
@@ -70,7 +70,9 @@ impl<'a> Storage<'a> {
         };
         for (binding, &input) in model.inputs.iter().enumerate() {
             let buffer = this.flow.buffer(this.bytes(input), Place::Binding(binding));
-            this.define(input, Contents::Stored(Memory::Buffer(buffer)), None);
+            let update = model.updates.iter().find(|update| update.current == input);
+            this.define(input, Contents::Stored(Memory::Buffer(buffer)), update.map(|_| buffer));
+            this.states.extend(update.map(|update| (buffer, update.next)));
         }
         if let [offsets @ .., bytes] = &model.state_offsets()[..]
             && !offsets.is_empty()
@@ -288,7 +290,7 @@ fn last_uses(model: &Model) -> Vec<usize> {
             _ => {}
         }
     }
-    for &tensor in model.outputs.iter().chain(model.states.iter().map(|state| &state.next)) {
+    for &tensor in model.outputs.iter().chain(model.states.iter().chain(&model.updates).map(|it| &it.next)) {
         used[tensor] = model.steps.len();
     }
     made.into_iter().zip(used).map(|(made, used)| needed_until(&repeats, made, used)).collect()

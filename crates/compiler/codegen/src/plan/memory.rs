@@ -22,6 +22,8 @@ pub struct Bindings {
     pub inputs: usize,
     pub states: usize,
     pub outputs: usize,
+    /// Whether the inputs and outputs have room in the arena.
+    pub have_rooms: bool,
 }
 
 impl Bindings {
@@ -137,6 +139,7 @@ fn pack_arena(flow: &Flow, external: &[&Lifetime], bindings: Bindings) -> (Vec<O
     let block = |buffer: BufferId| {
         let items = match flow.buffers[buffer].place {
             Place::Free => used[buffer].map(|(first, last)| first..=last)?,
+            _ if !bindings.have_rooms => return None,
             Place::Binding(it) if it < bindings.inputs => 0..=used[buffer].map_or(0, |(_, last)| last),
             Place::Binding(it) if it >= bindings.inputs + bindings.states => {
                 used[buffer].map_or(end, |it| it.0)..=end

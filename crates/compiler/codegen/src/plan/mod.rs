@@ -76,6 +76,7 @@ impl<'a> Planner<'a> {
             inputs: model.inputs.len(),
             states: model.states.len().min(1),
             outputs: model.outputs.len(),
+            have_rooms: !model.is_stretch,
         };
         let mut memory = memory::plan(flow, &options, bindings, self.target);
         let general: BTreeSet<_> = flow.items.iter().filter_map(Item::general_step).collect();
@@ -113,7 +114,7 @@ impl<'a> Planner<'a> {
             all.extend(stages::kernels(std::mem::take(&mut parts), room).chain([stage]));
         }
         all.extend(stages::kernels(parts, room));
-        let bindings = describe_bindings(flow, bindings, &memory);
+        let bindings = describe_bindings(model, flow, bindings, &memory);
         let plan =
             Plan { stages: all, bindings, arena_bytes: memory.arena_bytes, constants: memory.constants };
         if failed.is_empty() { Ok(plan) } else { Err(failed) }
@@ -189,14 +190,12 @@ fn locate(flow: &Flow, memory: &Memory, buffer: BufferId, target: &Target) -> Lo
     Located { bytes: flow.buffers[buffer].bytes, at }
 }
 
-fn describe_bindings(flow: &Flow, bindings: Bindings, memory: &Memory) -> Vec<Binding> {
-    let accesses = [
-        (Access::Read, bindings.inputs),
-        (Access::ReadWrite, bindings.states),
-        (Access::Write, bindings.outputs),
-    ];
-    let accesses = accesses.into_iter().flat_map(|(access, count)| vec![access; count]);
-    let mut all: Vec<_> = accesses
+fn describe_bindings(model: &Model, flow: &Flow, bindings: Bindings, memory: &Memory) -> Vec<Binding> {
+    let is_updated = |input| model.updates.iter().any(|update| update.current == input);
+    let inputs = model.inputs.iter().map(|&it| if is_updated(it) { Access::ReadWrite } else { Access::Read });
+    let mut all: Vec<_> = inputs
+        .chain(vec![Access::ReadWrite; bindings.states])
+        .chain(vec![Access::Write; bindings.outputs])
         .zip(&memory.rooms)
         .map(|(access, &arena_offset)| Binding { bytes: 0, access, arena_offset })
         .collect();
