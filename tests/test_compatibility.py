@@ -1,7 +1,8 @@
 """What programs can depend on stays: commands, flags, variables, JSON fields and Python names.
 
 data/surface.txt lists them. `UPDATE_SNAPSHOTS=1` adds what is new, and nothing is ever taken out.
-The stored modules of each container version are in test_runtime.py and test_dynamic_shapes.py.
+The stored modules of each container version are in test_runtime.py, test_dynamic_shapes.py and
+test_launches.py.
 """
 
 import importlib
