@@ -27,7 +27,7 @@ def dispatch(result, op, left, right):
       }}"""
 
 
-def test_the_general_path_splits_a_chain_whose_results_cross_it(tmp_path):
+def test_tuned_results_outlast_a_general_kernel_in_their_launch(tmp_path):
     source = f"""func.func @main(%x: {VECTOR}, %y: {VECTOR}) -> ({VECTOR}, {VECTOR}) {{
       {dispatch("%a", "arith.mulf", "%x", "%y")}
       {dispatch("%b", "arith.addf", "%a", "%x")}
@@ -38,7 +38,7 @@ def test_the_general_path_splits_a_chain_whose_results_cross_it(tmp_path):
     }}"""
     module = Compiled(tmp_path, source, NPU)
     assert module.codegens == ["rvv", "rvv", "general", "rvv", "rvv"]
-    assert count_launches(tmp_path, NPU) == 3
+    assert count_launches(tmp_path, NPU) == 1
     e, a = module.run(X, Y, results=2)
     np.testing.assert_array_equal(a, X * Y)
     np.testing.assert_array_equal(e, (np.fmod(a + X, Y) - a) * (a + X))

@@ -96,6 +96,6 @@ def test_general_kernels_depend_on_neither_the_threads_nor_the_temporary_folder(
     awkward.mkdir()
     one_core = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
     alone = execute(*one_core, *command, "--mlir-disable-threading", env={"TMPDIR": str(awkward)})
-    assert alone.stdout.count("util.global private @__coralnpu_kernel_") == 4
+    assert alone.stdout.count("util.global private @__coralnpu_kernel_") == 1
     assert alone.stdout == execute(*command).stdout
     assert list(awkward.iterdir()) == []

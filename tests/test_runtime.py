@@ -35,6 +35,7 @@ from tests.support import (
     matmul_operands,
 )
 
+HEADER = b"CORALNPU\3\0\0\0"
 A, B = matmul_operands()
 
 
@@ -143,10 +144,12 @@ def test_a_record_has_every_field_in_order(matmul):
         "instret",
         "external_bytes",
         "memory",
+        "system",
+        "launch",
     ]
     assert list(record) == fields
     assert record["schema"] == "coralnpu.stats.v1"
-    assert record["dispatch"] == {key: placed[key] for key in ("executable", "name", "layer")} | {
+    assert record["dispatch"] == {key: placed[key] for key in ("executable", "name", "layer", "id")} | {
         "ordinal": 0
     }
     assert (record["backend"], record["codegen"]) == ({"simulator": "builtin"}, placed["codegen"])
@@ -276,7 +279,7 @@ def test_a_fault_gives_its_pc_cause_and_kernel(device, matmul, tmp_path):
 @pytest.mark.parametrize(("offset", "cause"), [(8, "needs a newer runtime"), (100, "checksum")])
 def test_a_damaged_or_newer_image_is_refused(offset, cause, matmul, tmp_path):
     contents = bytearray(matmul.path.read_bytes())
-    contents[contents.index(b"CORALNPU\1\0\0\0") + offset] ^= 2
+    contents[contents.index(HEADER) + offset] ^= 4
     (tmp_path / "m.vmfb").write_bytes(contents)
     done = run_stock(tmp_path / "m.vmfb", *input_flags(tmp_path, [A, B]), check=False)
     assert done.returncode > 0
@@ -289,7 +292,7 @@ def test_a_damaged_or_newer_image_is_refused(offset, cause, matmul, tmp_path):
 )
 def test_a_huge_scratch_is_refused_under_a_cap_on_memory(scratch_mib, cause, matmul, tmp_path):
     contents = bytearray(matmul.path.read_bytes())
-    start = contents.index(b"CORALNPU\1\0\0\0")
+    start = contents.index(HEADER)
     [length] = struct.unpack_from("<I", contents, start + 12)
     struct.pack_into("<I", contents, start + 32, scratch_mib << 20)
     struct.pack_into("<I", contents, start + 16, zlib.crc32(contents[start + 20 : start + length]))

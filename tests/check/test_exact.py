@@ -143,7 +143,8 @@ def test_the_first_target_with_room_is_reported(tmp_path):
         "fits",
     )
     assert (report["arenaBytes"], report["sramFit"]["itcm"]["limitKib"]) == (3 * 128 * 4 * 4, 1024)
-    assert "[target coralnpu] Passed over: arena needs 70 KiB and has 32 KiB" in notes(report)
+    # %b is spent before the result is made, so the two share their room.
+    assert "[target coralnpu] Passed over: arena needs 68 KiB and has 32 KiB" in notes(report)
 
 
 def test_if_every_target_is_passed_over_the_default_stands():
