@@ -32,9 +32,21 @@ impl Model {
         self.tensors.len() - 1
     }
 
-    /// The tensor that `tensor` is a changed version of, through steps that can each change one where it lies.
+    /// The tensor that `tensor` is a changed version of, through steps that each change one where it lies.
     pub fn original(&self, tensor: TensorId) -> TensorId {
-        self.steps.iter().rev().fold(tensor, |tensor, step| step.changes(tensor).unwrap_or(tensor))
+        self.steps.iter().enumerate().rev().fold(tensor, |tensor, (index, step)| {
+            step.changes(tensor).filter(|&old| self.last_read(old) == Some(index)).unwrap_or(tensor)
+        })
+    }
+
+    /// The last step that reads `tensor`, or a slice of it.
+    fn last_read(&self, tensor: TensorId) -> Option<usize> {
+        let readers = self.steps.iter().enumerate().filter(|(_, step)| step.reads().contains(&tensor));
+        let until = |(index, step): (usize, &Step)| match step {
+            Step::Slice { result, .. } => self.last_read(*result).unwrap_or(index),
+            _ => index,
+        };
+        readers.map(until).max()
     }
 
     /// Where each state lies in their binding, and last the size of that. Each starts a row of the bus.
@@ -170,5 +182,20 @@ impl Offset {
         let depths = 0..self.strides.len().max(other.strides.len());
         let strides = depths.map(|depth| sum(stride(self, depth), stride(other, depth)));
         Some(Self { start: sum(self.start, other.start)?, strides: strides.collect::<Option<_>>()? })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_update_is_in_place_only_if_the_old_tensor_is_spent() {
+        let update = |target, part, result| Step::Update { target, part, offset: Offset::default(), result };
+        let slice = |source, result| Step::Slice { source, offset: Offset::default(), result };
+        let original = |steps, tensor| Model { steps, ..Model::default() }.original(tensor);
+        assert_eq!(original(vec![update(0, 1, 2), update(2, 1, 3)], 3), 0);
+        assert_eq!(original(vec![update(0, 1, 2), update(2, 0, 3)], 3), 2);
+        assert_eq!(original(vec![slice(0, 4), update(0, 1, 2), update(2, 4, 3)], 3), 2);
     }
 }
