@@ -92,7 +92,38 @@ def test_each_turn_of_a_long_loop_has_a_record_and_copies_are_no_layer(tmp_path)
     assert totals["cycles"] == sum(record["cycles"]["total"] for record in run.statistics)
 
 
-#: What makes %new of %old and %row, in turn %i; and where NumPy puts the row.
+def test_a_turn_that_stays_in_dtcm_moves_zero_bytes(tmp_path):
+    module = compile_text(
+        tmp_path,
+        f"""func.func @main(%x: {ROW}) -> {ROW} {{
+          %c0 = arith.constant 0 : index
+          %c1 = arith.constant 1 : index
+          %c3 = arith.constant 3 : index
+          %r = scf.for %i = %c0 to %c3 step %c1 iter_args(%power = %x) -> {ROW} {{
+            %next = arith.muli %power, %power : {ROW}
+            scf.yield %next : {ROW}
+          }}
+          %sum = arith.addi %r, %x : {ROW}
+          return %sum : {ROW}
+        }}""",
+    )
+    x = np.arange(256, dtype=np.int32)
+    run = module.run([x])
+    np.testing.assert_array_equal(run.outputs[0], x**8 + x)
+    assert [it["external_bytes"] for it in run.statistics if it["dispatch"].get("id") == 0][1:] == [0, 0]
+
+
+@pytest.mark.parametrize(("pattern", "has_copies"), [(".*dispatch.*", False), (".*", True)])
+def test_kernels_of_copies_have_a_register_report_only_on_request(tmp_path, pattern, has_copies):
+    settings = {"format": "json", "dir": tmp_path / "reports", "filter": pattern}
+    flags = [f"--coralnpu-dump-register-allocation-report-{key}={value}" for key, value in settings.items()]
+    module = compile_module(RECURRENT, tmp_path, flags)
+    reports = [json.loads(path.read_text())["dispatches"] for path in (tmp_path / "reports").iterdir()]
+    expected = [it["name"] for it in module.placement] + ["copies"] * has_copies
+    assert sorted(report[0]["name"] for report in reports) == sorted(expected)
+
+
+#: Where turn %i writes its row, in MLIR and in NumPy.
 UPDATES = {
     "a column that moves": ("%old[0, %i] [256, 1] [1, 1]", lambda turn: np.s_[:, turn]),
     "one column": ("%old[0, 7] [256, 1] [1, 1]", lambda _: np.s_[:, 7]),

@@ -65,17 +65,21 @@ fn write_registers<'m>(
     options: &Options,
 ) -> PassResult<'m> {
     let filter = filter(module, &options.reports.register_filter);
+    let is_wanted = |kernel: &Kernel| filter.as_ref().is_none_or(|it| it.is_match(kernel.name.as_bytes()));
+    // Kernels of copies have no executable in the program, so they have a report only if the filter asks for it.
+    let has_report = |it: &&Executable| it.kernels.iter().any(|(it, _)| it.id.is_some() || is_wanted(it));
     let file = |executable: &Executable| {
         let mut report = Report::default();
         for (kernel, source) in &executable.kernels {
-            if filter.as_ref().is_none_or(|filter| filter.is_match(kernel.name.as_bytes())) {
+            if is_wanted(kernel) {
                 let location = source.and_then(Source::location).unwrap_or_default();
                 report.add(kernel, &location, options.target.features.vlen);
             }
         }
         (format!("{}_regalloc.{}", executable.stem, format.extension()), format.render(&report).into_bytes())
     };
-    send_each(module, "the register report", &executables.iter().map(file).collect::<Vec<_>>(), destination)
+    let files: Vec<_> = executables.iter().filter(has_report).map(file).collect();
+    send_each(module, "the register report", &files, destination)
 }
 
 /// What matches whole names. An empty pattern filters nothing, and nor does an invalid one, which gets a warning.

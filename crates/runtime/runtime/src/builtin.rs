@@ -77,7 +77,7 @@ pub fn run(
             total_cycles,
             kernel_cycles: counters.cycles,
             instructions: counters.instructions,
-            external_bytes: (counters.external_rows + copied_rows) * u64::from(ROW_BYTES),
+            external_bytes: Some((counters.external_rows + copied_rows) * u64::from(ROW_BYTES)),
             stack: settings.collect_stack.then_some(StackUse { peak: counters.stack_bytes, overflow }),
             dma: transfers(intervals, &mut transfers_left),
         };

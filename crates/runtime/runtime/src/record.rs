@@ -6,14 +6,14 @@ use coralnpu_stats::record::{
 };
 use coralnpu_stats::{Record, Simulator};
 
-/// How a kernel went on any back end. A count that the back end cannot give is zero.
+/// How a kernel went on any back end. A count that the back end cannot give is zero, or `None` if zero is possible.
 #[derive(Default)]
 pub struct Outcome {
     pub fault: Option<String>,
     pub total_cycles: u64,
     pub kernel_cycles: u64,
     pub instructions: u64,
-    pub external_bytes: u64,
+    pub external_bytes: Option<u64>,
     pub stack: Option<StackUse>,
     pub dma: Vec<Transfer>,
 }

@@ -1,6 +1,6 @@
 //! `coralnpu.stats.v1`: what one kernel cost. Fields are in the order in which they are written.
 //!
-//! A count that an external back end cannot give is zero here, and is left out of the JSON.
+//! A count that an external back end cannot give is zero or `None` here, and is left out of the JSON.
 
 pub use coralnpu_graph::{Layer, LayerId};
 use coralnpu_target::Board;
@@ -21,8 +21,8 @@ pub struct Record {
     pub cycles: Cycles,
     pub instret: Instret,
     /// 16 for each row that the core touches outside the TCMs, or that the host copies into them.
-    #[serde(default, skip_serializing_if = "is_unmeasured")]
-    pub external_bytes: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub external_bytes: Option<u64>,
     pub memory: Memory,
     #[serde(default)]
     pub system: System,

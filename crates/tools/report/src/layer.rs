@@ -66,7 +66,7 @@ impl Layer {
             itcm_bytes: placed.itcm_bytes(),
             dtcm_bytes: placed.dtcm_bytes(),
             bytes_moved: if placed.is_on_npu() {
-                sum(|record| record.external_bytes)
+                records.iter().filter_map(|record| record.external_bytes).reduce(u64::saturating_add)
             } else {
                 Some(summed(placed.bytes)).filter(|&bytes| bytes > 0)
             },

@@ -98,7 +98,11 @@ impl Report {
             cycles_basis: self.runs.first().map(|_| self.basis().to_owned()),
             milliseconds: cycles.filter(|_| self.is_timed()).map(|cycles| self.nanoseconds(cycles) / 1e6),
             instructions: sum(|record| record.instret.kernel),
-            npu_bytes_moved: sum(|record| record.external_bytes),
+            npu_bytes_moved: self
+                .runs
+                .iter()
+                .filter_map(|it| it.1.external_bytes)
+                .reduce(u64::saturating_add),
             roofline_host_ns: on(false).fold(0.0, |sum, layer| sum + layer.host_ns()),
             itcm_bytes: self.layers.iter().filter_map(|layer| layer.itcm_bytes).max(),
             dtcm_bytes: self.layers.iter().filter_map(|layer| layer.dtcm_bytes).max(),

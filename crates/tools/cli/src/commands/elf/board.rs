@@ -103,7 +103,7 @@ impl<'a> Board<'a> {
                 let counters = result.unwrap_or_else(|fault| fault.counters);
                 record.status.message = result.err().map(text);
                 (record.instret.kernel, record.cycles.kernel) = (counters.instructions, counters.cycles);
-                record.external_bytes = counters.external_rows * u64::from(ROW_BYTES);
+                record.external_bytes = Some(counters.external_rows * u64::from(ROW_BYTES));
                 let intervals = machine.dma_intervals().iter().filter(|_| self.settings.collect_dma);
                 record.dma =
                     intervals.map(|it| Transfer { start: it.start, end: it.end, bytes: it.bytes }).collect();
