@@ -108,6 +108,10 @@ fn dma_descriptors_end_where_the_bindings_do() {
             Inst::Load { op: LoadOp::Lw, rd: B, base: A, offset: dma::STATUS as i32 },
             Inst::addi(B, B, -(dma::BUSY as i32)),
             Inst::Branch { condition: Condition::Eq, rs1: B, rs2: XReg::ZERO, offset: -8 },
+            // An error on the bus shows only in the status, so the kernel makes it a fault by a store to ITCM.
+            Inst::addi(B, B, dma::BUSY as i32 - dma::DONE as i32),
+            Inst::Branch { condition: Condition::Eq, rs1: B, rs2: XReg::ZERO, offset: 8 },
+            Inst::Store { op: StoreOp::Sw, src: B, base: XReg::ZERO, offset: 0 },
         ]);
         let mut image = image(code);
         let descriptor = [source, destination, bytes | 4 << 24, next, 0, 0, 0, 0].map(u32::to_le_bytes);
@@ -138,6 +142,9 @@ fn wild_sizes_and_addresses_are_refused_before_anything_is_allocated() {
         bytes[16..20].copy_from_slice(&checksum.to_le_bytes());
         launch_bytes(&bytes, OUTPUT)
     };
+    // They follow the board, which is its name and eleven words.
+    let bindings = 40 + "reference".len() + 4 * 11;
+    let entry = bindings + 52;
     for (offset, word, cause) in [
         (12, u32::MAX, "cut short"),
         (20, 0x1_0004, "memory map"),
@@ -146,20 +153,20 @@ fn wild_sizes_and_addresses_are_refused_before_anything_is_allocated() {
         (28, 0x2_0004, "memory map"),
         (32, 1 << 30, "external memory"),
         (32, u32::MAX, "external memory"),
-        (36, u32::MAX, "damaged"),
-        (40, 65, "binding 0 of the launch has 64 bytes"),
-        (48, u32::MAX - 1, "binding 1 of the launch has 64 bytes"),
-        (76, 0x2000, "its entry"),
-        (80, u32::MAX, "its data"),
-        (88, u32::MAX, "its stack"),
-        (96, OUT, "its segment"),
-        (96, u32::MAX, "its segment"),
-        (100, u32::MAX, "cut short"),
+        (bindings, u32::MAX, "damaged"),
+        (bindings + 4, 65, "binding 0 of the launch has 64 bytes"),
+        (bindings + 16, u32::MAX - 1, "binding 1 of the launch has 64 bytes"),
+        (entry, 0x2000, "its entry"),
+        (entry + 4, u32::MAX, "its data"),
+        (entry + 12, u32::MAX, "its stack"),
+        (entry + 20, OUT, "its segment"),
+        (entry + 20, u32::MAX, "its segment"),
+        (entry + 24, u32::MAX, "cut short"),
     ] {
         assert_fails(with_word(offset, word), cause);
     }
     // Any other word either runs or fails, and leaves the guards alone.
-    for offset in (20..valid.len()).step_by(4) {
+    for offset in 20..=valid.len() - 4 {
         [0, 1, 0x8000, 0x8000_0000, u32::MAX].into_iter().for_each(|word| _ = with_word(offset, word));
     }
 }
