@@ -58,7 +58,7 @@ fn add_nests(
             // For the parts that the stores leave alone.
             (Contents::Stored(_), _) if !dispatch.loads(binding) => {
                 let before = operand.before.expect("it has contents");
-                buffer = storage.to_overwrite(before, &read_besides(operands, binding));
+                buffer = storage.writable(before, &read_besides(operands, binding));
             }
             (before, _) => storage.copy(before, buffer),
         }
@@ -84,7 +84,7 @@ pub fn general(storage: &mut Storage, operands: &[Operand]) {
         let also_read = read_besides(operands, index);
         buffers.push(match (operand.before, operand.after) {
             (Some(before), None) => (storage.in_memory(before), Does::Read),
-            (Some(before), Some(_)) => (storage.to_overwrite(before, &also_read), Does::Write),
+            (Some(before), Some(_)) => (storage.writable(before, &also_read), Does::Write),
             (None, after) => (storage.buffer_like(after.expect("a binding is read or written")), Does::Write),
         });
     }

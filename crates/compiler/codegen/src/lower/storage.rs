@@ -150,7 +150,7 @@ impl<'a> Storage<'a> {
     }
 
     /// A buffer that holds `tensor`, and that this step may change while it reads `also_read`.
-    pub fn to_overwrite(&mut self, tensor: TensorId, also_read: &[TensorId]) -> BufferId {
+    pub fn writable(&mut self, tensor: TensorId, also_read: &[TensorId]) -> BufferId {
         let is_spent = |owner: &BufferId| {
             self.is_in(tensor, *owner)
                 && self.busy_until[owner] == self.step
@@ -215,7 +215,7 @@ impl<'a> Storage<'a> {
     }
 
     pub fn update(&mut self, target: TensorId, part: TensorId, offset: &Offset, result: TensorId) {
-        let buffer = self.to_overwrite(target, &[part]);
+        let buffer = self.writable(target, &[part]);
         let (contents, view) = (self.contents(part), self.view(buffer, offset, part));
         self.copy(&contents, view);
         self.hold(result, buffer);

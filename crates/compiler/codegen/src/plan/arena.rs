@@ -15,7 +15,8 @@ pub struct Block {
 /// The offset of each block, which starts a row, and the size of the arena. It takes the best of a few greedy orders.
 pub fn pack(blocks: &[Block]) -> (Vec<u64>, u64) {
     let length = |block: &Block| (block.items.end() - block.items.start() + 1) as u64;
-    let keys: [&dyn Fn(&Block) -> Reverse<u64>; 4] = [
+    type Key<'a> = &'a dyn Fn(&Block) -> Reverse<u64>;
+    let keys: [Key; 4] = [
         &|block| Reverse(block.bytes),
         &|block| Reverse(block.bytes * length(block)),
         &|block| Reverse(u64::MAX - *block.items.start() as u64),
