@@ -55,14 +55,13 @@ def test_every_source_builds_without_a_warning_for_the_desktop(language, models,
 
 @LANGUAGES
 @pytest.mark.parametrize("mcu", MCUS)
-def test_an_mcu_needs_about_2_kib_for_the_driver_and_only_memcpy_and_memset(mcu, language, models, tmp_path):
+def test_an_mcu_needs_under_2_kib_for_the_driver_and_only_memcpy_and_memset(mcu, language, models, tmp_path):
     net, driver, model = models[0], tmp_path / "driver.o", tmp_path / "model.o"
     flags = [*MCUS[mcu], *language, *STRICT, "-Os", "-ffreestanding", "-nostdlibinc", "-fno-exceptions", "-c"]
     execute(llvm("clang"), *flags, net.folder / "coralnpu_driver.c", "-o", driver)
     execute(llvm("clang"), *flags, net.file(".c"), "-o", model)
     text, data, bss = map(int, execute(llvm("llvm-size"), driver).stdout.splitlines()[1].split()[:3])
-    # Without compressed instructions it is a little above.
-    assert (text < (2304 if mcu == "rv32im" else 2048), data, bss) == (True, 0, 0)
+    assert (text < 2048, data, bss) == (True, 0, 0)
     needed = re.findall(r" U (\S+)", execute(llvm("llvm-nm"), driver, model).stdout)
     # Arm's compilers call the two by other names.
     assert [it for it in needed if not re.fullmatch(r"memcpy|memset|__aeabi_mem(cpy|set|clr)\d?", it)] == []

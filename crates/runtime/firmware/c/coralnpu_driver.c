@@ -21,9 +21,21 @@ enum { CONTROL = 0, START_PC = 4, STATUS = 8, MEPC = 0x104 };
 enum { IN_RESET = 1, CLOCK_GATED = 2 };
 enum { HALTED = 1, FAULTED = 2 };
 
-static void set(const coralnpu_model* model, uint32_t offset, uint32_t value) {
-  const coralnpu_port* port = model->port;
-  port->write(port->context, model->program->control_block + offset, &value, 1);
+// For a function that is smaller to call than to repeat.
+#ifdef __GNUC__
+#define OUT_OF_LINE __attribute__((noinline))
+#else
+#define OUT_OF_LINE
+#endif
+
+OUT_OF_LINE static void put(const coralnpu_model* model, uint32_t address,
+                            const uint32_t* words, size_t count) {
+  model->port->write(model->port->context, address, words, count);
+}
+
+OUT_OF_LINE static void set(const coralnpu_model* model, uint32_t offset,
+                            uint32_t value) {
+  put(model, model->program->control_block + offset, &value, 1);
 }
 
 static uint32_t get(const coralnpu_model* model, uint32_t offset) {
@@ -39,21 +51,26 @@ static void invalidate(const coralnpu_port* port, void* memory, size_t bytes) {
   if (port->invalidate && bytes) port->invalidate(port->context, memory, bytes);
 }
 
-static int locate(coralnpu_model* model, coralnpu_buffer buffer,
-                  const void* memory, size_t bytes) {
-  const coralnpu_port* port = model->port;
-  uint32_t address = 0;
-  if (memory) address = port->address(port->context, buffer, memory, bytes);
-  model->addresses[buffer] = address;
-  return !bytes || (address && address % CORALNPU_ALIGNMENT == 0);
-}
-
+// Asks where the core sees each buffer, and tells whether it can use them all.
 static int locate_all(coralnpu_model* model) {
-  const coralnpu_program* program = model->program;
-  return locate(model, CORALNPU_CONSTANTS, program->constants,
-                program->constants_bytes) &&
-         locate(model, CORALNPU_ARENA, model->arena, program->arena_bytes) &&
-         locate(model, CORALNPU_STATE, model->state, program->state_bytes);
+  const void* memory[3];
+  uint32_t bytes[3], buffer;
+  memory[CORALNPU_CONSTANTS] = model->program->constants;
+  memory[CORALNPU_ARENA] = model->arena;
+  memory[CORALNPU_STATE] = model->state;
+  bytes[CORALNPU_CONSTANTS] = model->program->constants_bytes;
+  bytes[CORALNPU_ARENA] = model->program->arena_bytes;
+  bytes[CORALNPU_STATE] = model->program->state_bytes;
+  for (buffer = 0; buffer < 3; ++buffer) {
+    uint32_t address = 0;
+    if (memory[buffer])
+      address =
+          model->port->address(model->port->context, (coralnpu_buffer)buffer,
+                               memory[buffer], bytes[buffer]);
+    model->addresses[buffer] = address;
+    if (bytes[buffer] && (!address || address % CORALNPU_ALIGNMENT)) return 0;
+  }
+  return 1;
 }
 
 // Stops the core, and gives it and the buffers back.
@@ -77,25 +94,26 @@ static coralnpu_status run(coralnpu_model* model, uint32_t entry) {
 
 // A core that was stopped in a load from its bus takes the answer for that of
 // its next load. This program makes one whose value does not matter.
-static coralnpu_status drain(coralnpu_model* model) {
+static void load_drain(const coralnpu_model* model) {
   uint32_t program[5];
   program[0] = 0x01002283;  // lw t0, 16(zero)
   program[1] = 0x0002a283;  // lw t0, 0(t0)
   program[2] = 0x08000073;  // mpause
   program[3] = 0x00000013;  // nop
   program[4] = model->addresses[CORALNPU_ARENA];
-  model->port->write(model->port->context, 0, program, 5);
-  return run(model, 0);
+  put(model, 0, program, 5);
 }
 
 // Carries out commands until a kernel is running, or none is left.
 static coralnpu_status advance(coralnpu_model* model) {
-  const coralnpu_port* port = model->port;
   const uint32_t* next = model->next;
-  uint32_t row[4];
+  uint32_t row[4], operand = 0;
   size_t made = 0;
-  for (;;) {
-    const uint32_t operand = *next / 16;
+  int is_loaded = model->port->was_interrupted;
+  model->port->was_interrupted = 0;
+  if (is_loaded) load_drain(model);
+  while (!is_loaded) {
+    operand = *next / 16;
     switch (*next++ % 16) {
       case CORALNPU_OP_POINT:
         row[made++] = model->addresses[operand] + *next++;
@@ -104,23 +122,24 @@ static coralnpu_status advance(coralnpu_model* model) {
         row[made - 1] += model->repeats[operand].turns * *next++;
         break;
       case CORALNPU_OP_STORE:
-        port->write(port->context, operand, row, made);
+        put(model, operand, row, made);
         made = 0;
         break;
       case CORALNPU_OP_LOAD:
-        port->write(port->context, operand, model->program->code + next[0],
-                    next[1]);
+        put(model, operand, model->program->code + next[0], next[1]);
         next += 2;
         break;
       case CORALNPU_OP_RUN:
         model->kernel = *next++;
-        model->next = next;
-        return run(model, operand);
-      case CORALNPU_OP_REPEAT:
-        model->repeats[model->depth].count = *next++;
-        model->repeats[model->depth].turns = 0;
-        model->repeats[model->depth++].body = next;
+        is_loaded = 1;
         break;
+      case CORALNPU_OP_REPEAT: {
+        const uint32_t inner = model->depth++;
+        model->repeats[inner].count = *next++;
+        model->repeats[inner].turns = 0;
+        model->repeats[inner].body = next;
+        break;
+      }
       case CORALNPU_OP_END: {
         const uint32_t inner = model->depth - 1;
         if (++model->repeats[inner].turns < model->repeats[inner].count) {
@@ -134,17 +153,21 @@ static coralnpu_status advance(coralnpu_model* model) {
         return finish(model, CORALNPU_OK);
     }
   }
+  model->next = next;
+  return run(model, operand);
 }
 
 coralnpu_status coralnpu_init(coralnpu_model* model,
                               const coralnpu_program* program,
                               coralnpu_port* port, void* arena, void* state) {
   if (port->owner) return CORALNPU_BUSY;
-  memset(model, 0, sizeof *model);
   model->program = program;
   model->port = port;
   model->arena = (uint8_t*)arena;
   model->state = (uint8_t*)state;
+  // A call sets the other fields before it reads them.
+  model->kernel = model->trap_pc = 0;
+  model->status = CORALNPU_OK;
   if (!locate_all(model)) return CORALNPU_BAD_BUFFER;
   // Start-up code may have copied the constants to RAM.
   clean(port, program->constants, program->constants_bytes);
@@ -176,7 +199,7 @@ coralnpu_status coralnpu_start(coralnpu_model* model) {
   model->depth = 0;
   // A write to ITCM can hang while the core runs.
   set(model, CONTROL, IN_RESET | CLOCK_GATED);
-  return port->was_interrupted ? drain(model) : advance(model);
+  return advance(model);
 }
 
 coralnpu_status coralnpu_poll(coralnpu_model* model) {
@@ -190,14 +213,14 @@ coralnpu_status coralnpu_poll(coralnpu_model* model) {
   return status & HALTED ? advance(model) : CORALNPU_RUNNING;
 }
 
-void coralnpu_cancel(coralnpu_model* model) {
+OUT_OF_LINE void coralnpu_cancel(coralnpu_model* model) {
   if (model->port->owner == model) finish(model, CORALNPU_TIMEOUT);
 }
 
 coralnpu_status coralnpu_invoke(coralnpu_model* model) {
-  const coralnpu_port* port = model->port;
   coralnpu_status status = coralnpu_start(model);
   while (status == CORALNPU_RUNNING) {
+    const coralnpu_port* port = model->port;
     if (port->wait && port->wait(port->context, model->waits++)) {
       coralnpu_cancel(model);
     }
