@@ -1,11 +1,15 @@
 """The benchmark's own arithmetic and guards."""
 
 import dataclasses
+import math
 
 import pytest
 
+from dev.benches.figures import chosen_figures, measure_figures
 from dev.benches.measure import MeasurementError, measure, model_workload
+from dev.benches.operators import SIZES
 from dev.benches.regression import regressions
+from dev.benches.sweep import time_case
 from dev.benches.workloads import KERNELS, floor_cycles
 from dev.tflite import footprint
 from tests.support import DIGITS
@@ -33,3 +37,20 @@ def test_a_wrong_result_is_not_timed():
 def test_a_model_with_work_on_the_host_is_not_timed():
     with pytest.raises(MeasurementError, match="host"):
         measure(model_workload(DIGITS), ["--coralnpu-roofline-speedup-threshold=1e9"], [10])
+
+
+def test_an_operator_is_timed_beside_the_time_of_its_bytes_on_the_bus():
+    timing = time_case(("ADD", "int8", "small"))
+    moved = 3 * math.prod(SIZES["small"])
+    assert (timing.bytes, timing.floor) == (moved, moved * 12 // 16)
+    assert timing.floor < timing.cycles < 4 * timing.floor
+
+
+def test_a_figure_takes_its_baseline_from_the_folder_and_a_missing_model_is_named(tmp_path):
+    (tmp_path / "baseline.csv").write_text("model,zvt,rvv\ndigits,900000,1000000\n")
+    (tmp_path / "digits.tflite").write_bytes(DIGITS.read_bytes())
+    [figure] = chosen_figures(tmp_path, ["digits rvv*"])
+    assert figure.baseline == 1_000_000
+    assert 0 < measure_figures([figure], 1)["digits rvv L=10"] < figure.baseline
+    with pytest.raises(MeasurementError, match="lacks kws_int8"):
+        measure_figures(chosen_figures(tmp_path, ["kws_int8 zvt L=10"]), 1)

@@ -1,7 +1,9 @@
 """Compiles and runs one model or kernel, checks its result, and adds up what it cost."""
 
 import csv
+import json
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -9,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from tflite_micro.tensorflow.lite.micro.python import schema_py_generated as schema
 
 from dev.command import (
     ALL_ON_NPU,
@@ -17,10 +20,14 @@ from dev.command import (
     Array,
     Json,
     Module,
+    Word,
     compile_module,
+    coralnpu,
     execute,
+    input_flags,
+    read_statistics,
 )
-from dev.tflite import input_specs, run_tflite_micro
+from dev.tflite import input_specs, read_model, run_tflite_micro
 
 ROW_BYTES = 16
 USAGE = Path(__file__).with_name("usage.py")
@@ -51,6 +58,14 @@ class Cost:
 
 
 @dataclass(frozen=True)
+class Call:
+    #: Estimated, with the loading of code.
+    cycles: int
+    #: With the inputs and the results.
+    arena_bytes: int
+
+
+@dataclass(frozen=True)
 class CompileCost:
     cpu_seconds: float
     peak_mib: float
@@ -75,9 +90,39 @@ def measure(workload: Workload, flags: Sequence[str], latencies: Sequence[int]) 
     """The cost at each memory latency, with every dispatch on the NPU."""
     with tempfile.TemporaryDirectory() as folder:
         module = compile_module(workload.source, Path(folder), [ALL_ON_NPU, *flags])
-        if on_host := [placed["name"] for placed in module.placement if placed["device"] != "npu"]:
-            raise MeasurementError(f"{workload.name}: the host's work is not counted: {', '.join(on_host)}")
+        _require_on_npu(workload.name, module.placement)
         return [_run(workload, module, latency) for latency in latencies]
+
+
+def measure_verified(source: Path, flags: Sequence[str], inputs: Sequence[Array] = ()) -> Call:
+    """One call of a TFLite model under `coralnpu verify`, which chooses the reference.
+
+    Integers must be equal.
+    """
+    graph = read_model(source.read_bytes()).subgraphs[0]
+    has_floats = any(graph.tensors[index].type == schema.TensorType.FLOAT32 for index in graph.outputs)
+    with tempfile.TemporaryDirectory() as name:
+        placement, plan, statistics = (Path(name) / file for file in ("placement", "plan", "statistics"))
+        coralnpu(
+            "verify",
+            source,
+            *(input_flags(Path(name), inputs) or ["--samples=1"]),
+            *([] if has_floats else ["--tolerance=0"]),
+            f"--coralnpu-dump-placement-to={placement}",
+            f"--coralnpu-dump-plan-to={plan}",
+            "--coralnpu_stats_format=json",
+            f"--coralnpu_stats_file={statistics}",
+            *flags,
+        )
+        _require_on_npu(source.stem, json.loads(placement.read_text())["dispatches"])
+        records = read_statistics(statistics) if statistics.exists() else []
+        arenas = re.findall(r"arena (\d+) B", plan.read_text()) if plan.exists() else []
+        return Call(sum(record["cycles"]["total"] for record in records), sum(map(int, arenas)))
+
+
+def _require_on_npu(name: str, placement: Sequence[Json]) -> None:
+    if on_host := [placed["name"] for placed in placement if placed["device"] != "npu"]:
+        raise MeasurementError(f"{name}: the host's work is not counted: {', '.join(on_host)}")
 
 
 def _run(workload: Workload, module: Module, latency: int) -> Cost:
@@ -115,6 +160,10 @@ def measure_speeds(source: Path) -> Speeds:
 
 def measure_compile(source: Path, flags: Sequence[str]) -> CompileCost:
     """User and system time of the import and the compile, and the peak memory of the largest process."""
-    done = execute(sys.executable, USAGE, CORALNPU, "compile", source, "-o", os.devnull, *flags)
+    return measure_command(CORALNPU, "compile", source, "-o", os.devnull, *flags)
+
+
+def measure_command(*words: Word) -> CompileCost:
+    done = execute(sys.executable, USAGE, *words)
     seconds, kib = map(float, done.stdout.split())
     return CompileCost(seconds, kib / 1024)

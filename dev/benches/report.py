@@ -1,4 +1,4 @@
-"""The full benchmark, as Markdown tables. Every figure comes from this run."""
+"""The benchmark in detail, as Markdown tables. Every figure comes from this run."""
 
 from pathlib import Path
 
