@@ -1,7 +1,7 @@
 //! Times code on the cycle model without running it: a loop is followed until it is steady.
 
 use coralnpu_image::Base;
-use coralnpu_isa::{Addressing, AluOp, Inst, Lmul, MatrixInst, Sew, VType, VectorAccess, XReg};
+use coralnpu_isa::{Addressing, AluOp, Inst, Lmul, MatrixInst, Sew, TileDim, VType, VectorAccess, XReg};
 use coralnpu_target::{BusTiming, DMA_REGISTERS, Place, ROW_BYTES, Target, VLEN_BYTES, rows_touched};
 use coralnpu_timing::{Config, Facts, Op, Pipeline};
 
@@ -152,6 +152,7 @@ impl Walker {
             Inst::Matrix(MatrixInst::SetType { vtype, .. }) => {
                 return self.configure(x(vtype) & 0xff, u32::MAX);
             }
+            Inst::Matrix(MatrixInst::SetSize { dim: TileDim::N, rs1, .. }) => return self.config.vl = x(rs1),
             _ => return,
         };
         self.x[rd.index()] = value;
@@ -176,13 +177,18 @@ impl Walker {
             }
             Inst::VectorLoad(access) | Inst::VectorStore(access) => {
                 let VectorAccess { addressing, width, fields, base, .. } = access;
+                let segment = u32::from(fields) * width.bytes();
                 match addressing {
                     Addressing::Whole => (x(base), u32::from(fields) * VLEN_BYTES),
-                    Addressing::Strided(stride) if x(stride) < ROW_BYTES => {
-                        (x(base), (lanes - 1) * x(stride) + width.bytes())
+                    Addressing::Strided(stride) if x(stride) < ROW_BYTES + segment => {
+                        (x(base), (lanes - 1) * x(stride) + segment)
                     }
-                    Addressing::Strided(_) | Addressing::Indexed { .. } => return Some((x(base), lanes)),
-                    _ => (x(base), lanes * width.bytes()),
+                    Addressing::Strided(stride) => {
+                        let rows = |lane: u32| rows_touched(x(base).wrapping_add(lane.wrapping_mul(x(stride))), segment);
+                        return Some((x(base), (0..lanes).map(rows).sum()));
+                    }
+                    Addressing::Indexed { .. } => return Some((x(base), lanes)),
+                    _ => (x(base), lanes * segment),
                 }
             }
             _ => return None,

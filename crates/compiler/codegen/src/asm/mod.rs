@@ -4,6 +4,7 @@ mod allocate;
 mod code;
 mod estimate;
 mod link;
+mod lockstep;
 mod op;
 mod polish;
 mod schedule;
@@ -138,6 +139,17 @@ impl Asm {
         self.frames[depth].items.push(Item::Op(op.to(reg)));
         self.frames[depth].values.insert(op, reg);
         reg
+    }
+
+    /// Has `emit` make straight-line code for each of `pieces`, and merges those step by step.
+    pub fn in_lockstep<T>(&mut self, pieces: impl IntoIterator<Item = T>, mut emit: impl FnMut(&mut Self, T)) {
+        let (depth, mut all) = (self.depth(), Vec::new());
+        let start = self.frames[depth].items.len();
+        for piece in pieces {
+            emit(self, piece);
+            all.push(Item::ops(&self.frames[depth].items.split_off(start)));
+        }
+        self.frames[depth].items.extend(lockstep::merge(all).into_iter().map(Item::Op));
     }
 
     /// Values made so far in this loop's body will be made again when asked for, which frees their registers.

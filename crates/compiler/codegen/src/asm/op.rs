@@ -115,6 +115,15 @@ pub enum Opcode {
     StoreVector(Config),
     /// `mtype` and `vtype`; then `Op::data` gives the columns. Leaves this configuration.
     SetMatrix(Config),
+    /// The columns alone, which are also the lanes of `LoadSteps`. They are set back before any other vector operation.
+    SetColumns,
+    /// A base, and a stride unless the segments are adjacent. It runs under the matrix unit's configuration.
+    LoadSteps {
+        sew: Sew,
+        fields: u8,
+    },
+    /// A base; all of `Op::data` is stored.
+    StoreWhole,
     ZeroTile(Tile),
     /// The two operands, of elements this wide.
     Multiply(MatMulOp, Tile, Sew),
@@ -188,8 +197,8 @@ impl Op {
     pub(super) fn matrix_config(&self) -> Option<Config> {
         use Opcode::*;
         let sew = match self.code {
-            SetMatrix(Config { sew, .. }) | Multiply(.., sew) => sew,
-            ZeroTile(_) | ReadSlice | LoadSlice | StoreSlice => Sew::E32,
+            SetMatrix(Config { sew, .. }) | Multiply(.., sew) | LoadSteps { sew, .. } => sew,
+            SetColumns | ZeroTile(_) | ReadSlice | LoadSlice | StoreSlice => Sew::E32,
             _ => return None,
         };
         Some(Config { width: Width::new(16), sew })
@@ -208,6 +217,8 @@ impl Op {
                 | LoadVector(_)
                 | Gather(_)
                 | LoadWhole
+                | LoadSteps { .. }
+                | StoreWhole
                 | StoreVector(_)
                 | LoadSlice
                 | StoreSlice

@@ -3,10 +3,10 @@
 //! A list scheduler over a rough picture of the core. It only has to find good orders; the planner
 //! judges what comes out by the real cycle model.
 
-use coralnpu_isa::{AluOp, VOp};
+use coralnpu_isa::{AluOp, Sew, VOp};
 
 use super::allocate::Assignment;
-use super::op::{Arg, Config, File, Item, Op, Opcode, Reg};
+use super::op::{Arg, Config, File, Item, Op, Opcode, Reg, Width};
 
 /// Times are in twelfths of a cycle, since 2, 3 and 4 things happen in one.
 const CYCLE: u32 = 12;
@@ -57,6 +57,8 @@ fn cost(op: &Op) -> Cost {
         Opcode::LoadVector(config) | Opcode::StoreVector(config) | Opcode::Gather(config) => {
             memory(config.width.lanes as u32 + 2)
         }
+        Opcode::StoreWhole => memory(registers + 3),
+        Opcode::LoadSteps { .. } => memory(registers + 17),
         Opcode::LoadWhole | Opcode::LoadSlice | Opcode::StoreSlice => memory(7),
         Opcode::Vector(vector, _) => {
             use VOp::*;
@@ -73,7 +75,7 @@ fn cost(op: &Op) -> Cost {
                 latency: (latency * CYCLE).max(busy),
             }
         }
-        Opcode::SetMatrix(_) => Cost { unit: Unit::Scalar, issue: 2 * CYCLE, busy: 0, latency: 0 },
+        Opcode::SetMatrix(_) | Opcode::SetColumns => Cost { unit: Unit::Scalar, issue: 2 * CYCLE, busy: 0, latency: 0 },
         Opcode::ZeroTile(_) | Opcode::Multiply(..) | Opcode::ReadSlice => {
             Cost { unit: Unit::Matrix, issue: CYCLE, busy: 4 * CYCLE, latency: 6 * CYCLE }
         }
@@ -101,6 +103,11 @@ pub fn dependents(ops: &[Op], assignment: &Assignment) -> Vec<Vec<(usize, bool)>
         let first = reg.file as usize * 32 + usize::from(assignment.number(reg));
         first..first + usize::from(reg.count)
     };
+    // What needs just the configuration that all of them have sets no other, and so is free to move among them.
+    let mut configs = ops.iter().filter_map(|op| Some((op.matrix_config()?, op.code)));
+    let reading = Config { width: Width::new(16), sew: Sew::E32 };
+    let only_reads = configs.all(|(it, code)| it == reading && matches!(code, Opcode::SetMatrix(_) | Opcode::ReadSlice));
+    let reconfigures = |op: &Op| op.needs().is_some() && !(only_reads && op.runs_under(Some(reading)));
     let mut writer = [None::<usize>; MATRIX_STATE + 1];
     let mut readers = vec![Vec::new(); MATRIX_STATE + 1];
     let mut edges: Vec<Vec<(usize, bool)>> = vec![Vec::new(); ops.len()];
@@ -110,7 +117,7 @@ pub fn dependents(ops: &[Op], assignment: &Assignment) -> Vec<Vec<(usize, bool)>
             Some((last, already)) if *last == index => *already |= uses_result,
             _ => edges[earlier].push((index, uses_result)),
         };
-        for number in op.reads().flat_map(numbers).chain(op.needs().map(|_| MATRIX_STATE)) {
+        for number in op.reads().flat_map(numbers).chain(reconfigures(op).then_some(MATRIX_STATE)) {
             writer[number].into_iter().for_each(|it| after(it, number != MATRIX_STATE));
             readers[number].push(index);
         }
@@ -152,6 +159,9 @@ fn order(ops: &[Op], assignment: &Assignment) -> Vec<usize> {
         let begins = start(index);
         if !ops[index].runs_under(config) {
             config = ops[index].needs().map(|(wanted, _)| wanted);
+        }
+        if let Opcode::SetMatrix(left) = ops[index].code {
+            config = Some(left);
         }
         now = begins + costs[index].issue;
         free_at[costs[index].unit as usize] = begins + costs[index].busy;

@@ -12,6 +12,7 @@ use crate::expr::{Expr, Exprs, Fixed, Node, Range};
 use crate::loops::Point;
 use crate::nest::Nest;
 
+#[derive(Default)]
 pub struct Widths {
     /// For each expression, the narrowest lanes that hold it without first computing it in wider ones.
     narrowest: HashMap<Expr, Sew>,

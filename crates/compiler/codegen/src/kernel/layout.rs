@@ -6,10 +6,11 @@ use super::copy::Transfer;
 use super::footprint::Footprint;
 use super::operand::{MAX_OPERANDS, Operand, Source, Tensor, operands};
 use super::pack::Packing;
-use super::schedule::{Blocking, Order, Tiling, pieces};
-use super::{matrix, prefetch, vector};
+use super::matrix::{Factors, Side};
+use super::schedule::{Blocking, Feed, Order, Tiling, pieces};
+use super::{matrix, prefetch, sew_of, vector};
 use crate::expr::{Expr, Memory, Node, Table};
-use crate::loops::{Extents, per_loop, volume};
+use crate::loops::{Extents, Strides, per_loop, points, volume};
 use crate::nest::Nest;
 
 /// A nest under a blocking, with what follows from that whatever the tiling.
@@ -18,6 +19,8 @@ pub struct Plan<'a> {
     pub blocking: Blocking,
     pub order: Order,
     pub operands: Vec<Operand>,
+    /// If it is on the matrix unit.
+    pub factors: Option<Factors>,
 }
 
 /// One operand under one tile size.
@@ -27,6 +30,15 @@ pub enum Arrangement<'a> {
 }
 
 impl Arrangement<'_> {
+    /// Those of a tensor, in its copy if that `is_staged`.
+    pub fn strides(&self, is_staged: bool) -> Strides {
+        match self {
+            Self::Tensor(_, footprint) if is_staged => footprint.strides(),
+            Self::Tensor(tensor, _) => tensor.strides,
+            Self::Packed(packing) => packing.unit,
+        }
+    }
+
     /// The DTCM that it takes when staged.
     pub fn staged_bytes(&self) -> usize {
         match self {
@@ -52,6 +64,7 @@ impl<'a> Plan<'a> {
             blocking,
             order: blocking.order(nest),
             operands,
+            factors: blocking.matrix().and_then(|_| Factors::of(nest, blocking.vector)),
         })
     }
 
@@ -70,8 +83,57 @@ impl<'a> Plan<'a> {
 
     /// The operands that every tiling must stage.
     pub fn always_staged(&self) -> u64 {
-        let must = |operand: &Operand| matches!(&operand.source, Source::Tensor(tensor) if tensor.must_stage);
+        let must = |operand: &Operand| matches!(&operand.source, Source::Tensor(tensor) if tensor.feed == Some(Feed::Transposed));
         self.operands.iter().enumerate().map(|(index, operand)| u64::from(must(operand)) << index).sum()
+    }
+
+    fn operand_of(&self, load: Expr) -> Option<usize> {
+        self.operands.iter().position(|operand| match &operand.source {
+            Source::Tensor(tensor) => tensor.load == Some(load),
+            Source::Packed(tables) => tables.iter().any(|(table, _)| *table == load),
+        })
+    }
+
+    pub fn has_panel(&self, load: Expr) -> bool {
+        self.operand_of(load).is_some_and(|index| self.operands[index].feed() == Some(Feed::Panel))
+    }
+
+    /// The rows and the columns of the matrix unit's tiles, each with its factor's strides, if those of `staged` are.
+    pub fn sides(&self, arrangements: &[Arrangement], staged: u64) -> Option<[(Side, Strides); 2]> {
+        let (matrix, factors) = (self.blocking.matrix()?, self.factors?);
+        let strides = |load| self.operand_of(load).map(|it| arrangements[it].strides(staged >> it & 1 == 1));
+        let (left, right) = (strides(factors.left.load)?, strides(factors.right.load)?);
+        Some([(Side::rows(&self.blocking, matrix, &left), left), (Side::columns(&self.blocking, &right), right)])
+    }
+
+    /// For an operand that has a panel: its side, its strides, and the panel of a `tile`.
+    pub fn panel(
+        &self,
+        operand: usize,
+        arrangements: &[Arrangement],
+        staged: u64,
+        tile: &Extents,
+    ) -> Option<(Side, Strides, Packing)> {
+        let Operand { span, source: Source::Tensor(Tensor { load: Some(load), element, feed: Some(Feed::Panel), .. }) } =
+            &self.operands[operand]
+        else {
+            return None;
+        };
+        let [left, right] = self.sides(arrangements, staged)?;
+        let (side, strides) = if *load == self.factors?.left.load { left } else { right };
+        let schedule = (&self.blocking, &self.order);
+        let packing = Packing::with_strips(self.nest, span, &[(*load, *element)], schedule, tile, side.strips.len());
+        Some((side, strides, packing))
+    }
+
+    /// About how long it takes to fill an operand's panel, if it has one.
+    pub fn panel_cycles(&self, operand: usize, arrangements: &[Arrangement], staged: u64, tile: &Extents) -> f64 {
+        self.panel(operand, arrangements, staged, tile).map_or(0.0, |(side, strides, panel)| {
+            let steps = points(&self.order.steps, &self.blocking.block);
+            let loads = side.cycles(&steps, &strides, sew_of(panel.fields[0].1));
+            let stores = (panel.block_bytes / matrix::GROUP_BYTES) as f64 * (matrix::GROUP_CYCLES + 1.0);
+            (panel.tile_bytes / panel.block_bytes) as f64 * (loads + stores)
+        })
     }
 
     /// The parallel loops that have more than one tile, outermost first.
@@ -91,7 +153,11 @@ impl<'a> Plan<'a> {
     /// The bytes of one block's accumulators.
     pub fn partial_bytes(&self) -> usize {
         match self.blocking.is_matrix() {
-            true => matrix::partial_bytes(&self.blocking),
+            true => {
+                let lanes = self.blocking.block[self.blocking.vector];
+                let is_single = lanes <= matrix::SIDE && volume(&per_loop(|d| if self.nest.reduces[d] { 1 } else { self.blocking.block[d] })) <= lanes * matrix::SIDE && self.blocking.matrix().is_some_and(|it| it.outer.is_none());
+                matrix::TILE_BYTES * if is_single { 1 } else { matrix::ACCUMULATORS }
+            }
             false => vector::partial_bytes(self.nest, &self.blocking),
         }
     }
@@ -106,14 +172,8 @@ impl<'a> Plan<'a> {
     pub fn other_bytes(&self, tiling: &Tiling, arrangements: &[Arrangement]) -> usize {
         let partial =
             tiling.split(self.nest).map_or(0, |_| volume(&self.blocks(&tiling.tile)) * self.partial_bytes());
-        // The matrix unit loads 16 rows and columns, however few it uses.
-        let overrun = |arrangement: &Arrangement| match arrangement {
-            Arrangement::Tensor(tensor, footprint) if tensor.must_stage => {
-                tensor.leads[0].map_or(0, |lead| matrix::SIDE * footprint.strides()[lead] as usize)
-            }
-            _ => 0,
-        };
-        partial + arrangements.iter().map(overrun).max().unwrap_or(0)
+        let panels = (0..arrangements.len()).filter_map(|it| self.panel(it, arrangements, tiling.staged, &tiling.tile));
+        partial + panels.map(|(.., panel)| panel.tile_bytes).sum::<usize>()
     }
 }
 
@@ -125,6 +185,8 @@ pub struct Layout<'a> {
     /// For each operand, where it is staged and, if it is packed, where it comes from.
     pub staged_at: Vec<Option<usize>>,
     pub packed_at: Vec<usize>,
+    /// For each operand, its panel and where that is.
+    pub panels: Vec<Option<(Side, Packing, usize)>>,
     /// The tables that are indexed at run time.
     pub lookups: Vec<(Expr, &'a Table, usize)>,
     pub partial_at: usize,
@@ -168,12 +230,19 @@ impl<'a> Layout<'a> {
             }
         }
         let workspace_bytes = workspace + plan.other_bytes(&tiling, &arrangements);
+        let panel = |index: usize| {
+            let (side, _, packing) = plan.panel(index, &arrangements, tiling.staged, &tiling.tile)?;
+            let offset = take(&mut workspace, packing.tile_bytes);
+            Some((side, packing, offset))
+        };
+        let panels = (0..arrangements.len()).map(panel).collect();
         Self {
             plan,
             tiling,
             arrangements,
             staged_at,
             packed_at,
+            panels,
             lookups,
             partial_at: workspace,
             workspace_bytes,

@@ -3,7 +3,6 @@
 mod block;
 pub mod copy;
 mod evaluate;
-pub mod factors;
 mod footprint;
 pub mod frame;
 mod layout;
@@ -26,6 +25,7 @@ use coralnpu_target::{Place, Target};
 
 pub use layout::{Arrangement, Layout, Plan};
 pub use tiles::emit;
+pub use value::sew_of;
 pub use vector::narrow_sum_terms;
 
 /// Where a buffer is.

@@ -2,8 +2,8 @@
 
 use coralnpu_graph::Element;
 
-use super::factors::Factors;
-use super::schedule::{Blocking, Method};
+use super::matrix::Factors;
+use super::schedule::{Blocking, Feed};
 use crate::expr::{Expr, Fixed, Memory, Node};
 use crate::loops::{Extents, Strides, moving};
 use crate::nest::{BufferId, Nest};
@@ -16,6 +16,12 @@ pub struct Operand {
     /// The nest's extents along the loops that move it, and 1 along the others.
     pub span: Extents,
     pub source: Source,
+}
+
+impl Operand {
+    pub fn feed(&self) -> Option<Feed> {
+        if let Source::Tensor(tensor) = &self.source { tensor.feed } else { None }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -36,27 +42,26 @@ pub struct Tensor {
     pub element: Element,
     /// The loops that should be fastest in a staged copy, innermost first.
     pub leads: [Option<usize>; 2],
-    /// The matrix unit reads whole registers, in its own order, so its operands are always staged.
-    pub must_stage: bool,
+    /// How it reaches the matrix unit, if it is a factor there.
+    pub feed: Option<Feed>,
 }
 
 /// The output comes first.
 pub fn operands(nest: &Nest, blocking: &Blocking) -> Vec<Operand> {
     let exprs = &nest.exprs;
-    let factors = match blocking.method {
-        Method::Matrix { inner, outer, .. } => {
-            Factors::of(nest, blocking.vector).map(|it| (it, [Some(inner), outer]))
-        }
-        _ => None,
-    };
+    let factors = blocking.matrix().and_then(|matrix| Some((Factors::of(nest, blocking.vector)?, matrix)));
     let tensor = |load: Option<Expr>, buffer, offset, strides: Strides, element| {
         let is = |factor: Expr| load == Some(factor);
-        let leads = match factors {
-            Some((factors, rows)) if is(factors.left.load) => rows,
-            _ => [Some(blocking.vector), None],
+        let is_reused = nest.loops(false).iter().any(|&d| strides[d] == 0 && nest.extents()[d] > blocking.block[d]);
+        let (leads, feed) = match factors.filter(|(it, _)| is(it.left.load) || is(it.right.load)) {
+            None => ([Some(blocking.vector), None], None),
+            Some((_, matrix)) if matrix.feed == Feed::Panel && is_reused => ([None; 2], Some(Feed::Panel)),
+            Some((it, matrix)) if matrix.feed == Feed::Transposed && is(it.left.load) => {
+                ([Some(matrix.inner), matrix.outer], Some(Feed::Transposed))
+            }
+            Some(_) => ([None; 2], Some(Feed::InPlace)),
         };
-        let must_stage = factors.is_some_and(|(it, _)| is(it.left.load) || is(it.right.load));
-        let source = Source::Tensor(Tensor { load, buffer, offset, strides, element, leads, must_stage });
+        let source = Source::Tensor(Tensor { load, buffer, offset, strides, element, leads, feed });
         Operand { span: moving(nest.extents(), &strides), source }
     };
     let output = &nest.output;

@@ -7,7 +7,7 @@ use coralnpu_isa::AluOp;
 use coralnpu_target::{Place, ROW_BYTES, Target, dma};
 
 use super::layout::{Arrangement, Plan};
-use super::schedule::Tiling;
+use super::schedule::{Feed, Tiling};
 use crate::asm::{Arg, Asm, Cursor, File, Op, Opcode, Reg, Step};
 
 const DESCRIPTOR_BYTES: usize = dma::DESCRIPTOR_BYTES as usize;
@@ -50,7 +50,9 @@ pub fn possible(plan: &Plan, tiling: &Tiling, arrangements: &[Arrangement]) -> u
         }
     };
     let bit = |index: usize| {
-        u64::from(plan.operands[index].span[innermost] > 1 && is_possible(&arrangements[index])) << index
+        let operand = &plan.operands[index];
+        let has_panel = operand.feed() == Some(Feed::Panel);
+        u64::from(operand.span[innermost] > 1 && !has_panel && is_possible(&arrangements[index])) << index
     };
     (1..arrangements.len()).map(bit).sum()
 }

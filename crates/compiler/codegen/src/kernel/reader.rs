@@ -25,9 +25,17 @@ pub struct Place {
     pub element: Element,
     /// Whether each vector is followed by padding up to a whole register group.
     pub is_padded: bool,
+    /// If it is laid out for the matrix unit: the bytes from each strip of a factor to the next, or else from each
+    /// piece of the epilogue.
+    pub piece_bytes: Option<i64>,
 }
 
 impl Place {
+    /// Where a strip's group of registers starts, if it is laid out in those.
+    pub fn group_at(&self, strip: usize, step: &Point) -> Option<i64> {
+        Some(self.offset_at(step) + strip as i64 * self.piece_bytes?)
+    }
+
     pub fn offset_at(&self, point: &Point) -> i64 {
         self.offset + offset_of(point, &self.unit)
     }

@@ -12,16 +12,40 @@ pub enum Method {
     /// Each term goes straight into a vector accumulator.
     Direct,
     /// Small terms are first summed in 16-bit lanes, as many as cannot overflow. That halves the
-    /// multipliers' work on int8, and the widening add runs beside them on the adders.
-    NarrowSums,
-    /// Zvt tiles. A tile's rows run along `inner`, and then along `outer`. The epilogue finishes
-    /// `drained` rows at a time.
-    Matrix { inner: usize, outer: Option<usize>, drained: usize },
+    /// multipliers' work on int8, and the widening add runs beside them on the adders. So many rows take
+    /// each step `together`, which hides one's latency behind the others and shares their changes of element width.
+    NarrowSums { together: usize },
+    Matrix(Matrix),
+}
+
+/// Zvt tiles, whose columns run along the vector loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Matrix {
+    /// Their rows run along `inner`, and then along `outer`.
+    pub inner: usize,
+    pub outer: Option<usize>,
+    pub feed: Feed,
+    /// The epilogue finishes a `piece` of up to so many columns at a time, in `drained` rows.
+    pub piece: usize,
+    pub drained: usize,
+}
+
+/// How a factor that is a tensor reaches the matrix unit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Feed {
+    /// As it is laid out.
+    InPlace,
+    /// Copied once into whole groups of registers, which load faster. That pays if many blocks use each.
+    Panel,
+    /// From a copy in which the lanes of a tile are adjacent. The taps of a window share it.
+    Transposed,
 }
 
 /// How the rows of a block are finished, from the fastest way to the one that needs fewest registers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Epilogue {
+    /// As `Shared`, and they take each step in turn.
+    Together,
     /// They share their per-channel values.
     Shared,
     Separate,
@@ -87,8 +111,23 @@ impl Blocking {
         Width::new(self.block[self.vector] / self.segments)
     }
 
+    pub fn matrix(&self) -> Option<Matrix> {
+        if let Method::Matrix(matrix) = self.method { Some(matrix) } else { None }
+    }
+
     pub fn is_matrix(&self) -> bool {
-        matches!(self.method, Method::Matrix { .. })
+        self.matrix().is_some()
+    }
+
+    /// The lanes of a block that are finished together.
+    pub fn piece(&self) -> usize {
+        self.block[self.vector].min(self.matrix().map_or(usize::MAX, |it| it.piece))
+    }
+
+    /// The first lane of each piece. The last is moved back to fit.
+    pub fn piece_starts(&self) -> impl ExactSizeIterator<Item = usize> + use<> {
+        let (lanes, piece) = (self.block[self.vector], self.piece());
+        (0..lanes).step_by(piece).map(move |start| start.min(lanes - piece))
     }
 
     /// The order in which a blocking visits `nest`.
@@ -100,9 +139,6 @@ impl Blocking {
         let mut steps = reductions.clone();
         if !self.is_matrix() {
             steps.sort_by_key(|&d| slides(d));
-        } else if !steps.is_empty() {
-            // The matrix unit loads packed steps in groups, so a remainder's must have no gaps between them.
-            steps.rotate_right(1);
         }
         let (parallel, reductions) = match nest.reduces[self.vector] {
             true => (rows.clone(), [&reductions[..], &[self.vector]].concat()),

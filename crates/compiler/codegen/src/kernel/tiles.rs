@@ -2,12 +2,14 @@
 
 use rustc_hash::FxHashMap as HashMap;
 
+use coralnpu_graph::Element;
 use coralnpu_isa::LoadOp;
 
 use super::block::Pass;
 use super::copy::RowCycles;
 use super::evaluate::Widths;
 use super::layout::{Arrangement, Layout, Plan};
+use super::pack::Packing;
 use super::prefetch::{self, Prefetcher, Stream};
 use super::reader::{Place, Places};
 use super::{Home, Purpose, Site, matrix, vector};
@@ -134,19 +136,33 @@ impl Emitter<'_> {
     /// Copies in those of `operands` that are staged; or, for the output, copies it out.
     fn stage(&mut self, operands: &[usize], extents: &Extents) {
         for &index in operands.iter().filter(|_| self.site.purpose != Purpose::TimeBlocks) {
-            let Some(offset) =
-                self.layout.staged_at[index].filter(|_| !self.layout.tiling.is_prefetched(index))
-            else {
-                continue;
-            };
-            let (source, local) = (self.sources[index], self.in_workspace(offset));
-            let transfer = self.layout.arrangements[index].transfer(extents);
-            let row = RowCycles::inward(self.site.target, self.home(index).0.place());
-            match index {
-                0 => transfer.reversed().emit(&mut self.asm, local, source, row.reversed()),
-                _ => transfer.emit(&mut self.asm, source, local, row),
+            if let Some(offset) = self.layout.staged_at[index].filter(|_| !self.layout.tiling.is_prefetched(index)) {
+                let (source, local) = (self.sources[index], self.in_workspace(offset));
+                let transfer = self.layout.arrangements[index].transfer(extents);
+                let row = RowCycles::inward(self.site.target, self.home(index).0.place());
+                match index {
+                    0 => transfer.reversed().emit(&mut self.asm, local, source, row.reversed()),
+                    _ => transfer.emit(&mut self.asm, source, local, row),
+                }
             }
+            self.fill_panel(index, extents);
         }
+    }
+
+    fn fill_panel(&mut self, index: usize, extents: &Extents) {
+        let Some((side, packing, offset)) = &self.layout.panels[index] else { return };
+        let Plan { nest, blocking, order, operands, .. } = self.layout.plan;
+        self.asm.barrier();
+        let (source, steps) = self.tensor_place(index);
+        let cursor = self.in_workspace(*offset);
+        let output = packed_place(packing, cursor, packing.fields[0], blocking.vector, false);
+        let walks = vec![(source.cursor, steps), (cursor, packing.block.map(Step::by))];
+        let places = Places { output, loads: HashMap::default(), gathers: HashMap::default(), walks, partial: None };
+        let extents = per_loop(|d| if operands[index].span[d] > 1 { extents[d] } else { blocking.block[d] });
+        let widths = Widths::default();
+        let pass = Pass { nest, blocking, order, places: &places, widths, extents, resumes: false, suspends: false };
+        matrix::fill_panel(&mut self.asm, &pass, &source, side);
+        self.asm.barrier();
     }
 
     /// The first, the middle and the last tiles along reduction loop `d` each have their own code.
@@ -180,48 +196,58 @@ impl Emitter<'_> {
         let places = self.places(resumes || suspends)?;
         let widths = Widths::new(nest, &places);
         let pass = Pass { nest, blocking, order, places: &places, widths, extents, resumes, suspends };
-        if blocking.is_matrix() {
-            matrix::emit(&mut self.asm, &pass)?;
-        } else {
-            vector::emit(&mut self.asm, &pass);
+        match blocking.matrix() {
+            Some(it) => {
+                let sides = self.layout.plan.sides(&self.layout.arrangements, self.layout.tiling.staged)?;
+                matrix::emit(&mut self.asm, &pass, it, &sides.map(|(side, _)| side))?;
+            }
+            None => vector::emit(&mut self.asm, &pass),
         }
         self.asm.barrier();
         Some(())
     }
 
+    /// The start of an operand's tile, in its copy if it is staged.
+    fn tile_cursor(&mut self, index: usize) -> Cursor {
+        match (self.layout.staged_at[index], &self.prefetcher) {
+            (Some(offset), Some(it)) if self.layout.tiling.is_prefetched(index) => {
+                self.asm.cursor(it.bank.into(), offset as i64)
+            }
+            (Some(offset), _) => self.in_workspace(offset),
+            (None, _) => self.sources[index],
+        }
+    }
+
+    /// Also gives how the loops over blocks move it.
+    fn tensor_place(&mut self, index: usize) -> (Place, PerLoop<Step>) {
+        let Layout { plan, tiling, arrangements, .. } = self.layout;
+        let Arrangement::Tensor(tensor, _) = &arrangements[index] else { unreachable!("it is a tensor") };
+        let (cursor, unit) = (self.tile_cursor(index), arrangements[index].strides(tiling.is_staged(index)));
+        let place = Place { cursor, offset: 0, unit, element: tensor.element, is_padded: false, piece_bytes: None };
+        (place, self.steps(&tiling.tile, &plan.blocking.block, &unit))
+    }
+
     fn places(&mut self, has_partial: bool) -> Option<Places> {
-        let Layout { plan, tiling, arrangements, staged_at, partial_at, .. } = self.layout;
-        let blocking = &plan.blocking;
+        let Layout { plan, tiling, arrangements, panels, partial_at, .. } = self.layout;
+        let vector = plan.blocking.vector;
         let (mut output, mut loads, mut walks) = (None, HashMap::default(), Vec::new());
         for (index, arrangement) in arrangements.iter().enumerate() {
-            let cursor = match (staged_at[index], &self.prefetcher) {
-                (Some(offset), Some(it)) if tiling.is_prefetched(index) => {
-                    self.asm.cursor(it.bank.into(), offset as i64)
-                }
-                (Some(offset), _) => self.in_workspace(offset),
-                (None, _) => self.sources[index],
-            };
-            match arrangement {
-                Arrangement::Tensor(tensor, footprint) => {
-                    let unit = if tiling.is_staged(index) { footprint.strides() } else { tensor.strides };
-                    walks.push((cursor, self.steps(&tiling.tile, &blocking.block, &unit)));
-                    let place = Place { cursor, offset: 0, unit, element: tensor.element, is_padded: false };
+            let (packing, cursor) = match (arrangement, &panels[index]) {
+                (_, Some((_, packing, offset))) => (packing, self.in_workspace(*offset)),
+                (Arrangement::Packed(packing), _) => (&**packing, self.tile_cursor(index)),
+                (Arrangement::Tensor(tensor, _), _) => {
+                    let (place, steps) = self.tensor_place(index);
+                    walks.push((place.cursor, steps));
                     match tensor.load {
                         Some(load) => drop(loads.insert(load, place)),
                         None => output = Some(place),
                     }
+                    continue;
                 }
-                Arrangement::Packed(packing) => {
-                    walks.push((cursor, packing.block.map(Step::by)));
-                    let has_lanes = plan.operands[index].span[blocking.vector] > 1;
-                    let is_padded = packing.is_padded;
-                    for &(table, element, offset) in &packing.fields {
-                        let mut unit = packing.unit;
-                        unit[blocking.vector] = if has_lanes { element.bytes() as i64 } else { 0 };
-                        loads.insert(table, Place { cursor, offset, unit, element, is_padded });
-                    }
-                }
-            }
+            };
+            walks.push((cursor, packing.block.map(Step::by)));
+            let has_lanes = plan.operands[index].span[vector] > 1;
+            loads.extend(packing.fields.iter().map(|&it| (it.0, packed_place(packing, cursor, it, vector, has_lanes))));
         }
         let partial = has_partial.then(|| self.in_workspace(*partial_at));
         let partial_strides = dense_strides(&plan.blocks(&tiling.tile), plan.partial_bytes());
@@ -248,4 +274,16 @@ impl Emitter<'_> {
             |start: (Home, i64)| *cursors.entry(start).or_insert_with(|| self.cursor_at(start.0, start.1));
         starts.into_iter().map(|(gather, start)| (gather, cursor(start))).collect()
     }
+}
+
+fn packed_place(
+    packing: &Packing,
+    cursor: Cursor,
+    (_, element, offset): (Expr, Element, i64),
+    vector: usize,
+    has_lanes: bool,
+) -> Place {
+    let mut unit = packing.unit;
+    unit[vector] = if has_lanes { element.bytes() as i64 } else { 0 };
+    Place { cursor, offset, unit, element, is_padded: packing.is_padded, piece_bytes: packing.piece_bytes }
 }

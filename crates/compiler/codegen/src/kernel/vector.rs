@@ -44,15 +44,20 @@ pub fn emit(asm: &mut Asm, pass: &Pass) {
                 Reducer { pass, reader: &reader, rows: &rows, reduction, sew, width }.emit(asm)
             }
         };
-        for (&row, total) in rows.iter().zip(totals).filter(|_| !pass.suspends) {
+        let finish = |asm: &mut Asm, (&row, total): (&Point, Value)| {
             for (point, width, total) in pieces(pass, row, total) {
-                if blocking.epilogue != Epilogue::Shared {
+                if blocking.epilogue > Epilogue::Shared {
                     asm.forget();
                 }
                 let mut evaluator = pass.evaluator(asm, &reader, width, point);
                 evaluator.total = total;
                 evaluator.store(nest.result);
             }
+        };
+        let rows = rows.iter().zip(totals).filter(|_| !pass.suspends);
+        match blocking.epilogue {
+            Epilogue::Together => asm.in_lockstep(rows, finish),
+            _ => rows.for_each(|row| finish(asm, row)),
         }
     });
 }
@@ -150,22 +155,24 @@ impl Reducer<'_> {
         let all: Vec<Point> =
             steps.iter().flat_map(|step| self.rows.iter().map(|row| at(row, step))).collect();
         let reader = Reader::merging_loads(pass.places, pass.blocking, width, &all);
-        let narrow = narrow_sum_terms(pass.nest).filter(|_| pass.blocking.method == Method::NarrowSums);
-        for group in steps.chunks(narrow.unwrap_or(1)) {
-            for (row, total) in self.rows.iter().zip(&mut *totals) {
-                let mut narrow_sum = Total::Shared(Value::Const(0));
-                let (sum, sum_sew) =
-                    if narrow.is_some() { (&mut narrow_sum, Sew::E16) } else { (&mut *total, sew) };
-                for step in group {
-                    sum.add(&mut pass.evaluator(asm, &reader, width, at(row, step)), sum_sew, combine, term);
+        let (Method::NarrowSums { together }, Some(terms)) = (pass.blocking.method, narrow_sum_terms(pass.nest)) else {
+            for step in &steps {
+                for (row, total) in self.rows.iter().zip(&mut *totals) {
+                    total.add(&mut pass.evaluator(asm, &reader, width, at(row, step)), sew, combine, term);
                 }
-                if narrow.is_some() {
-                    total.update(
-                        &mut Vectors { asm, width },
-                        sew,
-                        (VOp::WaddW, Sew::E16),
-                        narrow_sum.value(),
-                    );
+            }
+            return;
+        };
+        for group in steps.chunks(terms) {
+            for (rows, totals) in self.rows.chunks(together).zip(totals.chunks_mut(together)) {
+                let mut sums = vec![Total::Shared(Value::Const(0)); rows.len()];
+                for step in group {
+                    for (row, sum) in rows.iter().zip(&mut sums) {
+                        sum.add(&mut pass.evaluator(asm, &reader, width, at(row, step)), Sew::E16, combine, term);
+                    }
+                }
+                for (total, sum) in totals.iter_mut().zip(sums) {
+                    total.update(&mut Vectors { asm, width }, sew, (VOp::WaddW, Sew::E16), sum.value());
                 }
             }
         }

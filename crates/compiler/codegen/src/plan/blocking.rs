@@ -2,13 +2,13 @@
 
 use coralnpu_target::{Features, Target, VLEN_BYTES};
 
+use super::matrix_seeds::{self, balanced};
 use crate::asm::{Hoist, Width};
 use crate::expr::Memory;
-use crate::kernel::factors::Factors;
-use crate::kernel::matrix::SIDE;
+use crate::kernel::matrix::{Factors, SIDE};
 use crate::kernel::narrow_sum_terms;
-use crate::kernel::schedule::{Blocking, Epilogue, Method};
-use crate::loops::{MAX_LOOPS, SINGLE, UNIT_LOOP, volume};
+use crate::kernel::schedule::{Blocking, Epilogue, Matrix, Method};
+use crate::loops::{SINGLE, UNIT_LOOP, volume};
 use crate::nest::Nest;
 
 /// The most rows of accumulators, and the most terms in one piece of straight-line code.
@@ -43,18 +43,7 @@ impl<'a> Space<'a> {
             let mut lane_counts = [128, 64, 32, 16, 8, 4].map(|lanes| extent.min(lanes)).to_vec();
             lane_counts.dedup();
             for lanes in lane_counts {
-                let mut block = SINGLE;
-                block[vector] = lanes;
-                let mut plain = Blocking {
-                    vector,
-                    block,
-                    segments: 1,
-                    method: Method::Direct,
-                    burst: 0,
-                    hoist: Hoist::Nothing,
-                    epilogue: Epilogue::Separate,
-                    short_tail: None,
-                };
+                let mut plain = plain(vector, lanes);
                 if self.accumulator_registers(plain) == 2 * GROUP
                     && lanes.is_power_of_two()
                     && self.has_rows_of_totals(vector)
@@ -65,16 +54,19 @@ impl<'a> Space<'a> {
                 }
                 seeds.push(vec![self.bold(plain), self.unrolled(plain), plain]);
                 if narrow_sum_terms(self.nest).is_some() {
-                    let narrow = plain.with_method(Method::NarrowSums);
-                    seeds.push(vec![self.bold(narrow), self.unrolled(narrow)]);
+                    let narrow = |together| plain.with_method(Method::NarrowSums { together });
+                    seeds.push([4, 2, 1].map(|it| self.bold(narrow(it))).into_iter().chain([self.unrolled(narrow(1))]).collect());
+                    seeds.extend(self.windowed(narrow(4)));
                 }
                 seeds.extend(self.windowed(plain));
-                if (extent.min(SIDE)..=2 * SIDE).contains(&lanes) {
-                    seeds.extend(self.matrix_seeds(plain).into_iter().map(|seed| vec![seed]));
-                }
             }
         }
         seeds
+    }
+
+    pub fn matrix_seeds(&self) -> Vec<Blocking> {
+        let start = |vector| plain(vector, 1).with_hoist(Hoist::Everything).with_epilogue(Epilogue::Shared);
+        matrix_seeds::seeds(self.nest, self.vector_loops().into_iter().map(start), self.features)
     }
 
     /// The output's fastest loop, and those along which something that is read is contiguous.
@@ -140,7 +132,7 @@ impl<'a> Space<'a> {
     /// Half of the registers as accumulators, and everything else turned on.
     fn bold(&self, plain: Blocking) -> Blocking {
         let mut blocking =
-            Blocking { burst: 4, hoist: Hoist::Scalars, epilogue: Epilogue::Shared, ..self.unrolled(plain) };
+            Blocking { burst: 4, hoist: Hoist::Scalars, epilogue: Epilogue::Together, ..self.unrolled(plain) };
         if let Some(d) = self.row_loops(plain).next_back() {
             blocking.block[d] =
                 (REGISTERS / 2 / self.accumulator_registers(plain)).min(4).min(self.nest.extents()[d]);
@@ -187,44 +179,14 @@ impl<'a> Space<'a> {
         self.steps(blocking).fold(blocking.with_short_tail(None), |it, d| resized(it, d, steps(d)))
     }
 
-    fn matrix_seeds(&self, plain: Blocking) -> Vec<Blocking> {
-        let Some(factors) = Factors::of(self.nest, plain.vector).filter(|it| it.suit(self.features)) else {
-            return Vec::new();
-        };
-        let extents = self.nest.extents();
-        let moves =
-            |load, d: usize| self.nest.exprs.access(load).is_some_and(|access| access.strides[d] != 0);
-        let rows: Vec<usize> = self
-            .row_loops(plain)
-            .filter(|&d| moves(factors.left.load, d) && !moves(factors.right.load, d))
-            .collect();
-        let start = Blocking { hoist: Hoist::Everything, epilogue: Epilogue::Shared, ..self.unrolled(plain) };
-        let mut seeds = Vec::new();
-        for &inner in &rows {
-            let mut seed = |outer: Option<usize>, along_inner: usize, along_outer: usize| {
-                let mut blocking = start.with_method(Method::Matrix { inner, outer, drained: 1 });
-                blocking.block[inner] = along_inner;
-                outer.into_iter().for_each(|d| blocking.block[d] = along_outer);
-                seeds.push(blocking);
-            };
-            for most in [SIDE, 2 * SIDE] {
-                seed(None, matrix_rows(extents[inner], most, SIDE), 1);
-            }
-            for &outer in rows.iter().filter(|&&d| d != inner && extents[inner] <= SIDE) {
-                let per_tile = SIDE / extents[inner];
-                for count in [per_tile, 2 * per_tile, 2] {
-                    seed(Some(outer), extents[inner], matrix_rows(extents[outer], count, per_tile));
-                }
-            }
-        }
-        seeds
-    }
-
     pub fn other_rows(&self, blocking: Blocking) -> Vec<Blocking> {
-        if let Method::Matrix { inner, outer, .. } = blocking.method {
-            return (1..=5)
-                .map(|drained| blocking.with_method(Method::Matrix { inner, outer, drained }))
-                .collect();
+        if let Some(matrix) = blocking.matrix() {
+            // Two tiles are drained side by side only where that leaves the tiles as they are.
+            let lanes = blocking.block[blocking.vector];
+            let pairs = lanes > SIDE && (lanes < 2 * SIDE || lanes.is_multiple_of(2 * SIDE));
+            let drains = [(SIDE, 1), (SIDE, 2), (SIDE, 3), (SIDE, 4), (SIDE, 5), (2 * SIDE, 1)].into_iter();
+            let with = |(piece, drained)| blocking.with_method(Method::Matrix(Matrix { piece, drained, ..matrix }));
+            return drains.filter(|(piece, _)| *piece == SIDE || pairs).map(with).collect();
         }
         let most = ((REGISTERS - 1) / self.accumulator_registers(blocking)).min(MAX_ROWS);
         let mut single = blocking.with_short_tail(None);
@@ -251,6 +213,9 @@ impl<'a> Space<'a> {
     pub fn other_unrolling(&self, blocking: Blocking) -> Vec<Blocking> {
         let extents = self.nest.extents();
         let mut trials = Vec::new();
+        if blocking.is_matrix() {
+            return trials;
+        }
         let partial = self.partly_unrolled_loop(blocking);
         for d in self.steps(blocking) {
             let now = blocking.block[d];
@@ -277,11 +242,18 @@ impl<'a> Space<'a> {
     }
 
     pub fn other_loading(&self, blocking: Blocking) -> Vec<Blocking> {
+        if blocking.is_matrix() {
+            return vec![blocking.with_hoist(Hoist::Scalars)];
+        }
         let mut trials = [Hoist::Everything, Hoist::Scalars, Hoist::Nothing]
             .map(|hoist| blocking.with_hoist(hoist))
             .to_vec();
-        if !self.reductions.is_empty() && !blocking.is_matrix() {
+        if !self.reductions.is_empty() {
             trials.extend([0, 2, 4, 8].map(|burst| blocking.with_burst(burst)));
+        }
+        if let Method::NarrowSums { .. } = blocking.method {
+            let rows: usize = self.row_loops(blocking).map(|d| blocking.block[d]).product();
+            trials.extend((1..=rows.min(4)).map(|together| blocking.with_method(Method::NarrowSums { together })));
         }
         let extent = self.nest.extents()[blocking.vector];
         trials.push(resized(blocking, blocking.vector, balanced(extent, blocking.block[blocking.vector])));
@@ -290,11 +262,7 @@ impl<'a> Space<'a> {
     }
 
     fn is_short(&self, blocking: &Blocking) -> bool {
-        let steps: usize =
-            (0..MAX_LOOPS).filter(|&d| self.nest.reduces[d]).map(|d| blocking.block[d]).product();
-        let terms =
-            if blocking.is_matrix() { 2 * steps } else { volume(&blocking.block) / blocking.width().lanes };
-        terms <= MAX_UNROLLED_TERMS
+        volume(&blocking.block) / blocking.width().lanes <= MAX_UNROLLED_TERMS
     }
 }
 
@@ -302,28 +270,32 @@ impl<'a> Space<'a> {
 pub fn relaxations(blocking: Blocking) -> impl Iterator<Item = Blocking> {
     std::iter::successors(Some(blocking), |&it| match it.hoist {
         Hoist::Everything => Some(it.with_hoist(Hoist::Scalars)),
-        _ if it.epilogue == Epilogue::Shared => Some(it.with_epilogue(Epilogue::Separate)),
+        _ if it.epilogue == Epilogue::Together => Some(it.with_epilogue(Epilogue::Shared)),
+        _ if it.epilogue == Epilogue::Shared && !it.is_matrix() => Some(it.with_epilogue(Epilogue::Separate)),
         _ if it.epilogue == Epilogue::Separate && it.width().lanes > 8 => {
             Some(it.with_epilogue(Epilogue::Halved))
         }
-        _ if it.burst > 0 => Some(it.with_burst(0).with_epilogue(Epilogue::Shared)),
+        _ if it.burst > 0 => Some(it.with_burst(0).with_epilogue(Epilogue::Together)),
         Hoist::Scalars => Some(it.with_hoist(Hoist::Nothing)),
         Hoist::Nothing => None,
     })
 }
 
+fn plain(vector: usize, lanes: usize) -> Blocking {
+    let single = Blocking {
+        vector,
+        block: SINGLE,
+        segments: 1,
+        method: Method::Direct,
+        burst: 0,
+        hoist: Hoist::Nothing,
+        epilogue: Epilogue::Separate,
+        short_tail: None,
+    };
+    resized(single, vector, lanes)
+}
+
 fn resized(mut blocking: Blocking, d: usize, size: usize) -> Blocking {
     blocking.block[d] = size;
     blocking
-}
-
-/// A balanced piece of `extent`. If it is more than one tile holds, it is even, so that two tiles can share it.
-fn matrix_rows(extent: usize, most: usize, per_tile: usize) -> usize {
-    let size = balanced(extent, most);
-    if size > per_tile { size.next_multiple_of(2).min(extent / 2 * 2) } else { size }
-}
-
-/// The smallest piece that covers `extent` in as few pieces as `most` does.
-fn balanced(extent: usize, most: usize) -> usize {
-    extent.div_ceil(extent.div_ceil(most))
 }

@@ -14,10 +14,14 @@ use crate::kernel::frame::FRAME_INSTRUCTIONS;
 use crate::kernel::operand::Source;
 use crate::kernel::schedule::{Blocking, Tiling};
 use crate::kernel::{Home, Layout, Plan, Purpose, Site, emit};
+use crate::loops::volume;
 use crate::nest::{Nest, Outline};
 
-/// How many of the seeds are improved, on the vector unit and on the matrix unit each.
+/// How many of the seeds are improved on the vector unit.
 const SEEDS_CLIMBED: usize = 3;
+
+/// More products in a cycle than the vector unit ever does.
+const OUT_OF_REACH: u64 = 14;
 
 /// A seed that takes this many times the best one's cycles is given up.
 const HOPELESS: u64 = 2;
@@ -80,33 +84,41 @@ fn search(nest: &Nest, space: &Space, site: &Site) -> Vec<Blocking> {
     let total = |cost: BlockCost| cost.cycles + cost.code_cycles;
     let mut climber = Climber::new(|blocking| Some(total(realise(nest, blocking, ideal, site)?.2)));
 
+    let plainer = |seed| std::iter::once(seed).chain(space.other_rows(seed));
+    let mut on_matrix: Vec<_> = (space.matrix_seeds().into_iter())
+        .filter_map(|seed| plainer(seed).filter_map(|it| climber.cost(it)).min_by_key(|(cycles, _)| *cycles))
+        .collect();
+    on_matrix.sort_by_key(|(cycles, _)| *cycles);
+    let mut blockings: Vec<Blocking> = on_matrix.iter().map(|(_, blocking)| *blocking).collect();
+    let products = volume(nest.extents()) as u64;
+    if on_matrix.first().is_some_and(|(cycles, _)| cycles.saturating_mul(OUT_OF_REACH) < products) {
+        // Should no tiling suit the matrix unit, the plainest code still runs.
+        blockings.extend(space.seeds().into_iter().rev().find_map(|it| climber.cost(*it.last()?)).map(|it| it.1));
+        return blockings;
+    }
+
     let seeds = space.seeds().into_iter();
     let mut seeds: Vec<_> =
         seeds.filter_map(|it| it.into_iter().find_map(|seed| climber.cost(seed))).collect();
     seeds.sort_by_key(|(cycles, _)| *cycles);
-    let mut blockings: Vec<Blocking> = Vec::new();
-    for is_matrix in [false, true] {
-        let mut family: Vec<_> =
-            seeds.iter().copied().filter(|(_, seed)| seed.is_matrix() == is_matrix).collect();
-        let Some(&(least, first)) = family.first() else { continue };
-        family.retain(|(cycles, _)| *cycles < HOPELESS * least);
-        // Another lane count needs other tiles, so one gets a turn even if it is slower in DTCM.
-        let other_lanes = family.iter().position(|(_, seed)| seed.width() != first.width());
-        let start = blockings.len();
-        for index in (0..family.len().min(SEEDS_CLIMBED)).chain(other_lanes) {
-            let (_, best) = climber.climb(
-                family[index],
-                &[
-                    &|it| space.other_loading(it),
-                    &|it| space.other_rows(it),
-                    &|it| space.other_tails(it),
-                    &|it| space.other_unrolling(it),
-                ],
-            );
-            blockings.extend((!blockings.contains(&best)).then_some(best));
-        }
-        blockings.extend(space.thinned(blockings[start]));
+    let Some(&(least, first)) = seeds.first() else { return blockings };
+    seeds.retain(|(cycles, _)| *cycles < HOPELESS * least);
+    // Another lane count needs other tiles, so one gets a turn even if it is slower in DTCM.
+    let other_lanes = seeds.iter().position(|(_, seed)| seed.width() != first.width());
+    let start = blockings.len();
+    for index in (0..seeds.len().min(SEEDS_CLIMBED)).chain(other_lanes) {
+        let (_, best) = climber.climb(
+            seeds[index],
+            &[
+                &|it| space.other_loading(it),
+                &|it| space.other_rows(it),
+                &|it| space.other_tails(it),
+                &|it| space.other_unrolling(it),
+            ],
+        );
+        blockings.extend((!blockings.contains(&best)).then_some(best));
     }
+    blockings.extend(space.thinned(blockings[start]));
     blockings
 }
 

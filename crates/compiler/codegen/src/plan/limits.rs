@@ -19,13 +19,15 @@ pub fn cap_unrolling(nest: &Nest, mut blocking: Blocking, target: &Target) -> Bl
     let order = blocking.order(nest);
     // Any other reduction loop is unrolled whole or not at all.
     let partial = order.reductions.last().copied();
+    // The matrix unit loads packed steps in groups, so a remainder's must have no gaps between them.
+    let leaves_gaps = blocking.is_matrix() && partial.is_some_and(|d| blocking.block[d] > most);
     for d in order.steps {
-        if blocking.block[d] > most {
+        if blocking.block[d] > most || leaves_gaps {
             blocking.block[d] = if Some(d) == partial { most } else { 1 };
         }
     }
     match &mut blocking.method {
-        Method::Matrix { drained, .. } => *drained = most.min(*drained),
+        Method::Matrix(matrix) => matrix.drained = most.min(matrix.drained),
         _ => {
             for d in order.rows {
                 if blocking.block[d] > most {

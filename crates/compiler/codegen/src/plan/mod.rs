@@ -5,6 +5,7 @@ mod blocking;
 mod choose;
 mod lifetime;
 mod limits;
+mod matrix_seeds;
 mod memory;
 mod residency;
 mod search;

@@ -7,7 +7,7 @@ use coralnpu_target::{Place, ROW_BYTES, Target};
 use crate::asm::Hoist;
 use crate::kernel::copy::{RowCycles, expected_rows, row_cycles};
 use crate::kernel::matrix::GROUP_BYTES;
-use crate::kernel::schedule::{Method, Tiling, pieces};
+use crate::kernel::schedule::{Tiling, pieces};
 use crate::kernel::{Arrangement, Plan, prefetch};
 use crate::loops::{Extents, MAX_LOOPS, Strides, per_loop, volume};
 
@@ -46,7 +46,7 @@ pub fn ideal(plan: &Plan) -> Tiling {
     let blocks = pieces(&whole.tile, &plan.blocking.block);
     let gains = |(operand, arrangement): (usize, &Arrangement)| {
         let Arrangement::Tensor(tensor, _) = arrangement else { return 0 };
-        let is_reused =
+        let is_reused = tensor.feed.is_none() &&
             (0..MAX_LOOPS).any(|d| blocks[d] > 2 && tensor.strides[d] == 0 && !plan.nest.reduces[d]);
         u64::from(is_reused && tensor.strides[plan.blocking.vector] > tensor.element.bytes() as i64)
             << operand
@@ -104,10 +104,7 @@ impl Tiler<'_> {
     fn tiles(&self, split: Option<usize>) -> Vec<Extents> {
         let Plan { nest, blocking, order, .. } = self.plan;
         // Two runs of rows share a matrix tile only if the first is whole.
-        let pinned = match blocking.method {
-            Method::Matrix { inner, outer: Some(_), .. } => Some(inner),
-            _ => None,
-        };
+        let pinned = blocking.matrix().filter(|it| it.outer.is_some()).map(|it| it.inner);
         let loops: Vec<usize> =
             order.parallel.iter().copied().chain(split).filter(|&d| Some(d) != pinned).collect();
         let mut choices: Vec<Vec<usize>> = loops
@@ -133,7 +130,10 @@ impl Tiler<'_> {
     /// The cycles of the best tiling with tiles of this size, if any fits the workspace.
     fn rank(&self, tile: Extents) -> Option<(f64, Tiling)> {
         let arrangements = self.plan.arrange(&tile);
-        let least = Tiling { tile, vector_outermost: true, staged: self.plan.always_staged(), prefetched: 0 };
+        // The matrix unit's loads take a part of each row that they touch, which only DTCM is quick enough for.
+        let is_fed = |index: usize| self.plan.operands[index].feed().is_some() && self.places[index].is_external();
+        let fed: u64 = (0..arrangements.len()).map(|index| u64::from(is_fed(index)) << index).sum();
+        let least = Tiling { tile, vector_outermost: true, staged: self.plan.always_staged() | fed, prefetched: 0 };
         let mut room = self.workspace_bytes.checked_sub(self.plan.other_bytes(&least, &arrangements))?;
         for (index, arrangement) in arrangements.iter().enumerate() {
             room = room.checked_sub(if least.is_staged(index) { arrangement.staged_bytes() } else { 0 })?;
@@ -142,6 +142,8 @@ impl Tiler<'_> {
         let compute = self.compute_cycles(&least, &counts);
         let costs: Vec<_> =
             arrangements.iter().enumerate().map(|(index, it)| self.operand_cost(index, it, &tile)).collect();
+        let panels: Vec<_> =
+            (0..arrangements.len()).map(|it| self.plan.panel_cycles(it, &arrangements, least.staged, &tile)).collect();
 
         let in_order = |vector_outermost: bool| {
             let (mut tiling, mut room) = (least, room);
@@ -154,6 +156,10 @@ impl Tiler<'_> {
                     tiling.staged |= 1 << index;
                 }
                 cycles -= if tiling.is_staged(index) { gain } else { 0.0 };
+            }
+            let loops = self.loops(&tiling);
+            for (index, panel) in panels.iter().enumerate() {
+                cycles += panel * visits(&loops, &counts, &self.plan.operands[index].span);
             }
             let tile_cycles = compute / volume(&counts) as f64;
             if let Some((saved, operands)) =
@@ -210,6 +216,11 @@ impl Tiler<'_> {
         rows.max(1) as u32
     }
 
+    /// The loops over tiles, outermost first.
+    fn loops(&self, tiling: &Tiling) -> Vec<usize> {
+        self.plan.order.tiles(tiling.vector_outermost).into_iter().chain(tiling.split(self.plan.nest)).collect()
+    }
+
     /// Each operand with the cycles that staging it saves, from the most for each byte of DTCM down.
     fn gains_of_staging(
         &self,
@@ -218,8 +229,7 @@ impl Tiler<'_> {
         arrangements: &[Arrangement],
         costs: &[OperandCost],
     ) -> Vec<(usize, f64)> {
-        let mut loops = self.plan.order.tiles(tiling.vector_outermost);
-        loops.extend(tiling.split(self.plan.nest));
+        let loops = self.loops(tiling);
         let gain = |(index, cost): (usize, &OperandCost)| {
             (
                 index,
@@ -267,14 +277,14 @@ impl Tiler<'_> {
 
     /// The rows of memory that the blocks' own loads or stores of an operand touch, over the whole nest.
     fn access_rows(&self, index: usize, arrangement: &Arrangement, tile: &Extents, staged: bool) -> f64 {
-        let Plan { nest, blocking, order, operands } = self.plan;
+        let Plan { nest, blocking, order, operands, .. } = self.plan;
         let span = &operands[index].span;
         let block = per_loop(|d| blocking.block[d].min(span[d]));
         let lanes = block[blocking.vector];
         let steps = (volume(&block) / lanes) as f64;
         let scalar_loads = |bytes: usize| (steps * bytes as f64 / 4.0).ceil();
         let per_block = match arrangement {
-            Arrangement::Tensor(tensor, _) if tensor.must_stage => return 0.0,
+            Arrangement::Tensor(tensor, _) if tensor.feed.is_some() => return 0.0,
             Arrangement::Tensor(tensor, _) if lanes == 1 => scalar_loads(tensor.element.bytes()),
             Arrangement::Tensor(tensor, footprint) => {
                 let strides: Strides = if staged { footprint.strides() } else { tensor.strides };
