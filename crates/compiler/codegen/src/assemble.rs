@@ -2,10 +2,10 @@
 
 use coralnpu_graph::Layer;
 use coralnpu_image::{Command, Image, Kernel, Pointer, Segment, table};
-use coralnpu_target::Target;
+use coralnpu_target::{ROW_BYTES, Target};
 
 use crate::kernel::frame;
-use crate::plan::{Address, Plan, Stage, Tuned};
+use crate::plan::{Plan, Stage, Tuned};
 
 /// `general` are the kernels of the plan's general stages, in order.
 pub fn assemble(plan: &Plan, general: Vec<Kernel>, target: &Target) -> Image {
@@ -21,7 +21,9 @@ pub fn assemble(plan: &Plan, general: Vec<Kernel>, target: &Target) -> Image {
         kernels: plan.stages.iter().filter_map(kernel).collect(),
         commands: Vec::new(),
         next: 0,
-        loaded: 0,
+        placed: 0,
+        staying: Vec::new(),
+        depth: 0,
         table: Vec::new(),
     };
     (0..plan.stages.len()).for_each(|index| assembler.stage(index));
@@ -62,9 +64,13 @@ struct Assembler<'a> {
     target: &'a Target,
     kernels: Vec<Kernel>,
     commands: Vec<Command>,
-    /// The kernel that runs next, and the first that has not been loaded.
+    /// The kernel that runs next, and the first after the repeats that have been laid out in ITCM.
     next: usize,
-    loaded: usize,
+    placed: usize,
+    /// The kernels that are loaded before their repeat.
+    staying: Vec<usize>,
+    /// How many repeats are open.
+    depth: usize,
     /// What the address table is known to hold.
     table: Vec<Pointer>,
 }
@@ -74,14 +80,7 @@ impl Assembler<'_> {
         match &self.plan.stages[index] {
             Stage::Tuned(tuned) => {
                 self.point_at_buffers();
-                for buffer in tuned.parts.iter().flat_map(|part| part.reads.iter().chain([&part.writes])) {
-                    match &buffer.at {
-                        Address::External(pointer) if pointer.slot != pointer.base.slot() => {
-                            self.point(pointer.clone())
-                        }
-                        _ => {}
-                    }
-                }
+                tuned.parts.iter().flat_map(|part| &part.pointers).for_each(|it| self.point(it.clone()));
                 self.run();
             }
             Stage::General { operands, .. } => {
@@ -104,8 +103,13 @@ impl Assembler<'_> {
                     );
                 }
                 self.commands.push(Command::Repeat(*count));
+                self.depth += 1;
             }
-            Stage::End => self.commands.push(Command::End),
+            Stage::End => {
+                self.commands.push(Command::End);
+                self.depth -= 1;
+                self.table.retain(|pointer| pointer.strides.len() <= self.depth);
+            }
         }
     }
 
@@ -125,29 +129,34 @@ impl Assembler<'_> {
     }
 
     fn run(&mut self) {
-        if self.next == self.loaded {
+        if !self.staying.contains(&self.next) {
             self.commands.push(Command::Load(self.next));
-            self.loaded += 1;
         }
         self.commands.push(Command::Run(self.next));
         self.next += 1;
     }
 
-    /// Loads the next `count` kernels now, if they fit together, so that a repeat need not load them in each turn.
+    /// Loads as many of the next `count` kernels as can stay in ITCM, so that a repeat need not load them in each turn.
+    /// The others take turns in what is left.
     fn load_side_by_side(&mut self, count: usize) {
-        let kernels = &mut self.kernels[self.next..][..count];
-        let rows = |kernel: &Kernel| {
-            (kernel.segments[0].bytes.len() as u32).next_multiple_of(coralnpu_target::ROW_BYTES)
-        };
-        if self.loaded > self.next || kernels.iter().map(rows).sum::<u32>() > self.target.kernel_bytes() {
+        if self.placed > self.next {
             return;
         }
-        let mut address = self.target.memory.itcm.base;
-        for kernel in kernels {
-            (kernel.entry, kernel.segments[0].address) = (address, address);
-            address += rows(kernel);
-            self.commands.push(Command::Load(self.loaded));
-            self.loaded += 1;
+        self.placed = self.next + count;
+        let rows = |kernel: &Kernel| (kernel.segments[0].bytes.len() as u32).next_multiple_of(ROW_BYTES);
+        let mut by_size: Vec<usize> = (self.next..self.placed).collect();
+        by_size.sort_by_key(|&it| rows(&self.kernels[it]));
+        let largest = by_size.last().map_or(0, |&it| rows(&self.kernels[it]));
+        let fit_together = by_size.iter().map(|&it| rows(&self.kernels[it])).sum::<u32>() <= self.target.kernel_bytes();
+        let mut offset = if fit_together { 0 } else { largest };
+        for index in by_size {
+            let (kernel, address) = (&mut self.kernels[index], self.target.memory.itcm.base + offset);
+            offset += rows(kernel);
+            if offset <= self.target.kernel_bytes() {
+                (kernel.entry, kernel.segments[0].address) = (address, address);
+                self.commands.push(Command::Load(index));
+                self.staying.push(index);
+            }
         }
     }
 }

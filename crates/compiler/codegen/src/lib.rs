@@ -2,15 +2,17 @@
 //!
 //! 1. `lower` gives tensors buffers, and turns each layer into loop nests, fusing epilogues and folding copies away.
 //! 2. `legalize` folds constants and leaves only what 32-bit lanes can do.
-//! 3. `plan` keeps tensors in DTCM where that pays, packs the others into an arena, and searches each nest's schedule
+//! 3. `cascade` cuts runs of nests into pieces whose tensors fit DTCM.
+//! 4. `plan` keeps tensors in DTCM where that pays, packs the others into an arena, and searches each nest's schedule
 //!    by the cycle model.
-//! 4. `kernel` emits a nest under a schedule, through the typed builder of `asm`.
-//! 5. `assemble` makes the kernels, and the commands that run them.
+//! 5. `kernel` emits a nest under a schedule, through the typed builder of `asm`.
+//! 6. `assemble` makes the kernels, and the commands that run them.
 
 #![forbid(unsafe_code)]
 
 mod asm;
 mod assemble;
+mod cascade;
 mod error;
 mod expr;
 mod flow;
@@ -45,7 +47,12 @@ pub fn compile<E>(
     let (mut planner, mut refusals) = (plan::Planner::new(model, target), lower::Refusals::new());
     let plan = loop {
         let known = refusals.len();
-        match planner.plan(&lower::lower(model, target, &mut refusals)) {
+        let mut flow = lower::lower(model, target, &mut refusals);
+        if lower::has_vectors(target) {
+            cascade::form(&mut flow, target, plan::usable_dtcm(target).len());
+        }
+        lower::lengthen_vectors(&mut flow);
+        match planner.plan(&flow) {
             Ok(plan) => break plan,
             Err(steps) => refusals.extend(steps.into_iter().map(|step| (step, Cause::TooLarge))),
         }

@@ -26,6 +26,8 @@ pub struct Nest {
     pub result: Expr,
     /// Never memory that the nest also reads, so computing a point twice is harmless.
     pub output: Output,
+    /// Those of the innermost repeat in which it runs, if not in all.
+    pub turns: Option<Range<u32>>,
 }
 
 /// `init`, combined with `term` at every point of the reduction loops, in any order.
@@ -68,7 +70,7 @@ impl Nest {
     ) -> Self {
         let mut exprs = Exprs::new(extents);
         let result = build(&mut exprs);
-        Self { step, exprs, reduces: [false; MAX_LOOPS], reduction: None, result, output }
+        Self { step, exprs, reduces: [false; MAX_LOOPS], reduction: None, result, output, turns: None }
     }
 
     pub fn extents(&self) -> &Extents {
@@ -128,6 +130,12 @@ impl Nest {
         }
     }
 
+    /// How many turns of the outermost repeat each have constants of their own, or 1.
+    pub fn slices(&self) -> usize {
+        let count = |(_, access): (Expr, &Access)| if let Memory::Table(table) = &access.memory { table.turns().len() } else { 1 };
+        self.loads().into_iter().map(count).max().unwrap_or(1)
+    }
+
     pub fn uses_floats(&self) -> bool {
         self.live().into_iter().any(|expr| self.exprs.element(expr).is_float())
     }
@@ -180,6 +188,6 @@ impl Nest {
             Memory::Table(_) => self.output.buffer,
         };
         let output = Output { buffer, offset: access.offset, strides: access.strides };
-        Self { step: self.step, exprs, reduces: self.reduces, reduction, result, output }
+        Self { step: self.step, exprs, reduces: self.reduces, reduction, result, output, turns: self.turns.clone() }
     }
 }

@@ -128,7 +128,8 @@ pub struct Kernel {
     pub codegen: Codegen,
     pub entry: u32,
     pub segments: Vec<Segment>,
-    /// Bytes of DTCM in use from its base, the address table included and the stack left out.
+    /// Bytes of DTCM in use, the address table included and the stack left out. Those of a general kernel start at its
+    /// base; those of a tuned one may lie anywhere.
     pub dtcm_used: u32,
     /// The addresses of the stack; empty for a kernel that has none.
     pub stack: Range<u32>,

@@ -140,6 +140,8 @@ impl Walker {
             Inst::Lui { rd, upper } => (rd, upper << 12),
             Inst::AluImm { op: AluOp::Add, rd, rs1, imm } => (rd, x(rs1).wrapping_add_signed(imm)),
             Inst::Alu { op: AluOp::Add, rd, rs1, rs2 } => (rd, x(rs1).wrapping_add(x(rs2))),
+            Inst::Alu { op: AluOp::Sub, rd, rs1, rs2 } => (rd, x(rs1).wrapping_sub(x(rs2))),
+            Inst::Alu { op: AluOp::Mul, rd, rs1, rs2 } => (rd, x(rs1).wrapping_mul(x(rs2))),
             // The only loaded values that become addresses are those of the address table.
             Inst::Load { rd, .. } if address == self.table + Base::Constants.slot() => (rd, WEIGHTS),
             Inst::Load { rd, .. } => (rd, ARENA),

@@ -94,17 +94,15 @@ impl Asm {
         }
     }
 
-    /// The finished code, or `None` if it needs more registers than the target allows. Polishing it
-    /// takes far longer than all the rest.
-    pub fn finish(mut self, target: &Target, polishes: bool) -> Option<Code> {
+    /// The finished code, or `None` if it needs more registers than the target allows. It is polished if given
+    /// the number of its `runs`, which takes far longer than all the rest.
+    pub fn finish(mut self, target: &Target, runs: Option<u64>) -> Option<Code> {
         let mut items = self.frames.swap_remove(0).items;
         let assignment = allocate::allocate(&items, &self.groups, target.limits.vector_registers)?;
         schedule::schedule(&mut items, &assignment);
         let code = link::link(&items, &assignment)?;
-        if !polishes {
-            return Some(code);
-        }
-        polish::polish(&mut items, &assignment, code.accesses(target), target);
+        let Some(runs) = runs else { return Some(code) };
+        polish::polish(&mut items, &assignment, code.accesses(target), target, runs as usize);
         [link::link(&items, &assignment)?, code].into_iter().min_by_key(|code| code.cycles(target))
     }
 

@@ -36,7 +36,7 @@ impl Exprs {
         self.access(known).map_or(SINGLE, |access| moving(&self.extents, &access.strides))
     }
 
-    /// A known expression at every point of `extents`, in row-major order.
+    /// A known expression at every point of `extents`, in row-major order, and so for each turn of its table.
     pub fn values(&self, known: Expr, extents: &Extents) -> Vec<i64> {
         match self.access(known) {
             Some(access) => self.read(self.element(known), access, extents),
@@ -45,10 +45,11 @@ impl Exprs {
     }
 
     pub(super) fn read(&self, element: Element, access: &Access, extents: &Extents) -> Vec<i64> {
-        let mut values = offsets(access.offset, extents, &access.strides);
-        if let Memory::Table(table) = &access.memory {
-            values.iter_mut().for_each(|value| *value = table.read(element, *value));
-        }
+        let Memory::Table(table) = &access.memory else { return Vec::new() };
+        let mut turns = table.turns().map(|start| offsets(access.offset + start, extents, &access.strides));
+        let mut values = turns.next().unwrap_or_default();
+        values.extend(turns.flatten());
+        values.iter_mut().for_each(|value| *value = table.read(element, *value));
         values
     }
 
@@ -77,7 +78,8 @@ impl Exprs {
     /// Folds `node`, unless that takes a large table where its operands' are smaller.
     pub(super) fn fold(&mut self, element: Element, node: &Node) -> Option<Expr> {
         let operands = node.operands();
-        if !operands.iter().all(|&operand| self.is_known(operand)) {
+        let turns = |operand| matches!(self.access(operand), Some(Access { memory: Memory::Table(it), .. }) if it.turns().len() > 1);
+        if !operands.iter().all(|&operand| self.is_known(operand) && !turns(operand)) {
             return None;
         }
         let from = self.element(*operands.last()?);

@@ -10,11 +10,20 @@ use super::wrap;
 
 /// Little-endian elements. Two tables are equal if they are the same allocation.
 #[derive(Clone)]
-pub struct Table(Arc<[u8]>);
+pub struct Table(Arc<[u8]>, Series);
+
+/// In each of `count` turns of the outermost repeat, the table starts `stride` bytes further on.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Series {
+    count: usize,
+    stride: i64,
+}
+
+const ONCE: Series = Series { count: 1, stride: 0 };
 
 impl Table {
     pub fn new(bytes: Arc<[u8]>) -> Self {
-        Self(bytes)
+        Self(bytes, ONCE)
     }
 
     pub fn of_values(element: Element, values: &[i64]) -> Self {
@@ -23,7 +32,17 @@ impl Table {
         for value in values {
             bytes.extend_from_slice(&(value & mask).to_le_bytes()[..element.bytes()]);
         }
-        Self(bytes.into())
+        Self(bytes.into(), ONCE)
+    }
+
+    pub fn in_turns(&self, count: usize, stride: i64) -> Self {
+        Self(self.0.clone(), Series { count, stride })
+    }
+
+    /// Where it starts in each turn.
+    pub fn turns(&self) -> impl ExactSizeIterator<Item = i64> + use<> {
+        let Series { count, stride } = self.1;
+        (0..count).map(move |turn| turn as i64 * stride)
     }
 
     pub fn shared(&self) -> Arc<[u8]> {
@@ -48,7 +67,7 @@ impl Table {
 
 impl PartialEq for Table {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.0, &other.0) && self.1 == other.1
     }
 }
 

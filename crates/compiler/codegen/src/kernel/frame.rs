@@ -2,8 +2,18 @@
 
 use coralnpu_isa::{CsrOp, CsrSource, Inst, Lmul, Sew, SystemOp, VType, XReg, csr};
 
+use super::scalar;
+use crate::nest::Nest;
+
 /// The most instructions that a kernel has besides its nests'.
 pub const FRAME_INSTRUCTIONS: usize = 10;
+
+/// About how many bytes of code a nest takes, if it is not made to do with less. `None` is a copy or a fill.
+pub fn typical_code_bytes(nest: Option<&Nest>) -> usize {
+    let Some(nest) = nest.filter(|it| !scalar::is_copy(it)) else { return 100 };
+    let arithmetic = 16 * nest.live().len();
+    if nest.reduction.is_some() { 640 + arithmetic } else { 120 + arithmetic }
+}
 
 /// The parts of the core that some code needs turned on.
 #[derive(Clone, Copy, Debug, Default)]

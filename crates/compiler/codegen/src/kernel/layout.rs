@@ -191,6 +191,8 @@ pub struct Layout<'a> {
     pub lookups: Vec<(Expr, &'a Table, usize)>,
     pub partial_at: usize,
     pub workspace_bytes: usize,
+    /// Those of one slice.
+    pub constant_bytes: usize,
 }
 
 impl<'a> Layout<'a> {
@@ -246,20 +248,22 @@ impl<'a> Layout<'a> {
             lookups,
             partial_at: workspace,
             workspace_bytes,
+            constant_bytes: constants,
         }
     }
 
-    /// The nest's constants, as its code expects them.
+    /// The nest's constants as its code expects them, for each of its slices.
     pub fn constants(&self) -> Vec<u8> {
+        (0..self.plan.nest.slices()).map(|turn| self.constants_in(turn)).collect::<Vec<_>>().concat()
+    }
+
+    fn constants_in(&self, turn: usize) -> Vec<u8> {
         let Plan { nest, blocking, operands, .. } = self.plan;
-        let mut bytes = Vec::new();
-        let mut put = |offset: usize, data: &[u8]| {
-            bytes.resize(bytes.len().max(offset + data.len()).next_multiple_of(ROW_BYTES as usize), 0);
-            bytes[offset..][..data.len()].copy_from_slice(data);
-        };
+        let mut bytes = vec![0; self.constant_bytes];
+        let mut put = |offset: usize, data: &[u8]| bytes[offset..][..data.len()].copy_from_slice(data);
         for ((arrangement, operand), &offset) in self.arrangements.iter().zip(operands).zip(&self.packed_at) {
             if let Arrangement::Packed(packing) = arrangement {
-                put(offset, &packing.data(nest, &operand.span, blocking, &self.tiling.tile));
+                put(offset, &packing.data(nest, &operand.span, blocking, &self.tiling.tile, turn));
             }
         }
         self.lookups.iter().for_each(|(_, table, offset)| put(*offset, table.bytes()));

@@ -15,6 +15,7 @@ pub mod scalar;
 pub mod schedule;
 mod tiles;
 mod total;
+pub mod turns;
 mod value;
 mod vector;
 
@@ -24,7 +25,7 @@ use coralnpu_image::Base;
 use coralnpu_target::{Place, Target};
 
 pub use layout::{Arrangement, Layout, Plan};
-pub use tiles::emit;
+pub use tiles::{emit, stage_constants};
 pub use value::sew_of;
 pub use vector::narrow_sum_terms;
 
@@ -61,10 +62,16 @@ pub struct Site<'a> {
     pub target: &'a Target,
     /// One for each buffer.
     pub homes: &'a [Home],
+    /// For each buffer, the bytes that a turn of the repeat at each depth moves it.
+    pub moves: &'a [Vec<i64>],
+    /// Where the address table has the [`turns`].
+    pub turns_slot: u32,
     /// Where the nest's constants start.
     pub constants: Home,
     /// The addresses of DTCM that it may use for tiles.
     pub workspace: Range<u32>,
+    /// How often it runs for each time that its code is loaded.
+    pub runs: u64,
     pub purpose: Purpose,
 }
 

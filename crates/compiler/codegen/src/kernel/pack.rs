@@ -124,7 +124,7 @@ impl Packing {
         blocking.piece_starts().enumerate().flat_map(|it| (0..piece).map(move |index| lane(it, index))).collect()
     }
 
-    pub fn data(&self, nest: &Nest, span: &Extents, blocking: &Blocking, tile: &Extents) -> Vec<u8> {
+    pub fn data(&self, nest: &Nest, span: &Extents, blocking: &Blocking, tile: &Extents, turn: usize) -> Vec<u8> {
         let mut bytes = vec![0; self.bytes];
         let (block, tile) =
             (per_loop(|d| blocking.block[d].min(span[d])), per_loop(|d| tile[d].min(span[d])));
@@ -137,6 +137,7 @@ impl Packing {
         for &(table, element, field) in &self.fields {
             let Some(access) = nest.exprs.access(table) else { continue };
             let Memory::Table(values) = &access.memory else { continue };
+            let origin = access.offset + values.turns().nth(turn).unwrap_or(0);
             let source = nest.exprs.element(table);
             let dropped_bits = if element == Element::Bf16 { source.bits() - element.bits() } else { 0 };
             let within_block = per_loop(|d| match d == blocking.vector {
@@ -144,7 +145,7 @@ impl Packing {
                 false => (0..block[d]).map(|step| (step, step as i64 * self.unit[d])).collect(),
             });
             for at in points(&all, &pieces(span, &tile)) {
-                let (mut from, mut to) = (vec![access.offset], vec![field + offset_of(&at, &self.tile)]);
+                let (mut from, mut to) = (vec![origin], vec![field + offset_of(&at, &self.tile)]);
                 for d in (0..MAX_LOOPS).filter(|&d| span[d] > 1) {
                     let first = start(d, at[d], tile[d], span[d]);
                     let place = |piece: usize, &(step, offset): &(usize, i64)| {

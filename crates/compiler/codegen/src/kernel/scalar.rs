@@ -2,10 +2,10 @@
 
 use coralnpu_isa::{AluOp, Condition, Inst, LoadOp, StoreOp, XReg};
 
-use super::{Home, Site};
+use super::{Home, Site, turns};
 use crate::expr::{Memory, Node};
 use crate::loops::STILL;
-use crate::nest::Nest;
+use crate::nest::{BufferId, Nest};
 
 const FROM: XReg = XReg::A0;
 const TO: XReg = XReg::A1;
@@ -25,6 +25,7 @@ pub fn emit(nest: &Nest, site: &Site) -> (Vec<Inst>, Vec<u8>) {
     let (mut code, mut constants) = (Vec::new(), Vec::new());
     let source = nest.exprs.access(nest.result);
     point(&mut code, TO, site.homes[nest.output.buffer], nest.output.offset, site);
+    follow(&mut code, TO, nest.output.buffer, site);
     match (source, nest.exprs.node(nest.result)) {
         (Some(access), _) => {
             let home = match &access.memory {
@@ -35,6 +36,9 @@ pub fn emit(nest: &Nest, site: &Site) -> (Vec<Inst>, Vec<u8>) {
                 }
             };
             point(&mut code, FROM, home, access.offset, site);
+            if let Memory::Buffer(buffer) = access.memory {
+                follow(&mut code, FROM, buffer, site);
+            }
         }
         (None, Node::Const(bits)) => code.extend(Inst::li(VALUE, *bits as i32)),
         _ => unreachable!("the nest is a copy"),
@@ -82,6 +86,15 @@ fn point(code: &mut Vec<Inst>, register: XReg, home: Home, start: i64, site: &Si
             code.push(Inst::Load { op: LoadOp::Lw, rd: register, base: register, offset: 0 });
             advance(code, register, i64::from(offset) + start);
         }
+    }
+}
+
+/// Moves `register` as far as the turns so far have moved `buffer`.
+fn follow(code: &mut Vec<Inst>, register: XReg, buffer: BufferId, site: &Site) {
+    for (depth, &stride) in site.moves[buffer].iter().enumerate().filter(|(_, stride)| **stride != 0) {
+        code.extend(turns::load(site, depth).chain(Inst::li(XReg::T1, stride as i32)));
+        code.push(Inst::Alu { op: AluOp::Mul, rd: XReg::T0, rs1: XReg::T0, rs2: XReg::T1 });
+        code.push(Inst::Alu { op: AluOp::Add, rd: register, rs1: register, rs2: XReg::T0 });
     }
 }
 

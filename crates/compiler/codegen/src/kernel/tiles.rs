@@ -3,19 +3,19 @@
 use rustc_hash::FxHashMap as HashMap;
 
 use coralnpu_graph::Element;
-use coralnpu_isa::LoadOp;
 
 use super::block::Pass;
-use super::copy::RowCycles;
+use super::copy::{RowCycles, Transfer};
 use super::evaluate::Widths;
 use super::layout::{Arrangement, Layout, Plan};
 use super::pack::Packing;
 use super::prefetch::{self, Prefetcher, Stream};
 use super::reader::{Place, Places};
-use super::{Home, Purpose, Site, matrix, vector};
-use crate::asm::{Arg, Asm, Code, Cursor, File, Op, Opcode, Step};
+use super::{Home, Purpose, Site, matrix, turns, vector};
+use crate::asm::{Arg, Asm, Code, Cursor, Hoist, Step};
 use crate::expr::{Expr, Memory, Node};
 use crate::loops::{Extents, PerLoop, Strides, dense_strides, per_loop};
+use crate::nest::BufferId;
 
 /// The code of a nest, or `None` if its schedule does not fit the registers or the workspace.
 pub fn emit(layout: &Layout, site: &Site) -> Option<Code> {
@@ -26,8 +26,8 @@ pub fn emit(layout: &Layout, site: &Site) -> Option<Code> {
     let mut emitter =
         Emitter { asm: Asm::new(blocking.hoist), layout, site, sources: Vec::new(), prefetcher: None };
     for index in 0..operands.len() {
-        let (home, offset) = emitter.home(index);
-        let cursor = emitter.cursor_at(home, offset);
+        let (buffer, offset) = emitter.origin(index);
+        let cursor = emitter.cursor_in(buffer, offset);
         emitter.sources.push(cursor);
     }
 
@@ -60,7 +60,7 @@ pub fn emit(layout: &Layout, site: &Site) -> Option<Code> {
     emitter.prefetcher.iter().for_each(|it| it.finish_tile(&mut emitter.asm));
     emitter.stage(&[0], &tile);
     emitter.asm.end_loops(loops.len());
-    emitter.asm.finish(site.target, site.purpose == Purpose::Run)
+    emitter.asm.finish(site.target, (site.purpose == Purpose::Run).then_some(site.runs))
 }
 
 struct Emitter<'a> {
@@ -73,26 +73,29 @@ struct Emitter<'a> {
 }
 
 impl Emitter<'_> {
-    fn home(&self, operand: usize) -> (Home, i64) {
+    /// An operand's buffer, unless it is among the constants, and its offset there.
+    fn origin(&self, operand: usize) -> (Option<BufferId>, i64) {
         match &self.layout.arrangements[operand] {
-            Arrangement::Tensor(tensor, _) => (self.site.homes[tensor.buffer], tensor.offset),
-            Arrangement::Packed(_) => (self.site.constants, self.layout.packed_at[operand] as i64),
+            Arrangement::Tensor(tensor, _) => (Some(tensor.buffer), tensor.offset),
+            Arrangement::Packed(_) => (None, self.layout.packed_at[operand] as i64),
         }
     }
 
-    fn cursor_at(&mut self, home: Home, start: i64) -> Cursor {
-        match home {
-            Home::Dtcm { address } => self.asm.cursor(Arg::None, i64::from(address) + start),
-            Home::External { slot, offset } => {
-                let table = self.asm.constant(self.site.target.memory.dtcm.base as i32);
-                let base = self.asm.value(File::X, 1, Op::new(Opcode::Load(LoadOp::Lw), table, slot as i32));
-                self.asm.cursor(base.into(), i64::from(offset) + start)
-            }
-        }
+    fn home(&self, operand: usize) -> Home {
+        self.origin(operand).0.map_or(self.site.constants, |buffer| self.site.homes[buffer])
+    }
+
+    /// For an operand or a gather in `buffer`, or else among the constants.
+    fn cursor_in(&mut self, buffer: Option<BufferId>, start: i64) -> Cursor {
+        let Site { homes, moves, constants, .. } = *self.site;
+        let is_sliced = constants.is_external() && self.layout.plan.nest.slices() > 1;
+        let slice = [if is_sliced { self.layout.constant_bytes as i64 } else { 0 }];
+        let (home, moves) = buffer.map_or((constants, &slice[..]), |it| (homes[it], moves.get(it).map_or(&[], |it| &it[..])));
+        cursor_at(&mut self.asm, self.site, home, moves, start)
     }
 
     fn in_workspace(&mut self, offset: usize) -> Cursor {
-        self.cursor_at(Home::Dtcm { address: self.site.workspace.start }, offset as i64)
+        self.asm.cursor(Arg::None, i64::from(self.site.workspace.start) + offset as i64)
     }
 
     /// Steps of `size` over `extents`, for a tensor with `strides`.
@@ -124,7 +127,7 @@ impl Emitter<'_> {
                 advance,
                 offset: staged_at[index]?,
                 bytes,
-                cycles: prefetch::cycles(self.site.target, self.home(index).0.place(), bytes),
+                cycles: prefetch::cycles(self.site.target, self.home(index).place(), bytes),
             })
         };
         let streams: Vec<Stream> =
@@ -139,7 +142,7 @@ impl Emitter<'_> {
             if let Some(offset) = self.layout.staged_at[index].filter(|_| !self.layout.tiling.is_prefetched(index)) {
                 let (source, local) = (self.sources[index], self.in_workspace(offset));
                 let transfer = self.layout.arrangements[index].transfer(extents);
-                let row = RowCycles::inward(self.site.target, self.home(index).0.place());
+                let row = RowCycles::inward(self.site.target, self.home(index).place());
                 match index {
                     0 => transfer.reversed().emit(&mut self.asm, local, source, row.reversed()),
                     _ => transfer.emit(&mut self.asm, source, local, row),
@@ -257,23 +260,34 @@ impl Emitter<'_> {
 
     fn gathers(&mut self) -> HashMap<Expr, Cursor> {
         let nest = self.layout.plan.nest;
-        let tables = self
-            .layout
-            .lookups
-            .iter()
-            .map(|&(gather, _, offset)| (gather, (self.site.constants, offset as i64)));
+        let tables = self.layout.lookups.iter().map(|&(gather, _, offset)| (gather, (None, offset as i64)));
         let buffers = nest.live().into_iter().filter_map(|gather| match nest.exprs.node(gather) {
-            Node::Gather { memory: Memory::Buffer(buffer), .. } => {
-                Some((gather, (self.site.homes[*buffer], 0)))
-            }
+            Node::Gather { memory: Memory::Buffer(buffer), .. } => Some((gather, (Some(*buffer), 0))),
             _ => None,
         });
-        let starts: Vec<(Expr, (Home, i64))> = tables.chain(buffers).collect();
+        let starts: Vec<(Expr, (Option<BufferId>, i64))> = tables.chain(buffers).collect();
         let mut cursors = HashMap::default();
-        let mut cursor =
-            |start: (Home, i64)| *cursors.entry(start).or_insert_with(|| self.cursor_at(start.0, start.1));
+        let mut cursor = |start: (Option<BufferId>, i64)| *cursors.entry(start).or_insert_with(|| self.cursor_in(start.0, start.1));
         starts.into_iter().map(|(gather, start)| (gather, cursor(start))).collect()
     }
+}
+
+fn cursor_at(asm: &mut Asm, site: &Site, home: Home, moves: &[i64], start: i64) -> Cursor {
+    let (base, offset) = match home {
+        Home::Dtcm { address } => (None, address),
+        Home::External { slot, offset } => (Some(turns::table_word(asm, site, slot)), offset),
+    };
+    let base = turns::moved(asm, site, base, moves);
+    asm.cursor(base.map_or(Arg::None, Arg::Reg), i64::from(offset) + start)
+}
+
+/// The code that copies a nest's constants from where they are `stored` to its site, `bytes` for each of its `slices`.
+pub fn stage_constants(site: &Site, stored: Home, bytes: usize, slices: usize) -> Option<Code> {
+    let mut asm = Asm::new(Hoist::Nothing);
+    let from = cursor_at(&mut asm, site, stored, &[if slices > 1 { bytes as i64 } else { 0 }], 0);
+    let to = cursor_at(&mut asm, site, site.constants, &[], 0);
+    Transfer::contiguous(bytes).emit(&mut asm, from, to, RowCycles::inward(site.target, stored.place()));
+    asm.finish(site.target, None)
 }
 
 fn packed_place(

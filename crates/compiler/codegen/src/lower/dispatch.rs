@@ -106,7 +106,7 @@ impl<'a> DispatchLowering<'a> {
         let Access { offset, strides, .. } = view.at(&indices);
         let Draft { exprs, reduces, reduction, .. } = draft;
         let output = Output { buffer, offset, strides };
-        self.flow.push(Nest { step: self.step, exprs, reduces, reduction, result, output });
+        self.flow.push(Nest { step: self.step, exprs, reduces, reduction, result, output, turns: None });
         if lasts {
             self.stored.entry(value).or_insert(view);
         }

@@ -82,12 +82,20 @@ fn lower_steps(model: &Model, target: &Target, refusals: &mut Refusals) -> (Flow
     storage.finish()
 }
 
+pub fn lengthen_vectors(flow: &mut Flow) {
+    for item in &mut flow.items {
+        if let Item::Nest(nest) = item {
+            **nest = reshape::widened(reshape::collapsed((**nest).clone()));
+        }
+    }
+}
+
 pub fn has_vectors(target: &Target) -> bool {
     target.features.zve32x && target.features.vlen == 8 * VLEN_BYTES
 }
 
 fn legalized(nest: &Nest, fast_math: bool, target: &Target) -> Result<Nest, Unsupported> {
-    let nest = reshape::widened(reshape::collapsed(legalize(nest, fast_math)?));
+    let nest = legalize(nest, fast_math)?;
     if !target.features.zve32f && nest.uses_floats() {
         return Err(Unsupported("floats on a core without zve32f"));
     }

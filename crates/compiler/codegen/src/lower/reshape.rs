@@ -48,7 +48,7 @@ pub fn widened(nest: Nest) -> Nest {
         Memory::Table(_) => access.strides[pixels] == 0,
     };
     let is_possible =
-        continues(&nest.output.access()) && nest.loads().iter().all(|(_, access)| continues(access));
+        nest.slices() == 1 && continues(&nest.output.access()) && nest.loads().iter().all(|(_, access)| continues(access));
     let repeats = (2..=FULL_VECTOR / width).rev().find(|&repeats| extents[pixels].is_multiple_of(repeats));
     let Some(repeats) = repeats.filter(|_| is_possible) else { return nest };
     extents[pixels] /= repeats;

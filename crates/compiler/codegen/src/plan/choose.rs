@@ -13,9 +13,10 @@ use super::tiling::{BlockCost, Tiler, ideal};
 use crate::kernel::frame::FRAME_INSTRUCTIONS;
 use crate::kernel::operand::Source;
 use crate::kernel::schedule::{Blocking, Tiling};
+use crate::kernel::turns::GUARD_INSTRUCTIONS;
 use crate::kernel::{Home, Layout, Plan, Purpose, Site, emit};
 use crate::loops::volume;
-use crate::nest::{Nest, Outline};
+use crate::nest::{BufferId, Nest, Outline};
 
 /// How many of the seeds are improved on the vector unit.
 const SEEDS_CLIMBED: usize = 3;
@@ -29,12 +30,15 @@ const HOPELESS: u64 = 2;
 /// How many candidates are timed with their tiling.
 const FINALISTS: usize = 3;
 
-/// The blockings found so far, for a kernel of so many bytes. Models repeat their layers, and the search need not be repeated.
-pub type Searched = HashMap<(Outline, u32), Vec<Blocking>>;
+/// The blockings found so far, for a kernel of so many bytes and about so many runs. Models repeat their layers, and the search need not be repeated.
+pub type Searched = HashMap<(Outline, u32, u32), Vec<Blocking>>;
 
 /// The blockings of a nest that are worth tiling.
 pub struct Options<'a> {
-    nest: &'a Nest,
+    pub nest: &'a Nest,
+    /// What stands for its constants among the buffers, and the DTCM that is enough to hold them.
+    pub constants: BufferId,
+    pub constant_bytes: usize,
     target: &'a Target,
     space: Space<'a>,
     candidates: Vec<(Plan<'a>, BlockCost)>,
@@ -74,8 +78,9 @@ fn realise<'a>(
         Some((plan, code))
     })?;
     let instructions = code.instructions();
-    let fits = 4 * (instructions.len() + FRAME_INSTRUCTIONS) <= site.target.kernel_bytes() as usize;
-    let code_cycles = site.target.external_cycles(4 * instructions.len() as u64) / u64::from(ROW_BYTES);
+    let guard = if nest.turns.is_some() { GUARD_INSTRUCTIONS } else { 0 };
+    let fits = 4 * (instructions.len() + FRAME_INSTRUCTIONS + guard) <= site.target.kernel_bytes() as usize;
+    let code_cycles = site.target.external_cycles(4 * instructions.len() as u64) / u64::from(ROW_BYTES) / site.runs;
     fits.then(|| (plan, instructions, BlockCost { cycles: code.cycles(site.target), code_cycles }))
 }
 
@@ -123,38 +128,42 @@ fn search(nest: &Nest, space: &Space, site: &Site) -> Vec<Blocking> {
 }
 
 impl<'a> Options<'a> {
-    /// `None` if no blocking fits the core.
-    pub fn new(nest: &'a Nest, buffers: usize, target: &'a Target, searched: &mut Searched) -> Option<Self> {
+    /// Its `constants` are one of so many `buffers`. `None` if no blocking fits the core.
+    pub fn new(nest: &'a Nest, (constants, buffers): (BufferId, usize), runs: u64, target: &'a Target, searched: &mut Searched) -> Option<Self> {
         let space = Space::new(nest, target);
         let in_dtcm = Home::Dtcm { address: target.memory.dtcm.base };
         let homes = vec![in_dtcm; buffers];
         let workspace = target.memory.dtcm.base..u32::MAX / 2;
-        let site =
-            Site { target, homes: &homes, constants: in_dtcm, workspace, purpose: Purpose::TimeBlocks };
+        let purpose = Purpose::TimeBlocks;
+        let site = Site { target, homes: &homes, moves: &[], turns_slot: 0, constants: in_dtcm, workspace, runs, purpose };
         let blockings = searched
-            .entry((nest.outline(), target.kernel_bytes()))
+            .entry((nest.outline(), target.kernel_bytes(), runs.ilog2()))
             .or_insert_with(|| search(nest, &space, &site));
         let candidates: Vec<_> = (blockings.iter())
             .filter_map(|&blocking| realise(nest, blocking, ideal, &site).map(|(plan, _, cost)| (plan, cost)))
             .collect();
-        (!candidates.is_empty()).then(|| Self { nest, target, space, candidates, ranked: RefCell::default() })
+        let sizes = candidates.iter().map(|(plan, _)| Layout::new(plan, Tiling::whole(nest)).constant_bytes);
+        let least = sizes.clone().min()?;
+        let constant_bytes = sizes.filter(|&bytes| bytes <= least * 2).take(2).max()?;
+        Some(Self { nest, constants, constant_bytes, target, space, candidates, ranked: RefCell::default() })
     }
 
     /// The best tiling of each candidate, cheapest first.
     pub fn ranked(&self, homes: &[Home], workspace_bytes: usize) -> Vec<Ranked> {
         let workspace_bytes = workspace_bytes / self.target.limits.buffers_per_operand as usize;
-        let buffers = self.nest.buffers_read().into_iter().chain([self.nest.output.buffer]);
+        let buffers = self.nest.buffers_read().into_iter().chain([self.nest.output.buffer, self.constants]);
         let key = (buffers.map(|buffer| homes[buffer].place()).collect(), workspace_bytes);
         let rank = |(plan, cost): &(Plan, BlockCost)| {
             let place = |source: &Source| match source {
                 Source::Tensor(tensor) => homes[tensor.buffer].place(),
-                Source::Packed(_) => Place::Weights,
+                Source::Packed(_) => homes[self.constants].place(),
             };
             let places = &plan.operands.iter().map(|it| place(&it.source)).collect::<Vec<_>>();
             let (cycles, tiling) =
                 Tiler { plan, cost: *cost, target: self.target, places, workspace_bytes }.best()?;
-            let workspace_bytes = Layout::new(plan, tiling).workspace_bytes;
-            Some(Ranked { cycles, workspace_bytes, blocking: plan.blocking, tiling })
+            let Layout { workspace_bytes, constant_bytes, .. } = Layout::new(plan, tiling);
+            let fits = constant_bytes <= self.constant_bytes || homes[self.constants].is_external();
+            fits.then_some(Ranked { cycles, workspace_bytes, blocking: plan.blocking, tiling })
         };
         let mut cache = self.ranked.borrow_mut();
         let ranked = cache.entry(key).or_insert_with(|| {
@@ -169,8 +178,9 @@ impl<'a> Options<'a> {
         let nest = self.nest;
         let mut climber = Climber::new(|(blocking, tiling): (Blocking, Tiling)| {
             let holds_a_block = tiling.tile.iter().zip(blocking.block).all(|(tile, block)| block <= *tile);
-            let (.., cost) = realise(nest, Some(blocking).filter(|_| holds_a_block)?, |_| tiling, site)?;
-            Some(cost.cycles + cost.code_cycles)
+            let (plan, _, cost) = realise(nest, Some(blocking).filter(|_| holds_a_block)?, |_| tiling, site)?;
+            let fits = site.constants.is_external() || Layout::new(&plan, tiling).constant_bytes <= self.constant_bytes;
+            fits.then_some(cost.cycles + cost.code_cycles)
         });
         let ranked = self.ranked(site.homes, site.workspace.len());
         // Tile loops and copies take registers and ITCM too, which a much unrolled block may not have left.

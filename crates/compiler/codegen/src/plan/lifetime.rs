@@ -15,7 +15,7 @@ pub struct Lifetime {
     pub uses: u64,
     /// Itself and its views, each with its offset.
     pub names: Vec<(BufferId, u32)>,
-    /// Whether it is reached through a pointer that commands set.
+    /// Whether a general kernel uses it, which finds it through a pointer that commands set.
     pub is_pointed_to: bool,
 }
 
@@ -53,7 +53,7 @@ pub fn lifetimes(flow: &Flow, times: &[u64]) -> Vec<Lifetime> {
             let first = *it.items.start();
             let made = if flow.buffers[buffer].place == Place::Free { first } else { 0 };
             it.items = first..=needed_until(&repeats, made, index).max(*it.items.end());
-            it.is_pointed_to |= offset.moves() || matches!(item, Item::General { .. });
+            it.is_pointed_to |= matches!(item, Item::General { .. });
             if it.names.iter().all(|&(other, _)| other != name) {
                 it.names.push((name, offset.start as u32));
             }
@@ -65,17 +65,25 @@ pub fn lifetimes(flow: &Flow, times: &[u64]) -> Vec<Lifetime> {
     found
 }
 
-/// How often each item runs.
-pub fn times(flow: &Flow) -> Vec<u64> {
-    let mut open = vec![1];
-    let count = |item: &Item| {
-        let now = open[open.len() - 1];
-        match item {
-            Item::Repeat { count, .. } => open.push(now * u64::from(*count)),
-            Item::End => open.truncate(open.len() - 1),
-            _ => {}
+/// The repeats around an item.
+#[derive(Clone, Copy)]
+pub struct Nesting {
+    pub depth: usize,
+    /// How often it runs.
+    pub runs: u64,
+    /// The positions of the innermost `Repeat` and its `End`, and of the outermost.
+    pub inner: Option<(usize, usize)>,
+    pub outer: Option<(usize, usize)>,
+}
+
+pub fn nestings(flow: &Flow) -> Vec<Nesting> {
+    let mut all = vec![Nesting { depth: 0, runs: 1, inner: None, outer: None }; flow.items.len()];
+    for (start, end) in flow.repeats() {
+        let Item::Repeat { count, .. } = flow.items[start] else { continue };
+        for it in &mut all[start + 1..=end] {
+            let repeat = Some((start, end));
+            *it = Nesting { depth: it.depth + 1, runs: it.runs * u64::from(count), inner: it.inner.or(repeat), outer: repeat };
         }
-        now
-    };
-    flow.items.iter().map(count).collect()
+    }
+    all
 }

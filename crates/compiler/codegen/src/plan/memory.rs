@@ -7,7 +7,7 @@ use coralnpu_target::{ROW_BYTES, Target};
 
 use super::arena::{self, Block};
 use super::choose::Options;
-use super::lifetime::{Lifetime, lifetimes, times};
+use super::lifetime::{Lifetime, Nesting, lifetimes};
 use super::limits::usable_dtcm;
 use super::residency::Stretch;
 use crate::flow::{BufferId, Flow, Item, Place};
@@ -33,9 +33,13 @@ impl Bindings {
 }
 
 pub struct Memory {
-    /// For each buffer: how tuned code finds it, and where it is if that is outside DTCM.
+    /// For each buffer, and then for the constants of each item: how tuned code finds it, and where it is if that is outside DTCM.
     pub homes: Vec<Home>,
     pub pointers: Vec<Pointer>,
+    /// For each buffer, the bytes that a turn of the repeat at each depth moves it.
+    pub moves: Vec<Vec<i64>>,
+    /// Where the address table has the turns.
+    pub turns_slot: u32,
     /// For each item: the DTCM that it may use for tiles, and the bytes that the table and buffers hold meanwhile.
     pub workspaces: Vec<Range<u32>>,
     pub held_bytes: Vec<u32>,
@@ -47,26 +51,35 @@ pub struct Memory {
     pub constants: Vec<u8>,
 }
 
-pub fn plan(flow: &Flow, options: &[Option<Options>], bindings: Bindings, target: &Target) -> Memory {
-    let times = times(flow);
+pub fn plan(flow: &Flow, options: &[Option<Options>], nestings: &[Nesting], bindings: Bindings, target: &Target) -> Memory {
+    let times: Vec<u64> = nestings.iter().map(|it| it.runs).collect();
     let lifetimes = lifetimes(flow, &times);
-    // Each view that moves has a word of the table, after the bindings'.
-    let names = lifetimes.iter().flat_map(|it| &it.names).map(|&(name, _)| name);
-    let moving: Vec<BufferId> = names.filter(|&name| flow.locate(name).1.moves()).collect();
-    let reserved = table::reserved_bytes(bindings.count() + moving.len());
+    // A nest's constants could be held for all of the innermost repeat, unless each turn of that has its own.
+    let held = |(options, nesting): (&Option<Options>, &Nesting)| {
+        let (options, (start, end)) = (options.as_ref()?, nesting.inner?);
+        let (buffer, bytes) = (options.constants, options.constant_bytes);
+        let lifetime = Lifetime { buffer, bytes, items: start..=end, uses: nesting.runs, names: vec![(buffer, 0)], is_pointed_to: false };
+        (bytes > 0 && (nesting.depth > 1 || options.nest.slices() == 1)).then_some(lifetime)
+    };
+    let weights: Vec<Lifetime> = options.iter().zip(nestings).filter_map(held).collect();
+    let moves: Vec<Vec<i64>> = (0..flow.buffers.len()).map(|it| flow.locate(it).1.strides).collect();
+    let turns_slot = table::binding_offset(bindings.count());
+    let reserved = table::reserved_bytes(bindings.count() + nestings.iter().map(|it| it.depth).max().unwrap_or(0));
     let dtcm = usable_dtcm(target);
     let dtcm = (dtcm.start + reserved).min(dtcm.end)..dtcm.end;
 
     let mut homes = vec![Home::External { slot: Base::Arena.slot(), offset: 0 }; flow.buffers.len()];
+    homes.resize(homes.len() + times.len(), Home::External { slot: Base::Constants.slot(), offset: 0 });
     let (mut workspaces, mut held_bytes) = (vec![dtcm.clone(); times.len()], vec![reserved; times.len()]);
     for items in stretches(flow) {
         let could_stay = |it: &&Lifetime| {
-            flow.buffers[it.buffer].place == Place::Free
+            flow.buffers.get(it.buffer).is_none_or(|it| it.place == Place::Free)
                 && !it.is_pointed_to
                 && items.contains(it.items.start())
                 && items.contains(it.items.end())
         };
-        let candidates = lifetimes.iter().filter(could_stay).collect();
+        let mut candidates: Vec<_> = lifetimes.iter().chain(&weights).filter(could_stay).collect();
+        candidates.sort_by_key(|it| *it.items.start());
         let stretch =
             Stretch { items: items.clone(), options, times: &times, candidates, dtcm: dtcm.clone() };
         let residency = stretch.plan(homes);
@@ -89,15 +102,10 @@ pub fn plan(flow: &Flow, options: &[Option<Options>], bindings: Bindings, target
         for &(name, offset) in &lifetime.names {
             let offset = start.wrapping_add(offset);
             let mut strides: Vec<_> =
-                flow.locate(name).1.strides.iter().map(|&stride| stride as i32).collect();
+                moves[name].iter().map(|&stride| stride as i32).collect();
             while strides.pop_if(|stride| *stride == 0).is_some() {}
-            let own_slot = moving
-                .iter()
-                .position(|&it| it == name)
-                .map(|it| table::binding_offset(bindings.count() + it));
-            let slot = own_slot.unwrap_or(base.slot());
-            homes[name] = Home::External { slot, offset: if own_slot.is_some() { 0 } else { offset } };
-            pointers[name] = Pointer { slot, base, offset, strides };
+            homes[name] = Home::External { slot: base.slot(), offset };
+            pointers[name] = Pointer { slot: base.slot(), base, offset, strides };
         }
     }
     let mut rooms = vec![None; bindings.count()];
@@ -106,7 +114,7 @@ pub fn plan(flow: &Flow, options: &[Option<Options>], bindings: Bindings, target
             rooms[binding] = offset;
         }
     }
-    Memory { homes, pointers, workspaces, held_bytes, rooms, arena_bytes, constants }
+    Memory { homes, pointers, moves, turns_slot, workspaces, held_bytes, rooms, arena_bytes, constants }
 }
 
 /// Adds `bytes` in whole rows, and gives where they start.

@@ -7,6 +7,7 @@ mod lifetime;
 mod limits;
 mod matrix_seeds;
 mod memory;
+mod parts;
 mod residency;
 mod search;
 mod stages;
@@ -15,19 +16,21 @@ mod value;
 
 use std::collections::BTreeSet;
 
-use coralnpu_graph::{Model, Step};
-use coralnpu_image::{Access, Base, Binding};
+use coralnpu_graph::{Layer, Model, Step};
+use coralnpu_image::{Access, Binding};
 use coralnpu_target::{Limits, ROW_BYTES, Target};
 
 use self::choose::{Options, Searched};
-use self::memory::{Bindings, Memory, append_rows};
-pub use self::value::{Address, Plan, Stage, Tuned};
-use self::value::{Located, Part};
+use self::lifetime::{Nesting, nestings};
+pub use self::limits::usable_dtcm;
+use self::memory::{Bindings, Memory};
+use self::parts::{locate, parts};
+pub use self::value::{Plan, Stage, Tuned};
+use self::value::Part;
 use crate::flow::{BufferId, Does, Flow, Item, Place};
-use crate::kernel::frame::{FRAME_INSTRUCTIONS, Units};
-use crate::kernel::{Home, Purpose, Site, scalar};
+use crate::kernel::frame::{FRAME_INSTRUCTIONS, typical_code_bytes};
+use crate::kernel::scalar;
 use crate::lower::has_vectors;
-use crate::nest::Nest;
 
 /// What outlasts one attempt at a plan.
 pub struct Planner<'a> {
@@ -59,12 +62,14 @@ impl<'a> Planner<'a> {
 
     fn attempt(&mut self, flow: &Flow) -> Result<Plan, BTreeSet<usize>> {
         let model = self.model;
-        let targets: Vec<Target> = flow.items.iter().map(|item| self.target_for(flow, item)).collect();
-        let mut search = |(item, target)| {
-            let nest = Item::nest(item).filter(|_| has_vectors(target))?;
-            Options::new(nest, flow.buffers.len(), target, &mut self.searched)
+        let nestings = nestings(flow);
+        let targets: Vec<Target> = (flow.items.iter().zip(&nestings)).map(|(item, &it)| self.target_for(flow, item, it)).collect();
+        let search = |(index, item): (usize, _)| {
+            let nest = Item::nest(item).filter(|_| has_vectors(&targets[index]))?;
+            let ids = (flow.buffers.len() + index, flow.buffers.len() + flow.items.len());
+            Options::new(nest, ids, nestings[index].runs, &targets[index], &mut self.searched)
         };
-        let options: Vec<_> = flow.items.iter().zip(&targets).map(&mut search).collect();
+        let options: Vec<_> = flow.items.iter().enumerate().map(search).collect();
         let without = flow.items.iter().zip(&options).filter(|(_, options)| options.is_none());
         let nests = without.filter_map(|(item, _)| item.nest());
         let mut failed: BTreeSet<_> =
@@ -79,24 +84,26 @@ impl<'a> Planner<'a> {
             outputs: model.outputs.len(),
             have_rooms: !model.is_stretch,
         };
-        let mut memory = memory::plan(flow, &options, bindings, self.target);
+        let mut memory = memory::plan(flow, &options, &nestings, bindings, self.target);
         let general: BTreeSet<_> = flow.items.iter().filter_map(Item::general_step).collect();
         let room = (self.target.kernel_bytes() as usize / 4).saturating_sub(FRAME_INSTRUCTIONS);
+        // For each item: the code of a nest, or for a repeat that which brings constants into DTCM before it.
+        let mut code: Vec<Vec<(Option<&Layer>, Part)>> = flow.items.iter().map(|_| Vec::new()).collect();
+        for (index, nest) in flow.items.iter().enumerate().filter_map(|(index, item)| Some((index, item.nest()?))) {
+            let layer = model.steps.get(nest.step).and_then(Step::layer).filter(|_| !general.contains(&nest.step));
+            let (nesting, options) = (nestings[index], options[index].as_ref());
+            let Some((own, before)) = parts(flow, &mut memory, (index, nest), nesting, options, &targets[index]) else {
+                failed.insert(nest.step);
+                continue;
+            };
+            code[index].push((layer, own));
+            before.zip(nesting.inner).into_iter().for_each(|(part, (start, _))| code[start].push((layer, part)));
+        }
         let (mut all, mut parts) = (Vec::new(), Vec::new());
-        for (index, item) in flow.items.iter().enumerate() {
+        for (item, code) in flow.items.iter().zip(code) {
+            parts.extend(code);
             let stage = match item {
-                Item::Nest(nest) => {
-                    let layer = model
-                        .steps
-                        .get(nest.step)
-                        .and_then(Step::layer)
-                        .filter(|_| !general.contains(&nest.step));
-                    match part(flow, &mut memory, (index, nest), options[index].as_ref(), &targets[index]) {
-                        Some(part) => parts.push((layer, part)),
-                        None => failed.extend([nest.step]),
-                    }
-                    continue;
-                }
+                Item::Nest(_) => continue,
                 Item::General { step, operands } => {
                     let that = |does| {
                         let buffers = operands.iter().filter(|it| it.1 == does);
@@ -121,7 +128,7 @@ impl<'a> Planner<'a> {
         if failed.is_empty() { Ok(plan) } else { Err(failed) }
     }
 
-    fn target_for(&self, flow: &Flow, item: &Item) -> Target {
+    fn target_for(&self, flow: &Flow, item: &Item, nesting: Nesting) -> Target {
         // The DMA engine moves whole rows.
         let starts_a_row = |buffer: BufferId| {
             let (_, offset) = flow.locate(buffer);
@@ -129,66 +136,22 @@ impl<'a> Planner<'a> {
         };
         let Target { memory, fetches_by_dma, limits, .. } = *self.target;
         let is_oversized = item.nest().is_some_and(|nest| self.oversized.contains(&nest.step));
+        // The kernels of a repeat are loaded once if they fit together, so each keeps to its share if that is enough.
+        let share = |(start, end): (usize, usize)| {
+            let (copies, others): (Vec<_>, Vec<_>) =
+                flow.items[start..end].iter().filter_map(Item::nest).partition(|nest| scalar::is_copy(nest));
+            let room = (self.target.kernel_bytes() as usize).checked_sub(copies.len() * typical_code_bytes(None))?;
+            let all: usize = others.into_iter().map(|nest| typical_code_bytes(Some(nest))).sum();
+            let own = typical_code_bytes(Some(item.nest().filter(|nest| !scalar::is_copy(nest))?));
+            (all <= room).then(|| (own * room / all) as u32)
+        };
+        let kernel_bytes = if is_oversized { Some(memory.itcm.size) } else { nesting.outer.and_then(share) };
         Target {
             fetches_by_dma: fetches_by_dma && item.buffers().into_iter().all(starts_a_row),
-            limits: if is_oversized {
-                Limits { kernel_bytes: Some(memory.itcm.size), ..limits }
-            } else {
-                limits
-            },
+            limits: Limits { kernel_bytes: kernel_bytes.or(limits.kernel_bytes), ..limits },
             ..*self.target
         }
     }
-}
-
-/// Chooses the code of the nest at an index, and adds its constants to `memory`.
-fn part(
-    flow: &Flow,
-    memory: &mut Memory,
-    (index, nest): (usize, &Nest),
-    options: Option<&Options>,
-    target: &Target,
-) -> Option<Part> {
-    let site = Site {
-        target,
-        homes: &memory.homes,
-        constants: Home::External { slot: Base::Constants.slot(), offset: memory.constants.len() as u32 },
-        workspace: memory.workspaces[index].clone(),
-        purpose: Purpose::Compare,
-    };
-    let mut reads = Vec::new();
-    for read in nest.buffers_read().into_iter().map(|buffer| locate(flow, memory, buffer, target)) {
-        reads.extend((!reads.contains(&read)).then_some(read));
-    }
-    let mut part = Part {
-        instructions: Vec::new(),
-        units: Units::default(),
-        cycles: None,
-        dtcm_bytes: memory.held_bytes[index],
-        reads,
-        writes: locate(flow, memory, nest.output.buffer, target),
-    };
-    let constants;
-    match options.and_then(|options| options.choose(&site)) {
-        Some(chosen) => {
-            part.units = Units { vectors: true, floats: nest.uses_floats(), matrix: chosen.uses_matrix };
-            part.dtcm_bytes += chosen.workspace_bytes as u32;
-            (part.instructions, part.cycles, constants) =
-                (chosen.instructions, Some(chosen.cycles), chosen.constants);
-        }
-        None if scalar::is_copy(nest) => (part.instructions, constants) = scalar::emit(nest, &site),
-        None => return None,
-    }
-    append_rows(&mut memory.constants, &constants);
-    Some(part).filter(|part| part.instructions.iter().all(|inst| inst.encode().is_ok()))
-}
-
-fn locate(flow: &Flow, memory: &Memory, buffer: BufferId, target: &Target) -> Located {
-    let at = match memory.homes[buffer] {
-        Home::Dtcm { address } => Address::Dtcm(address - target.memory.dtcm.base),
-        Home::External { .. } => Address::External(memory.pointers[buffer].clone()),
-    };
-    Located { bytes: flow.buffers[buffer].bytes, at }
 }
 
 fn describe_bindings(model: &Model, flow: &Flow, bindings: Bindings, memory: &Memory) -> Vec<Binding> {

@@ -1,6 +1,7 @@
 //! The plan of a launch as a value: its kernels in order, where each finds its tensors, and what they cost.
 
 use std::fmt;
+use std::ops::Range;
 
 use coralnpu_graph::Layer;
 use coralnpu_image::{Base, Binding, Codegen, Pointer};
@@ -37,6 +38,10 @@ pub struct Part {
     pub cycles: Option<u64>,
     /// The DTCM that is in use while it runs.
     pub dtcm_bytes: u32,
+    /// Those of the innermost repeat in which it runs, if not in all.
+    pub turns: Option<Range<u32>>,
+    /// What it needs of the address table, besides the addresses of the buffers.
+    pub pointers: Vec<Pointer>,
     pub reads: Vec<Located>,
     pub writes: Located,
 }
@@ -46,13 +51,15 @@ pub struct Part {
 pub struct Located {
     pub bytes: usize,
     pub at: Address,
+    /// The bytes that a turn of the repeat at each depth moves it.
+    pub moves: Vec<i64>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum Address {
     /// From its first byte.
     Dtcm(u32),
-    External(Pointer),
+    External(Base, u32),
 }
 
 impl Tuned {
@@ -108,11 +115,13 @@ impl fmt::Display for Plan {
                         kernel.codegen().as_str(),
                         kernel.instructions()
                     )?;
-                    for Part { cycles, reads, writes, .. } in &kernel.parts {
+                    for Part { cycles, turns, reads, writes, .. } in &kernel.parts {
+                        let runs = turns.as_ref().map_or(runs, |it| times[times.len() - 2] * it.len() as u64);
+                        let turns = turns.as_ref().map(|it| format!(", in turns {it:?}")).unwrap_or_default();
                         total = total.saturating_add(cycles.unwrap_or(0).saturating_mul(runs));
                         unknown += usize::from(cycles.is_none());
                         let cycles = cycles.map(|cycles| format!(", {cycles} cycles")).unwrap_or_default();
-                        writeln!(f, "{indent}  {writes} <- {}{cycles}", list(reads))?;
+                        writeln!(f, "{indent}  {writes} <- {}{cycles}{turns}", list(reads))?;
                     }
                 }
             }
@@ -132,16 +141,12 @@ impl fmt::Display for Located {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.at {
             Address::Dtcm(offset) => write!(f, "dtcm+{offset}")?,
-            Address::External(Pointer { base, offset, strides, .. }) => {
-                match base {
-                    Base::Constants => write!(f, "constants+{offset}")?,
-                    Base::Arena => write!(f, "arena+{offset}")?,
-                    Base::Binding(index) => write!(f, "binding{index}+{offset}")?,
-                }
-                let mut moves = strides.iter().enumerate().filter(|(_, stride)| **stride != 0);
-                moves.try_for_each(|(depth, stride)| write!(f, "{stride:+}*turn{depth}"))?;
-            }
+            Address::External(Base::Constants, offset) => write!(f, "constants+{offset}")?,
+            Address::External(Base::Arena, offset) => write!(f, "arena+{offset}")?,
+            Address::External(Base::Binding(index), offset) => write!(f, "binding{index}+{offset}")?,
         }
+        let mut moves = self.moves.iter().enumerate().filter(|(_, stride)| **stride != 0);
+        moves.try_for_each(|(depth, stride)| write!(f, "{stride:+}*turn{depth}"))?;
         write!(f, "[{}]", self.bytes)
     }
 }

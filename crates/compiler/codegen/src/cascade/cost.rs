@@ -1,0 +1,117 @@
+//! A rough formula for the cycles and the DTCM of a segment, by which cascades are chosen before any code is made.
+
+use coralnpu_target::{Place, ROW_BYTES, Target};
+
+use super::link::{Link, Walk, Work};
+use super::segment::Segment;
+use crate::flow::BufferId;
+use crate::kernel::copy::{expected_rows, row_cycles};
+use crate::kernel::frame::typical_code_bytes;
+use crate::kernel::matrix::SIDE;
+use crate::loops::{moving, volume};
+
+/// Cycles to start a kernel and reach its first block, and those of a copy or a fill within one.
+const START_CYCLES: f64 = 150.0;
+const COPY_START_CYCLES: f64 = 25.0;
+
+/// Cycles for a byte that is copied in DTCM, and for one that is filled.
+const COPY_CYCLES: f64 = 0.17;
+const FILL_CYCLES: f64 = 0.09;
+
+/// Cycles to finish a result, for a product of bytes on the matrix unit, and for a term on the vector unit.
+const RESULT_CYCLES: f64 = 0.7;
+const MATRIX_CYCLES: f64 = 1.0 / 130.0;
+const TERM_CYCLES: f64 = 0.14;
+
+/// Cycles to start a block of up to 64 channels on the matrix unit.
+const BLOCK_CYCLES: f64 = 80.0;
+
+/// The DTCM that is left for the address table, padded constants and tiles.
+const SPARE_BYTES: usize = 1536;
+const TILE_BYTES: usize = 2048;
+
+/// What is read again around a tile, where windows overlap.
+const HALO: f64 = 1.25;
+
+pub struct Costs<'a> {
+    pub target: &'a Target,
+    pub is_resident: &'a dyn Fn(BufferId) -> bool,
+    /// The DTCM that the resident buffers leave.
+    pub room: usize,
+}
+
+impl Costs<'_> {
+    /// `None` if it does not fit.
+    pub fn cycles(&self, segment: &Segment) -> Option<f64> {
+        let constants = segment.links.iter().map(|it| it.constant_bytes);
+        let is_striped = segment.stripes > 1;
+        let held = if is_striped { constants.clone().sum() } else { 0 };
+        let is_external = |walk: &&Walk| segment.inner(walk.buffer).is_none() && !(self.is_resident)(walk.buffer);
+        let stages = |link: &Link| matches!(link.work, Work::Nest(_)) && link.reads.iter().any(|it| is_external(&it));
+        let tiles = if !is_striped || segment.links.iter().any(stages) { TILE_BYTES } else { 0 };
+        let room = self.room.checked_sub(segment.inner_bytes() + held + held / 8 + SPARE_BYTES + tiles)? + tiles;
+        let code: usize = segment.links.iter().map(code_bytes).sum();
+        if segment.links.len() > 1 && code > self.target.kernel_bytes() as usize {
+            return None;
+        }
+
+        let [weights, arena] = [Place::Weights, Place::Arena].map(|it| row_cycles(self.target, it, 8) / f64::from(ROW_BYTES));
+        let link = |link: &Link| {
+            let traffic = |walk: &Walk| bytes_on_bus(link, walk) * (arena + COPY_CYCLES / 2.0);
+            let reads: f64 = link.reads.iter().filter(is_external).map(traffic).sum();
+            let writes: f64 = [&link.write].into_iter().filter(is_external).map(traffic).sum();
+            // If neither the inputs nor the weights fit, one of them is fetched again for each tile of the other.
+            let (own, tile) = (link.constant_bytes as f64, 0.7 * room as f64);
+            let again = |bytes: f64| (bytes / tile).ceil() - 1.0;
+            let repeated = if is_striped { 0.0 } else { (reads * again(own)).min(own * weights * again(reads / arena)) };
+            let turns = link.turns.as_ref().map_or(segment.stripes, |it| it.len());
+            let start = if matches!(link.work, Work::Nest(_)) { START_CYCLES } else { COPY_START_CYCLES };
+            turns as f64 * (work(link) + reads + writes + repeated.max(0.0)) + segment.stripes as f64 * start
+        };
+        let each_slice = segment.links.iter().map(link).sum::<f64>()
+            + segment.before.iter().map(work).sum::<f64>()
+            + constants.sum::<usize>() as f64 * weights;
+        Some(segment.slices as f64 * each_slice + code as f64 * weights)
+    }
+}
+
+fn code_bytes(link: &Link) -> usize {
+    typical_code_bytes(if let Work::Nest(nest) = link.work { Some(nest) } else { None })
+}
+
+fn work(link: &Link) -> f64 {
+    let results = volume(&moving(&link.extents, &link.write.strides));
+    let (terms, bytes) = (volume(&link.extents) as f64, (results * link.write.element.bytes()) as f64);
+    match link.work {
+        Work::Copy => bytes * COPY_CYCLES,
+        Work::Fill(_) => bytes * FILL_CYCLES,
+        Work::Nest(_) if link.suits_matrix => {
+            let (channels, width) = (link.extents[link.fastest], link.reads[0].element.bytes() as f64);
+            let pixels = results / channels;
+            let filled = (pixels.next_multiple_of(SIDE) * channels.next_multiple_of(SIDE)) as f64;
+            // Few channels share each load of the other factor among few products.
+            let narrow = 1.0 + SIDE as f64 / channels.min(4 * SIDE) as f64;
+            let blocks = (filled / (4 * SIDE * SIDE) as f64).ceil();
+            filled * terms / results as f64 * width * MATRIX_CYCLES * narrow + results as f64 * RESULT_CYCLES + blocks * BLOCK_CYCLES
+        }
+        Work::Nest(_) => {
+            let lanes = link.extents[link.fastest];
+            let idle = if lanes > SIDE { lanes.next_multiple_of(SIDE) as f64 / lanes as f64 } else { 1.0 };
+            (terms * TERM_CYCLES + results as f64 * RESULT_CYCLES) * idle
+        }
+    }
+}
+
+/// In whole rows, for one run of `link`.
+fn bytes_on_bus(link: &Link, walk: &Walk) -> f64 {
+    let (reach, element) = (walk.reach(&link.extents), walk.element.bytes());
+    let (span, lanes) = ((reach.end - reach.start) as f64, link.extents[link.fastest]);
+    let touched = (volume(&moving(&link.extents, &walk.strides)) * element) as f64;
+    if walk.moves[0] == (lanes * element) as i64 && walk.strides[link.fastest] == element as i64 {
+        // A slice of the channels.
+        let others = walk.strides.iter().filter(|it| **it != element as i64).fold(walk.moves[0], |bits, it| bits | it);
+        let rows = expected_rows(lanes, element as i64, element, others);
+        return touched.min(span) * rows * f64::from(ROW_BYTES) / (lanes * element) as f64;
+    }
+    if touched > span { span * HALO } else { touched }
+}

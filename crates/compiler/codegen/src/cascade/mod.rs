@@ -1,0 +1,254 @@
+//! Runs several layers piece by piece, so that the tensors between them never leave DTCM.
+//!
+//! A **cascade** is a repeat around smaller copies of consecutive nests. It is cut into stripes of rows, into slices of
+//! channels, or into stripes within slices. Dynamic programming over a formula chooses where cascades begin and end,
+//! how each is cut, and with that which whole tensors are expected to stay in DTCM. The planner has the last word.
+
+mod cost;
+mod link;
+mod rows;
+mod segment;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use coralnpu_graph::Element;
+use coralnpu_target::Target;
+
+use self::cost::Costs;
+use self::link::Link;
+use self::rows::Outside;
+use self::segment::{Inner, Segment};
+use crate::flow::{Buffer, BufferId, Does, Flow, Item, Place};
+use crate::kernel::matrix::SIDE;
+use crate::nest::Nest;
+
+/// The most nests in a cascade. Their code must fit ITCM together, which is the tighter limit unless that is large.
+const MAX_LINKS: usize = 10;
+
+/// How many sets of resident buffers are followed past each nest.
+const STATES: usize = 4;
+
+/// The formula is rough, so a cascade must gain this share to be taken.
+const MARGIN: f64 = 1.02;
+
+pub fn form(flow: &mut Flow, target: &Target, dtcm_bytes: usize) {
+    let items = std::mem::take(&mut flow.items);
+    let survey = Survey::new(flow, &items, target);
+    let mut replaced = vec![false; items.len()];
+    let mut made: BTreeMap<usize, Vec<Item>> = BTreeMap::new();
+    for (links, segment) in survey.choose(target, dtcm_bytes) {
+        let positions = &survey.positions[links];
+        let fills = segment.inner.iter().filter_map(|it| survey.uses.get(it.buffer)).flat_map(|it| &it.fills);
+        positions.iter().chain(fills).for_each(|&position| replaced[position] = true);
+        made.insert(positions[positions.len() - 1], repeats(flow, segment, survey.uses.len()));
+    }
+    for (position, item) in items.into_iter().enumerate() {
+        flow.items.extend(made.remove(&position).into_iter().flatten().chain((!replaced[position]).then_some(item)));
+    }
+}
+
+/// The items of a cascade. Its buffers from `first_new` on are yet to be made.
+fn repeats(flow: &mut Flow, mut segment: Segment, first_new: BufferId) -> Vec<Item> {
+    let mut new = BTreeMap::new();
+    for inner in &mut segment.inner {
+        if inner.buffer >= first_new {
+            inner.buffer = *new.entry(inner.buffer).or_insert(flow.buffer(0, Place::Free));
+        }
+        flow.buffers[inner.buffer].bytes = inner.bytes;
+    }
+    let walks = segment.before.iter_mut().chain(&mut segment.links).flat_map(Link::walks_mut);
+    walks.for_each(|walk| walk.buffer = *new.get(&walk.buffer).unwrap_or(&walk.buffer));
+
+    let mut nests = |links: &[Link]| -> Vec<Item> {
+        links.iter().map(|link| Item::Nest(link.nest(flow, segment.slices).into())).collect()
+    };
+    let (before, body) = (nests(&segment.before), nests(&segment.links));
+    let outputs = segment.links.iter().map(|it| it.write.buffer).filter(|&it| segment.inner(it).is_none());
+    let outputs: Vec<BufferId> = outputs.collect();
+    let lasting = segment.inner.iter().filter(|it| it.lasts).map(|it| it.buffer).chain(outputs.clone());
+    let repeat = |count: usize, carried, body: Vec<Item>| {
+        [Item::Repeat { count: count as u32, carried }].into_iter().chain(body).chain([Item::End])
+    };
+    let turns = if segment.stripes > 1 { segment.stripes } else { segment.slices };
+    let inner = before.into_iter().chain(repeat(turns, lasting.collect(), body)).collect();
+    if segment.stripes > 1 && segment.slices > 1 { repeat(segment.slices, outputs, inner).collect() } else { inner }
+}
+
+/// The positions of the items that use a buffer that is no view.
+#[derive(Clone, Default)]
+struct Uses {
+    fills: Vec<usize>,
+    writers: Vec<usize>,
+    readers: Vec<usize>,
+    has_views: bool,
+}
+
+struct Survey<'a> {
+    items: &'a [Item],
+    buffers: Vec<Buffer>,
+    roots: Vec<BufferId>,
+    uses: Vec<Uses>,
+    /// Every item but the fills, and each as a link if it can be one.
+    positions: Vec<usize>,
+    links: Vec<Option<Link<'a>>>,
+}
+
+/// The cheapest way found to a position with some buffers in DTCM.
+#[derive(Clone)]
+struct Path<'a> {
+    cycles: f64,
+    resident: Vec<BufferId>,
+    /// The position and the path before its last segment, and that segment if it is a cascade.
+    from: (usize, usize),
+    cascade: Option<Segment<'a>>,
+}
+
+fn fill_value(nest: &Nest) -> Option<(Element, i64)> {
+    Some((nest.output_element(), nest.exprs.as_const(nest.result).filter(|_| nest.reduction.is_none())?))
+}
+
+impl<'a> Survey<'a> {
+    fn new(flow: &Flow, items: &'a [Item], target: &Target) -> Self {
+        let roots: Vec<BufferId> = (0..flow.buffers.len()).map(|it| flow.locate(it).0).collect();
+        let mut uses = vec![Uses::default(); roots.len()];
+        roots.iter().enumerate().filter(|(view, root)| view != *root).for_each(|(_, &root)| uses[root].has_views = true);
+        let (mut positions, mut links, mut depth) = (Vec::new(), Vec::new(), 0);
+        for (position, item) in items.iter().enumerate() {
+            depth += i32::from(matches!(item, Item::Repeat { .. })) - i32::from(matches!(item, Item::End));
+            let nest = item.nest().filter(|_| depth == 0);
+            if let Some(fill) = nest.filter(|it| fill_value(it).is_some()) {
+                uses[roots[fill.output.buffer]].fills.push(position);
+                continue;
+            }
+            for touch in flow.touches(item) {
+                let uses = &mut uses[touch.root];
+                if touch.does == Does::Read { &mut uses.readers } else { &mut uses.writers }.push(position);
+            }
+            positions.push(position);
+            links.push(nest.and_then(|it| Link::of(it, target.features)));
+        }
+        Self { items, buffers: flow.buffers.clone(), roots, uses, positions, links }
+    }
+
+    /// `None` unless all that the links but the last write is theirs alone.
+    fn segment(&self, links: Range<usize>) -> Option<Segment<'a>> {
+        let span = self.positions[links.start]..=self.positions[links.end - 1];
+        let all: Vec<Link> = self.links[links.clone()].iter().cloned().collect::<Option<_>>()?;
+        let inner = |(link, &position): (&Link, &usize)| {
+            let (buffer, Uses { fills, writers, readers, has_views }) = (link.write.buffer, &self.uses[link.write.buffer]);
+            let values: Vec<_> = fills.iter().filter_map(|&it| fill_value(self.items[it].nest()?)).collect();
+            let is_own = self.buffers[buffer].place == Place::Free
+                && !has_views
+                && *writers == [position]
+                && !readers.is_empty()
+                && readers.iter().all(|it| span.contains(it) && *it > position)
+                && fills.iter().all(|it| *it < position)
+                && values.iter().all(|it| *it == values[0] && it.0.bytes() == link.write.element.bytes());
+            is_own.then(|| Inner { buffer, bytes: self.buffers[buffer].bytes, padding: values.first().copied(), lasts: false })
+        };
+        let (last, rest) = all.split_last()?;
+        let inner: Vec<Inner> = rest.iter().zip(&self.positions[links]).map(inner).collect::<Option<_>>()?;
+        // The links run where the last one stood, after any fills between them, and while the last one writes.
+        let is_disturbed = |buffer: BufferId| {
+            let root = self.roots[buffer];
+            inner.iter().all(|it| it.buffer != root)
+                && (root == self.roots[last.write.buffer] || self.uses[root].fills.iter().any(|it| span.contains(it)))
+        };
+        let is_safe = rest.is_empty() || !all.iter().flat_map(|it| &it.reads).any(|it| is_disturbed(it.buffer));
+        is_safe.then_some(Segment { before: Vec::new(), links: all, inner, slices: 1, stripes: 1 })
+    }
+
+    /// The cascades, each with the links that it takes.
+    fn choose(&self, target: &Target, dtcm_bytes: usize) -> Vec<(Range<usize>, Segment<'a>)> {
+        let mut paths = vec![vec![Path { cycles: 0.0, resident: Vec::new(), from: (0, 0), cascade: None }]];
+        for end in 1..=self.links.len() {
+            let mut found = Vec::new();
+            for start in (end.saturating_sub(MAX_LINKS)..end).rev() {
+                let Some(segment) = self.segment(start..end) else { continue };
+                for (index, path) in paths[start].iter().enumerate() {
+                    found.extend(self.extend(path, (start, index), &segment, target, dtcm_bytes));
+                }
+            }
+            // What is no link, or fits nowhere, costs the same on every path.
+            if found.is_empty() {
+                let cycles = paths[end - 1][0].cycles;
+                found.push(Path { cycles, resident: Vec::new(), from: (end - 1, 0), cascade: None });
+            }
+            found.sort_by(|a, b| a.cycles.total_cmp(&b.cycles));
+            let mut best: Vec<Path> = Vec::new();
+            for mut path in found {
+                path.resident.retain(|&it| self.uses[it].readers.last() > Some(&self.positions[end - 1]));
+                let is_wanted = best.len() < STATES || path.resident.is_empty();
+                best.extend((is_wanted && best.iter().all(|it| it.resident != path.resident)).then_some(path));
+            }
+            paths.push(best);
+        }
+        let (mut at, mut cascades) = ((self.links.len(), 0), Vec::new());
+        while at.0 > 0 {
+            let path = paths[at.0].swap_remove(at.1);
+            cascades.extend(path.cascade.map(|it| (path.from.0..at.0, it)));
+            at = path.from;
+        }
+        cascades
+    }
+
+    /// The paths that follow `path` with `segment`, whose result stays in DTCM or does not.
+    fn extend(&self, path: &Path, from: (usize, usize), segment: &Segment<'a>, target: &Target, dtcm_bytes: usize) -> Vec<Path<'a>> {
+        let output = self.roots[segment.last().write.buffer];
+        let mut choices = vec![path.resident.clone()];
+        if self.buffers[output].place == Place::Free && !path.resident.contains(&output) {
+            choices.push([&path.resident[..], &[output]].concat());
+        }
+        let follow = |resident: Vec<BufferId>| {
+            let room = dtcm_bytes.checked_sub(resident.iter().map(|&it| self.buffers[it].bytes).sum())?;
+            let is_resident = |buffer: BufferId| resident.contains(&self.roots[buffer]);
+            let costs = Costs { target, is_resident: &is_resident, room };
+            let (cycles, cascade) = if segment.links.len() == 1 {
+                (costs.cycles(segment)?, None)
+            } else {
+                let bytes = |buffer: BufferId| self.buffers[buffer].bytes;
+                let outside = Outside { bytes: &bytes, is_resident: &is_resident, next: self.uses.len() };
+                cheapest_cut(segment, &outside, &costs).map(|(cycles, cut)| (cycles * MARGIN, Some(cut)))?
+            };
+            Some(Path { cycles: path.cycles + cycles, resident, from, cascade })
+        };
+        choices.into_iter().filter_map(follow).collect()
+    }
+}
+
+fn cheapest_cut<'a>(segment: &Segment<'a>, outside: &Outside, costs: &Costs) -> Option<(f64, Segment<'a>)> {
+    let mut best: Option<(f64, Segment)> = None;
+    // If it all fits as it is, cutting it can only cost.
+    if costs.cycles(&segment.clone().with_padding()).is_some() {
+        return None;
+    }
+    let mut offer = |cut: Segment<'a>| {
+        let cut = cut.with_padding();
+        let Some(cycles) = costs.cycles(&cut) else { return false };
+        if best.as_ref().is_none_or(|(least, _)| cycles < *least) {
+            best = Some((cycles, cut));
+        }
+        true
+    };
+    let channels = segment.channels().unwrap_or(1);
+    let is_even = |slices: &usize| *slices == 1 || channels % slices == 0 && (channels / slices).is_multiple_of(SIDE / 2);
+    for slices in (1..=(channels / SIDE).max(1)).filter(is_even) {
+        let sliced = segment.sliced(slices);
+        if slices > 1 && offer(sliced.clone()) {
+            continue;
+        }
+        let Some(least) = sliced.least_rows().and_then(|it| it.last().copied()) else { continue };
+        let extent = sliced.last().extents[sliced.last().slowest] as i64;
+        // Every count up to eight, and then ever fewer.
+        let counts = std::iter::successors(Some(1), |it| Some(it + 1 + it / 8)).map(|it| it * least);
+        let mut misfits = 0;
+        for rows in counts.take_while(|rows| *rows < extent) {
+            misfits += i32::from(!sliced.striped(rows, outside).is_some_and(&mut offer));
+            if misfits > 2 {
+                break;
+            }
+        }
+    }
+    best
+}

@@ -1,0 +1,96 @@
+//! Gives each nest its code, once every buffer has its place.
+
+use coralnpu_image::Base;
+use coralnpu_target::Target;
+
+use super::choose::Options;
+use super::lifetime::Nesting;
+use super::memory::{Memory, append_rows};
+use super::value::{Address, Located, Part};
+use crate::flow::{BufferId, Flow};
+use crate::kernel::frame::Units;
+use crate::kernel::{Home, Purpose, Site, scalar, stage_constants, turns};
+use crate::nest::Nest;
+
+/// The code of the nest at an index, and any that brings its constants into DTCM before its repeat. Adds the constants
+/// to `memory`.
+pub fn parts(
+    flow: &Flow,
+    memory: &mut Memory,
+    (index, nest): (usize, &Nest),
+    nesting: Nesting,
+    options: Option<&Options>,
+    target: &Target,
+) -> Option<(Part, Option<Part>)> {
+    let stored = Home::External { slot: Base::Constants.slot(), offset: memory.constants.len() as u32 };
+    let held = options.map(|it| memory.homes[it.constants]).filter(|home| !home.is_external());
+    let site = Site {
+        target,
+        homes: &memory.homes,
+        moves: &memory.moves,
+        turns_slot: memory.turns_slot,
+        constants: held.unwrap_or(stored),
+        workspace: memory.workspaces[index].clone(),
+        runs: nesting.runs,
+        purpose: Purpose::Compare,
+    };
+    let mut reads = Vec::new();
+    for read in nest.buffers_read().into_iter().map(|buffer| locate(flow, memory, buffer, target)) {
+        reads.extend((!reads.contains(&read)).then_some(read));
+    }
+    let writes = locate(flow, memory, nest.output.buffer, target);
+    let moves = |depth: usize| reads.iter().chain([&writes]).any(|it| it.moves.get(depth).is_some_and(|it| *it != 0));
+    let needs_turn = |&depth: &usize| {
+        moves(depth) || depth == 0 && nest.slices() > 1 || depth + 1 == nesting.depth && nest.turns.is_some()
+    };
+    let mut part = Part {
+        instructions: Vec::new(),
+        units: Units::default(),
+        cycles: None,
+        dtcm_bytes: memory.held_bytes[index],
+        turns: nest.turns.clone(),
+        pointers: (0..nesting.depth).filter(needs_turn).map(|it| turns::pointer(memory.turns_slot, it)).collect(),
+        reads,
+        writes,
+    };
+    let (constants, mut before);
+    before = None;
+    match options.and_then(|options| options.choose(&site)) {
+        Some(chosen) => {
+            part.units = Units { vectors: true, floats: nest.uses_floats(), matrix: chosen.uses_matrix };
+            part.dtcm_bytes += chosen.workspace_bytes as u32;
+            (part.instructions, part.cycles, constants) = (chosen.instructions, Some(chosen.cycles), chosen.constants);
+            if let Some(Home::Dtcm { address }) = held.filter(|_| !constants.is_empty()) {
+                let bytes = constants.len() / nest.slices();
+                let code = stage_constants(&site, stored, bytes, nest.slices())?;
+                before = Some(Part {
+                    instructions: code.instructions(),
+                    units: Units { vectors: true, ..Units::default() },
+                    cycles: Some(code.cycles(target)),
+                    dtcm_bytes: memory.held_bytes[index],
+                    turns: None,
+                    pointers: (nest.slices() > 1).then(|| turns::pointer(memory.turns_slot, 0)).into_iter().collect(),
+                    reads: Vec::new(),
+                    writes: Located { bytes, at: Address::Dtcm(address - target.memory.dtcm.base), moves: Vec::new() },
+                });
+            }
+        }
+        None if scalar::is_copy(nest) => {
+            (part.instructions, constants) = scalar::emit(nest, &Site { constants: stored, ..site.clone() })
+        }
+        None => return None,
+    }
+    if let Some(turns) = &nest.turns {
+        part.instructions = turns::guarded(part.instructions, &site, nesting.depth - 1, turns);
+    }
+    append_rows(&mut memory.constants, &constants);
+    part.instructions.iter().all(|inst| inst.encode().is_ok()).then_some((part, before))
+}
+
+pub fn locate(flow: &Flow, memory: &Memory, buffer: BufferId, target: &Target) -> Located {
+    let at = match memory.homes[buffer] {
+        Home::Dtcm { address } => Address::Dtcm(address - target.memory.dtcm.base),
+        Home::External { .. } => Address::External(memory.pointers[buffer].base, memory.pointers[buffer].offset),
+    };
+    Located { bytes: flow.buffers[buffer].bytes, at, moves: memory.moves[buffer].clone() }
+}
