@@ -147,7 +147,8 @@ impl Assembler<'_> {
         let mut by_size: Vec<usize> = (self.next..self.placed).collect();
         by_size.sort_by_key(|&it| rows(&self.kernels[it]));
         let largest = by_size.last().map_or(0, |&it| rows(&self.kernels[it]));
-        let fit_together = by_size.iter().map(|&it| rows(&self.kernels[it])).sum::<u32>() <= self.target.kernel_bytes();
+        let fit_together =
+            by_size.iter().map(|&it| rows(&self.kernels[it])).sum::<u32>() <= self.target.kernel_bytes();
         let mut offset = if fit_together { 0 } else { largest };
         for index in by_size {
             let (kernel, address) = (&mut self.kernels[index], self.target.memory.itcm.base + offset);

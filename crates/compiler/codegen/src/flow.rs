@@ -63,6 +63,17 @@ pub struct Touch {
     pub does: Does,
 }
 
+/// The repeats around an item.
+#[derive(Clone, Copy)]
+pub struct Nesting {
+    pub depth: usize,
+    /// How often it runs.
+    pub runs: u64,
+    /// The positions of the innermost `Repeat` and its `End`, and of the outermost.
+    pub inner: Option<(usize, usize)>,
+    pub outer: Option<(usize, usize)>,
+}
+
 impl Item {
     pub fn nest(&self) -> Option<&Nest> {
         if let Self::Nest(nest) = self { Some(nest) } else { None }
@@ -133,6 +144,24 @@ impl Flow {
         let (root, offset) = self.locate(buffer);
         let moved = offset.start + bytes.start..offset.start + bytes.end;
         Touch { root, bytes: if offset.moves() { 0..self.buffers[root].bytes as i64 } else { moved }, does }
+    }
+
+    /// One for each item.
+    pub fn nestings(&self) -> Vec<Nesting> {
+        let mut all = vec![Nesting { depth: 0, runs: 1, inner: None, outer: None }; self.items.len()];
+        for (start, end) in self.repeats() {
+            let Item::Repeat { count, .. } = self.items[start] else { continue };
+            for it in &mut all[start + 1..=end] {
+                let repeat = Some((start, end));
+                *it = Nesting {
+                    depth: it.depth + 1,
+                    runs: it.runs * u64::from(count),
+                    inner: it.inner.or(repeat),
+                    outer: repeat,
+                };
+            }
+        }
+        all
     }
 
     /// The positions of each `Repeat` and its `End`, inner ones first.

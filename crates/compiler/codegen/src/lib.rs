@@ -1,7 +1,7 @@
 //! The compiler proper: a pure function from a model to its plan and its program.
 //!
 //! 1. `lower` gives tensors buffers, and turns each layer into loop nests, fusing epilogues and folding copies away.
-//! 2. `legalize` folds constants and leaves only what 32-bit lanes can do.
+//! 2. `legalize` folds constants and leaves only what 32-bit lanes can do, and `simplify` drops needless work.
 //! 3. `cascade` cuts runs of nests into pieces whose tensors fit DTCM.
 //! 4. `plan` keeps tensors in DTCM where that pays, packs the others into an arena, and searches each nest's schedule
 //!    by the cycle model.
@@ -22,6 +22,7 @@ mod loops;
 mod lower;
 mod nest;
 mod plan;
+mod simplify;
 
 use coralnpu_graph::{LayerId, Model};
 use coralnpu_image::{Image, Kernel};
@@ -49,9 +50,10 @@ pub fn compile<E>(
         let known = refusals.len();
         let mut flow = lower::lower(model, target, &mut refusals);
         if lower::has_vectors(target) {
+            simplify::simplify(&mut flow);
             cascade::form(&mut flow, target, plan::usable_dtcm(target).len());
         }
-        lower::lengthen_vectors(&mut flow);
+        lower::lengthen_vectors(&mut flow, target);
         match planner.plan(&flow) {
             Ok(plan) => break plan,
             Err(steps) => refusals.extend(steps.into_iter().map(|step| (step, Cause::TooLarge))),

@@ -4,13 +4,12 @@
 //! stores one expression of the result. A matmul, a convolution, a pool and a map differ only in
 //! their strides and expressions, so nothing here depends on what the op was called.
 
-use std::mem::{Discriminant, discriminant};
 use std::ops::Range;
 
 use coralnpu_graph::{Binary, Element};
 
 use crate::expr::{Access, Expr, Exprs, Memory, Node};
-use crate::loops::{Extents, MAX_LOOPS, PerLoop, Strides, per_loop};
+use crate::loops::{Extents, MAX_LOOPS, PerLoop, Strides, UNIT_LOOP, per_loop};
 
 /// Position in the buffers of the [`Flow`](crate::flow::Flow).
 pub type BufferId = usize;
@@ -45,13 +44,13 @@ pub struct Output {
     pub strides: Strides,
 }
 
-/// What a nest's speed depends on, which is not its addresses or the values of its constants.
+/// What a nest's speed depends on, which is not its addresses, nor more of its constants than their width.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Outline {
     extents: Extents,
     reduces: PerLoop<bool>,
     output: Strides,
-    nodes: Vec<(Discriminant<Node>, Element, bool, Option<Strides>)>,
+    nodes: Vec<(Node, Element, u32, Option<Strides>)>,
 }
 
 impl Output {
@@ -115,12 +114,16 @@ impl Nest {
     pub fn outline(&self) -> Outline {
         let exprs = &self.exprs;
         let node = |expr| {
-            (
-                discriminant(exprs.node(expr)),
-                exprs.element(expr),
-                exprs.is_known(expr),
-                exprs.access(expr).map(|it| it.strides),
-            )
+            let shape = match exprs.node(expr) {
+                Node::Const(_) | Node::Load(_) | Node::Gather { .. } | Node::Accumulator(_) => {
+                    Node::Const(exprs.is_known(expr).into())
+                }
+                other => other.with_operands(|_| Expr::default()),
+            };
+            let bits = [8, 16]
+                .into_iter()
+                .find(|&bits| exprs.range(expr).fits(bits) && exprs.as_const(expr).is_none());
+            (shape, exprs.element(expr), bits.unwrap_or(32), exprs.access(expr).map(|it| it.strides))
         };
         Outline {
             extents: exprs.extents,
@@ -132,7 +135,9 @@ impl Nest {
 
     /// How many turns of the outermost repeat each have constants of their own, or 1.
     pub fn slices(&self) -> usize {
-        let count = |(_, access): (Expr, &Access)| if let Memory::Table(table) = &access.memory { table.turns().len() } else { 1 };
+        let count = |(_, access): (Expr, &Access)| {
+            if let Memory::Table(table) = &access.memory { table.turns().len() } else { 1 }
+        };
         self.loads().into_iter().map(count).max().unwrap_or(1)
     }
 
@@ -170,6 +175,20 @@ impl Nest {
         self.live().into_iter().filter_map(buffer).collect()
     }
 
+    /// The same nest with loop `d` cut in two, of which the faster has `count` steps. `None` if it has too many loops.
+    pub fn with_split_loop(&self, d: usize, count: usize) -> Option<Self> {
+        let spare = (0..UNIT_LOOP).find(|&it| self.extents()[it] == 1)?;
+        let mut extents = *self.extents();
+        (extents[spare], extents[d]) = (extents[d] / count, count);
+        let mut nest = self.with_accesses(extents, |access, _| {
+            let mut access = access.clone();
+            access.strides[spare] = access.strides[d] * count as i64;
+            access
+        });
+        nest.reduces[spare] = self.reduces[d];
+        Some(nest)
+    }
+
     /// The same nest over `extents`, with every access, the output too, changed by `change`.
     pub fn with_accesses(&self, extents: Extents, change: impl Fn(&Access, Element) -> Access) -> Self {
         let mut exprs = Exprs::new(extents);
@@ -188,6 +207,14 @@ impl Nest {
             Memory::Table(_) => self.output.buffer,
         };
         let output = Output { buffer, offset: access.offset, strides: access.strides };
-        Self { step: self.step, exprs, reduces: self.reduces, reduction, result, output, turns: self.turns.clone() }
+        Self {
+            step: self.step,
+            exprs,
+            reduces: self.reduces,
+            reduction,
+            result,
+            output,
+            turns: self.turns.clone(),
+        }
     }
 }

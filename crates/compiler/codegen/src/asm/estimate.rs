@@ -186,7 +186,9 @@ impl Walker {
                         (x(base), (lanes - 1) * x(stride) + segment)
                     }
                     Addressing::Strided(stride) => {
-                        let rows = |lane: u32| rows_touched(x(base).wrapping_add(lane.wrapping_mul(x(stride))), segment);
+                        let rows = |lane: u32| {
+                            rows_touched(x(base).wrapping_add(lane.wrapping_mul(x(stride))), segment)
+                        };
                         return Some((x(base), (0..lanes).map(rows).sum()));
                     }
                     Addressing::Indexed { .. } => return Some((x(base), lanes)),

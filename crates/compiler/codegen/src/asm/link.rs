@@ -205,10 +205,13 @@ impl<'a> Linker<'a> {
                 self.push([Inst::Matrix(MatrixInst::SetType { mtype: base, vtype: self.x(b) })]);
                 Inst::Matrix(MatrixInst::SetSize { dim: TileDim::N, rd: SCRATCH, rs1: self.x(data) })
             }
-            Opcode::SetColumns => Inst::Matrix(MatrixInst::SetSize { dim: TileDim::N, rd: SCRATCH, rs1: base }),
-            Opcode::LoadSteps { sew, fields } => {
-                Inst::VectorLoad(VectorAccess { fields, ..VectorAccess::new(addressing, sew, self.v(dest), base) })
+            Opcode::SetColumns => {
+                Inst::Matrix(MatrixInst::SetSize { dim: TileDim::N, rd: SCRATCH, rs1: base })
             }
+            Opcode::LoadSteps { sew, fields } => Inst::VectorLoad(VectorAccess {
+                fields,
+                ..VectorAccess::new(addressing, sew, self.v(dest), base)
+            }),
             Opcode::StoreWhole => Inst::store_whole(op.data.map_or(1, |reg| reg.count), self.v(data), base),
             Opcode::ZeroTile(tile) => Inst::Matrix(MatrixInst::Zero(tile)),
             Opcode::Multiply(op, tile, _) => {

@@ -16,7 +16,10 @@ pub fn merge(pieces: Vec<Vec<Op>>) -> Vec<Op> {
             let step = step(&pieces[index]);
             let is_to_come = |reg: Reg| {
                 reg != Reg::MASK
-                    && pieces[..index].iter().flatten().any(|op| op.dest.is_some_and(|dest| dest.id == reg.id))
+                    && pieces[..index]
+                        .iter()
+                        .flatten()
+                        .any(|op| op.dest.is_some_and(|dest| dest.id == reg.id))
             };
             if !pieces[index].range(..step).flat_map(Op::reads).any(is_to_come) {
                 merged.extend(pieces[index].drain(..step));
@@ -28,11 +31,13 @@ pub fn merge(pieces: Vec<Vec<Op>>) -> Vec<Op> {
 
 /// How many operations make the next step: those up to one that computes or stores, and all that use its mask.
 fn step(piece: &VecDeque<Op>) -> usize {
-    let computes = |op: &Op| matches!(op.code, Opcode::Vector(..) | Opcode::StoreVector(_) | Opcode::Gather(_));
+    let computes =
+        |op: &Op| matches!(op.code, Opcode::Vector(..) | Opcode::StoreVector(_) | Opcode::Gather(_));
     let Some(first) = piece.iter().position(computes) else { return piece.len() };
     if piece[first].dest != Some(Reg::MASK) {
         return first + 1;
     }
     let under_it = piece.iter().enumerate().skip(first + 1).take_while(|(_, op)| op.dest != Some(Reg::MASK));
-    under_it.filter(|(_, op)| op.reads().any(|reg| reg == Reg::MASK)).last().map_or(first, |(last, _)| last) + 1
+    under_it.filter(|(_, op)| op.reads().any(|reg| reg == Reg::MASK)).last().map_or(first, |(last, _)| last)
+        + 1
 }

@@ -140,7 +140,11 @@ impl Asm {
     }
 
     /// Has `emit` make straight-line code for each of `pieces`, and merges those step by step.
-    pub fn in_lockstep<T>(&mut self, pieces: impl IntoIterator<Item = T>, mut emit: impl FnMut(&mut Self, T)) {
+    pub fn in_lockstep<T>(
+        &mut self,
+        pieces: impl IntoIterator<Item = T>,
+        mut emit: impl FnMut(&mut Self, T),
+    ) {
         let (depth, mut all) = (self.depth(), Vec::new());
         let start = self.frames[depth].items.len();
         for piece in pieces {

@@ -24,7 +24,13 @@ const TRIALS_PER_REPEAT: usize = 4;
 const TRIALS_PER_OP: std::ops::RangeInclusive<usize> = 16..=128;
 
 /// `accesses` gives the rows that each load and store touches, in the order of the code.
-pub fn polish(items: &mut [Item], assignment: &Assignment, accesses: Vec<Facts>, target: &Target, runs: usize) {
+pub fn polish(
+    items: &mut [Item],
+    assignment: &Assignment,
+    accesses: Vec<Facts>,
+    target: &Target,
+    runs: usize,
+) {
     Polisher { assignment, accesses: accesses.into_iter(), target, random: 0x9e37_79b9_7f4a_7c15 }
         .items(items, runs);
 }

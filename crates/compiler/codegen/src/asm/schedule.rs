@@ -75,7 +75,9 @@ fn cost(op: &Op) -> Cost {
                 latency: (latency * CYCLE).max(busy),
             }
         }
-        Opcode::SetMatrix(_) | Opcode::SetColumns => Cost { unit: Unit::Scalar, issue: 2 * CYCLE, busy: 0, latency: 0 },
+        Opcode::SetMatrix(_) | Opcode::SetColumns => {
+            Cost { unit: Unit::Scalar, issue: 2 * CYCLE, busy: 0, latency: 0 }
+        }
         Opcode::ZeroTile(_) | Opcode::Multiply(..) | Opcode::ReadSlice => {
             Cost { unit: Unit::Matrix, issue: CYCLE, busy: 4 * CYCLE, latency: 6 * CYCLE }
         }
@@ -106,7 +108,8 @@ pub fn dependents(ops: &[Op], assignment: &Assignment) -> Vec<Vec<(usize, bool)>
     // What needs just the configuration that all of them have sets no other, and so is free to move among them.
     let mut configs = ops.iter().filter_map(|op| Some((op.matrix_config()?, op.code)));
     let reading = Config { width: Width::new(16), sew: Sew::E32 };
-    let only_reads = configs.all(|(it, code)| it == reading && matches!(code, Opcode::SetMatrix(_) | Opcode::ReadSlice));
+    let only_reads =
+        configs.all(|(it, code)| it == reading && matches!(code, Opcode::SetMatrix(_) | Opcode::ReadSlice));
     let reconfigures = |op: &Op| op.needs().is_some() && !(only_reads && op.runs_under(Some(reading)));
     let mut writer = [None::<usize>; MATRIX_STATE + 1];
     let mut readers = vec![Vec::new(); MATRIX_STATE + 1];

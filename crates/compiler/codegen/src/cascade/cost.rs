@@ -46,16 +46,20 @@ impl Costs<'_> {
         let constants = segment.links.iter().map(|it| it.constant_bytes);
         let is_striped = segment.stripes > 1;
         let held = if is_striped { constants.clone().sum() } else { 0 };
-        let is_external = |walk: &&Walk| segment.inner(walk.buffer).is_none() && !(self.is_resident)(walk.buffer);
-        let stages = |link: &Link| matches!(link.work, Work::Nest(_)) && link.reads.iter().any(|it| is_external(&it));
+        let is_external =
+            |walk: &&Walk| segment.inner(walk.buffer).is_none() && !(self.is_resident)(walk.buffer);
+        let stages =
+            |link: &Link| matches!(link.work, Work::Nest(_)) && link.reads.iter().any(|it| is_external(&it));
         let tiles = if !is_striped || segment.links.iter().any(stages) { TILE_BYTES } else { 0 };
-        let room = self.room.checked_sub(segment.inner_bytes() + held + held / 8 + SPARE_BYTES + tiles)? + tiles;
+        let room =
+            self.room.checked_sub(segment.inner_bytes() + held + held / 8 + SPARE_BYTES + tiles)? + tiles;
         let code: usize = segment.links.iter().map(code_bytes).sum();
         if segment.links.len() > 1 && code > self.target.kernel_bytes() as usize {
             return None;
         }
 
-        let [weights, arena] = [Place::Weights, Place::Arena].map(|it| row_cycles(self.target, it, 8) / f64::from(ROW_BYTES));
+        let [weights, arena] =
+            [Place::Weights, Place::Arena].map(|it| row_cycles(self.target, it, 8) / f64::from(ROW_BYTES));
         let link = |link: &Link| {
             let traffic = |walk: &Walk| bytes_on_bus(link, walk) * (arena + COPY_CYCLES / 2.0);
             let reads: f64 = link.reads.iter().filter(is_external).map(traffic).sum();
@@ -63,7 +67,8 @@ impl Costs<'_> {
             // If neither the inputs nor the weights fit, one of them is fetched again for each tile of the other.
             let (own, tile) = (link.constant_bytes as f64, 0.7 * room as f64);
             let again = |bytes: f64| (bytes / tile).ceil() - 1.0;
-            let repeated = if is_striped { 0.0 } else { (reads * again(own)).min(own * weights * again(reads / arena)) };
+            let repeated =
+                if is_striped { 0.0 } else { (reads * again(own)).min(own * weights * again(reads / arena)) };
             let turns = link.turns.as_ref().map_or(segment.stripes, |it| it.len());
             let start = if matches!(link.work, Work::Nest(_)) { START_CYCLES } else { COPY_START_CYCLES };
             turns as f64 * (work(link) + reads + writes + repeated.max(0.0)) + segment.stripes as f64 * start
@@ -92,7 +97,9 @@ fn work(link: &Link) -> f64 {
             // Few channels share each load of the other factor among few products.
             let narrow = 1.0 + SIDE as f64 / channels.min(4 * SIDE) as f64;
             let blocks = (filled / (4 * SIDE * SIDE) as f64).ceil();
-            filled * terms / results as f64 * width * MATRIX_CYCLES * narrow + results as f64 * RESULT_CYCLES + blocks * BLOCK_CYCLES
+            filled * terms / results as f64 * width * MATRIX_CYCLES * narrow
+                + results as f64 * RESULT_CYCLES
+                + blocks * BLOCK_CYCLES
         }
         Work::Nest(_) => {
             let lanes = link.extents[link.fastest];
@@ -109,7 +116,8 @@ fn bytes_on_bus(link: &Link, walk: &Walk) -> f64 {
     let touched = (volume(&moving(&link.extents, &walk.strides)) * element) as f64;
     if walk.moves[0] == (lanes * element) as i64 && walk.strides[link.fastest] == element as i64 {
         // A slice of the channels.
-        let others = walk.strides.iter().filter(|it| **it != element as i64).fold(walk.moves[0], |bits, it| bits | it);
+        let others =
+            walk.strides.iter().filter(|it| **it != element as i64).fold(walk.moves[0], |bits, it| bits | it);
         let rows = expected_rows(lanes, element as i64, element, others);
         return touched.min(span) * rows * f64::from(ROW_BYTES) / (lanes * element) as f64;
     }

@@ -76,9 +76,9 @@ impl<'a> Link<'a> {
         let (exprs, parallel) = (&nest.exprs, nest.parallel_loops());
         let (slowest, fastest) = (*parallel.first()?, *parallel.last()?);
         let is_safe = |expr| match exprs.node(expr) {
-            Node::Gather { memory: Memory::Table(table), offset } => {
-                exprs.range(*offset).within(0, table.bytes().len() as i64 - exprs.element(expr).bytes() as i64)
-            }
+            Node::Gather { memory: Memory::Table(table), offset } => exprs
+                .range(*offset)
+                .within(0, table.bytes().len() as i64 - exprs.element(expr).bytes() as i64),
             node => !matches!(node, Node::Gather { .. }),
         };
         let (mut reads, mut constant_bytes, mut has_constants_by_row) = (Vec::new(), 0, false);
@@ -88,8 +88,11 @@ impl<'a> Link<'a> {
                 Memory::Table(_) => {
                     let element = exprs.element(load);
                     let is_weight = nest.loops(true).iter().any(|&d| access.strides[d] != 0);
-                    let bytes = [1, 2].into_iter().find(|&it| is_weight && !element.is_float() && exprs.range(load).fits(8 * it));
-                    constant_bytes += volume(&exprs.span(load)) * bytes.map_or(element.bytes(), |it| it as usize);
+                    let bytes = [1, 2]
+                        .into_iter()
+                        .find(|&it| is_weight && !element.is_float() && exprs.range(load).fits(8 * it));
+                    constant_bytes +=
+                        volume(&exprs.span(load)) * bytes.map_or(element.bytes(), |it| it as usize);
                     has_constants_by_row |= access.strides[slowest] != 0;
                 }
             }
@@ -161,7 +164,9 @@ impl<'a> Link<'a> {
                         let stride = access.strides[self.fastest] * self.extents[self.fastest] as i64;
                         Access { memory: Memory::Table(table.in_turns(slices, stride)), ..access.clone() }
                     }
-                    _ => loads.iter().position(|(_, it)| *it == access).map_or(access, |it| &reads[it]).clone(),
+                    _ => {
+                        loads.iter().position(|(_, it)| *it == access).map_or(access, |it| &reads[it]).clone()
+                    }
                 };
                 Nest { output, ..nest.with_accesses(self.extents, relocate) }
             }

@@ -44,7 +44,9 @@ pub fn form(flow: &mut Flow, target: &Target, dtcm_bytes: usize) {
         made.insert(positions[positions.len() - 1], repeats(flow, segment, survey.uses.len()));
     }
     for (position, item) in items.into_iter().enumerate() {
-        flow.items.extend(made.remove(&position).into_iter().flatten().chain((!replaced[position]).then_some(item)));
+        flow.items.extend(
+            made.remove(&position).into_iter().flatten().chain((!replaced[position]).then_some(item)),
+        );
     }
 }
 
@@ -72,7 +74,11 @@ fn repeats(flow: &mut Flow, mut segment: Segment, first_new: BufferId) -> Vec<It
     };
     let turns = if segment.stripes > 1 { segment.stripes } else { segment.slices };
     let inner = before.into_iter().chain(repeat(turns, lasting.collect(), body)).collect();
-    if segment.stripes > 1 && segment.slices > 1 { repeat(segment.slices, outputs, inner).collect() } else { inner }
+    if segment.stripes > 1 && segment.slices > 1 {
+        repeat(segment.slices, outputs, inner).collect()
+    } else {
+        inner
+    }
 }
 
 /// The positions of the items that use a buffer that is no view.
@@ -112,7 +118,11 @@ impl<'a> Survey<'a> {
     fn new(flow: &Flow, items: &'a [Item], target: &Target) -> Self {
         let roots: Vec<BufferId> = (0..flow.buffers.len()).map(|it| flow.locate(it).0).collect();
         let mut uses = vec![Uses::default(); roots.len()];
-        roots.iter().enumerate().filter(|(view, root)| view != *root).for_each(|(_, &root)| uses[root].has_views = true);
+        roots
+            .iter()
+            .enumerate()
+            .filter(|(view, root)| view != *root)
+            .for_each(|(_, &root)| uses[root].has_views = true);
         let (mut positions, mut links, mut depth) = (Vec::new(), Vec::new(), 0);
         for (position, item) in items.iter().enumerate() {
             depth += i32::from(matches!(item, Item::Repeat { .. })) - i32::from(matches!(item, Item::End));
@@ -136,7 +146,8 @@ impl<'a> Survey<'a> {
         let span = self.positions[links.start]..=self.positions[links.end - 1];
         let all: Vec<Link> = self.links[links.clone()].iter().cloned().collect::<Option<_>>()?;
         let inner = |(link, &position): (&Link, &usize)| {
-            let (buffer, Uses { fills, writers, readers, has_views }) = (link.write.buffer, &self.uses[link.write.buffer]);
+            let (buffer, Uses { fills, writers, readers, has_views }) =
+                (link.write.buffer, &self.uses[link.write.buffer]);
             let values: Vec<_> = fills.iter().filter_map(|&it| fill_value(self.items[it].nest()?)).collect();
             let is_own = self.buffers[buffer].place == Place::Free
                 && !has_views
@@ -145,7 +156,12 @@ impl<'a> Survey<'a> {
                 && readers.iter().all(|it| span.contains(it) && *it > position)
                 && fills.iter().all(|it| *it < position)
                 && values.iter().all(|it| *it == values[0] && it.0.bytes() == link.write.element.bytes());
-            is_own.then(|| Inner { buffer, bytes: self.buffers[buffer].bytes, padding: values.first().copied(), lasts: false })
+            is_own.then(|| Inner {
+                buffer,
+                bytes: self.buffers[buffer].bytes,
+                padding: values.first().copied(),
+                lasts: false,
+            })
         };
         let (last, rest) = all.split_last()?;
         let inner: Vec<Inner> = rest.iter().zip(&self.positions[links]).map(inner).collect::<Option<_>>()?;
@@ -153,9 +169,11 @@ impl<'a> Survey<'a> {
         let is_disturbed = |buffer: BufferId| {
             let root = self.roots[buffer];
             inner.iter().all(|it| it.buffer != root)
-                && (root == self.roots[last.write.buffer] || self.uses[root].fills.iter().any(|it| span.contains(it)))
+                && (root == self.roots[last.write.buffer]
+                    || self.uses[root].fills.iter().any(|it| span.contains(it)))
         };
-        let is_safe = rest.is_empty() || !all.iter().flat_map(|it| &it.reads).any(|it| is_disturbed(it.buffer));
+        let is_safe =
+            rest.is_empty() || !all.iter().flat_map(|it| &it.reads).any(|it| is_disturbed(it.buffer));
         is_safe.then_some(Segment { before: Vec::new(), links: all, inner, slices: 1, stripes: 1 })
     }
 
@@ -180,7 +198,9 @@ impl<'a> Survey<'a> {
             for mut path in found {
                 path.resident.retain(|&it| self.uses[it].readers.last() > Some(&self.positions[end - 1]));
                 let is_wanted = best.len() < STATES || path.resident.is_empty();
-                best.extend((is_wanted && best.iter().all(|it| it.resident != path.resident)).then_some(path));
+                best.extend(
+                    (is_wanted && best.iter().all(|it| it.resident != path.resident)).then_some(path),
+                );
             }
             paths.push(best);
         }
@@ -194,7 +214,14 @@ impl<'a> Survey<'a> {
     }
 
     /// The paths that follow `path` with `segment`, whose result stays in DTCM or does not.
-    fn extend(&self, path: &Path, from: (usize, usize), segment: &Segment<'a>, target: &Target, dtcm_bytes: usize) -> Vec<Path<'a>> {
+    fn extend(
+        &self,
+        path: &Path,
+        from: (usize, usize),
+        segment: &Segment<'a>,
+        target: &Target,
+        dtcm_bytes: usize,
+    ) -> Vec<Path<'a>> {
         let output = self.roots[segment.last().write.buffer];
         let mut choices = vec![path.resident.clone()];
         if self.buffers[output].place == Place::Free && !path.resident.contains(&output) {
@@ -232,7 +259,9 @@ fn cheapest_cut<'a>(segment: &Segment<'a>, outside: &Outside, costs: &Costs) -> 
         true
     };
     let channels = segment.channels().unwrap_or(1);
-    let is_even = |slices: &usize| *slices == 1 || channels % slices == 0 && (channels / slices).is_multiple_of(SIDE / 2);
+    let is_even = |slices: &usize| {
+        *slices == 1 || channels.is_multiple_of(*slices) && (channels / slices).is_multiple_of(SIDE / 2)
+    };
     for slices in (1..=(channels / SIDE).max(1)).filter(is_even) {
         let sliced = segment.sliced(slices);
         if slices > 1 && offer(sliced.clone()) {

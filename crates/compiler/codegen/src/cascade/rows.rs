@@ -55,7 +55,8 @@ impl Stripe {
 
     /// What `walk` reaches in turn 0.
     fn reach(self, link: &Link, walk: &Walk) -> Range<i64> {
-        let (reach, shift) = (walk.reach(&with_rows(link, self.count)), self.first * walk.strides[link.slowest]);
+        let (reach, shift) =
+            (walk.reach(&with_rows(link, self.count)), self.first * walk.strides[link.slowest]);
         reach.start + shift..reach.end + shift
     }
 }
@@ -71,7 +72,11 @@ fn gcd(a: i64, b: i64) -> i64 {
 impl<'a> Segment<'a> {
     /// Each walk that reads `buffer`, with its link's position.
     fn readers(&self, buffer: BufferId) -> impl Iterator<Item = (usize, &Walk)> {
-        let all = self.links.iter().enumerate().flat_map(|(index, link)| link.reads.iter().map(move |it| (index, it)));
+        let all = self
+            .links
+            .iter()
+            .enumerate()
+            .flat_map(|(index, link)| link.reads.iter().map(move |it| (index, it)));
         all.filter(move |(_, walk)| walk.buffer == buffer)
     }
 
@@ -84,11 +89,17 @@ impl<'a> Segment<'a> {
                 return None;
             }
             if index + 1 < self.links.len() {
-                let advance = |(reader, walk): (usize, &Walk)| counts[reader] * walk.strides[self.links[reader].slowest];
+                let advance = |(reader, walk): (usize, &Walk)| {
+                    counts[reader] * walk.strides[self.links[reader].slowest]
+                };
                 let advances: Vec<i64> = self.readers(link.write.buffer).map(advance).collect();
-                let advance = *advances.first().filter(|&&first| first > 0 && advances.iter().all(|it| *it == first))?;
+                let advance = *advances
+                    .first()
+                    .filter(|&&first| first > 0 && advances.iter().all(|it| *it == first))?;
                 let scale = stride / gcd(advance, stride);
-                counts.iter_mut().try_for_each(|it| it.checked_mul(scale).filter(|it| *it < 1 << 30).map(|new| *it = new))?;
+                counts.iter_mut().try_for_each(|it| {
+                    it.checked_mul(scale).filter(|it| *it < 1 << 30).map(|new| *it = new)
+                })?;
                 counts[index] = advance * scale / stride;
             }
         }
@@ -98,15 +109,23 @@ impl<'a> Segment<'a> {
     /// Those in which the last link does `rows` iterations, a multiple of its least, and turn 0 has its first ones.
     fn stripes(&self, rows: i64) -> Option<Vec<Stripe>> {
         let counts = self.least_rows()?;
-        let times = Some(counts[counts.len() - 1]).filter(|least| rows % least == 0).map(|least| rows / least)?;
-        let stripe = |(link, count): (&Link, i64)| Stripe { first: 0, count: count * times, extent: link.extents[link.slowest] as i64 };
+        let times =
+            Some(counts[counts.len() - 1]).filter(|least| rows % least == 0).map(|least| rows / least)?;
+        let stripe = |(link, count): (&Link, i64)| Stripe {
+            first: 0,
+            count: count * times,
+            extent: link.extents[link.slowest] as i64,
+        };
         let mut stripes: Vec<Stripe> = self.links.iter().zip(counts).map(stripe).collect();
         for (index, link) in self.links.iter().enumerate().rev().skip(1) {
-            let ends = self.readers(link.write.buffer).map(|(it, walk)| stripes[it].reach(&self.links[it], walk).end);
+            let ends = self
+                .readers(link.write.buffer)
+                .map(|(it, walk)| stripes[it].reach(&self.links[it], walk).end);
             let stride = link.write.strides[link.slowest];
             // A copy of bytes ends at a row of the bus.
             let grain = if stride == 1 && matches!(link.work, Work::Copy) { ROW } else { 1 };
-            let end = (ends.max()? - link.write.offset + stride * grain - 1).div_euclid(stride * grain) * grain;
+            let end =
+                (ends.max()? - link.write.offset + stride * grain - 1).div_euclid(stride * grain) * grain;
             stripes[index].first = end - stripes[index].count;
         }
         Some(stripes)
@@ -126,7 +145,8 @@ impl<'a> Segment<'a> {
             let mut after = Vec::new();
             if let Some(inner) = whole.inner(link.write.buffer) {
                 let written = stripe.reach(link, &link.write);
-                let read = whole.readers(inner.buffer).map(|(it, walk)| stripes[it].reach(&whole.links[it], walk));
+                let read =
+                    whole.readers(inner.buffer).map(|(it, walk)| stripes[it].reach(&whole.links[it], walk));
                 let needed = read.fold(written, |all, it| all.start.min(it.start)..all.end.max(it.end));
                 let window = Window { link, stripe, inner, base: needed.start.div_euclid(ROW) * ROW, needed };
                 let slides = window.slides()?;
@@ -175,7 +195,8 @@ impl<'a> Segment<'a> {
             whole.inner.push(Inner { buffer, bytes, padding: None, lasts: false });
             buffer
         };
-        let mut sources: Vec<BufferId> = self.links.iter().flat_map(|it| &it.reads).map(|it| it.buffer).collect();
+        let mut sources: Vec<BufferId> =
+            self.links.iter().flat_map(|it| &it.reads).map(|it| it.buffer).collect();
         sources.sort_unstable();
         sources.dedup();
         for source in sources.into_iter().filter(|&it| self.inner(it).is_none()) {
@@ -198,7 +219,12 @@ impl<'a> Segment<'a> {
                     return None;
                 }
                 let copy = new(&mut whole, bytes);
-                whole.links.iter_mut().flat_map(|it| &mut it.reads).filter(|it| it.buffer == source).for_each(|it| it.buffer = copy);
+                whole
+                    .links
+                    .iter_mut()
+                    .flat_map(|it| &mut it.reads)
+                    .filter(|it| it.buffer == source)
+                    .for_each(|it| it.buffer = copy);
                 whole.links.insert(0, Link::copy(self.links[0].step, (source, 0), copy, 0..bytes as i64));
             }
         }
@@ -215,7 +241,14 @@ impl<'a> Segment<'a> {
             let dense = Walk { buffer: new(&mut whole, bytes), offset: 0, strides, moves: [0; 2], ..write };
             let extents = per_loop(|d| if strides[d] == 0 { 1 } else { extents[d] });
             let computing = whole.links[last].clone();
-            whole.links.push(Link { work: Work::Copy, extents, reads: vec![dense], constant_bytes: 0, suits_matrix: false, ..computing });
+            whole.links.push(Link {
+                work: Work::Copy,
+                extents,
+                reads: vec![dense],
+                constant_bytes: 0,
+                suits_matrix: false,
+                ..computing
+            });
             whole.links[last].write = dense;
         }
         Some(whole)
@@ -241,8 +274,16 @@ impl<'a> Window<'a, '_> {
     fn slides(&self) -> Option<Vec<Link<'a>>> {
         let (advance, buffer) = (self.advance(), self.inner.buffer);
         let kept = self.needed.start - self.base..self.needed.end - self.base - advance;
-        let slide = |start: i64| Link::copy(self.link.step, (buffer, start + advance), buffer, start..kept.end.min(start + advance));
-        (kept.end - kept.start <= MAX_SLIDES * advance).then(|| kept.clone().step_by(advance as usize).map(slide).collect())
+        let slide = |start: i64| {
+            Link::copy(
+                self.link.step,
+                (buffer, start + advance),
+                buffer,
+                start..kept.end.min(start + advance),
+            )
+        };
+        (kept.end - kept.start <= MAX_SLIDES * advance)
+            .then(|| kept.clone().step_by(advance as usize).map(slide).collect())
     }
 
     /// The fills that put padding where the link writes rows that are outside its loop, or would have.

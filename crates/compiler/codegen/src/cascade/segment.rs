@@ -43,17 +43,21 @@ impl Segment<'_> {
         let count = self.last().extents[self.last().fastest];
         let keeps_them_apart = |link: &Link| {
             let is_by_pixel = |walk: &Walk| {
-                let (element, others) = (walk.element.bytes() as i64, (0..MAX_LOOPS).filter(|&d| d != link.fastest));
+                let (element, others) =
+                    (walk.element.bytes() as i64, (0..MAX_LOOPS).filter(|&d| d != link.fastest));
                 let mut steps = others.map(|d| walk.strides[d]).chain([walk.offset]);
                 walk.strides[link.fastest] == element && steps.all(|it| it % (count as i64 * element) == 0)
             };
-            let mut inner = link.reads.iter().chain([&link.write]).filter(|it| self.inner(it.buffer).is_some());
+            let mut inner =
+                link.reads.iter().chain([&link.write]).filter(|it| self.inner(it.buffer).is_some());
             link.extents[link.fastest] == count && inner.all(is_by_pixel)
         };
         let has_one_element = |inner: &Inner| {
             let walks = self.links.iter().flat_map(|link| link.reads.iter().chain([&link.write]));
             let mut sizes = walks.filter(|it| it.buffer == inner.buffer).map(|it| it.element.bytes());
-            sizes.next().is_some_and(|first| sizes.all(|it| it == first) && inner.bytes % (first * count) == 0)
+            sizes
+                .next()
+                .is_some_and(|first| sizes.all(|it| it == first) && inner.bytes.is_multiple_of(first * count))
         };
         (self.links.iter().all(keeps_them_apart) && self.inner.iter().all(has_one_element)).then_some(count)
     }

@@ -2,9 +2,9 @@
 
 use coralnpu_graph::{Binary, Cast, Element, IntPredicate, Unary};
 
-use super::{Access, Expr, Exprs, Fixed, Memory, Node, Table};
+use super::{Access, Expr, Exprs, Fixed, Memory, Node};
 use crate::error::Unsupported;
-use crate::loops::{Extents, MAX_LOOPS, SINGLE, Strides, dense_strides, moving, offsets, per_loop, volume};
+use crate::loops::{Extents, MAX_LOOPS, SINGLE, Strides, moving, offsets, per_loop, volume};
 
 /// Enough for a value for each pixel, as an average pool with padding has for its divisor.
 const MAX_GROWN_TABLE: usize = 1 << 16;
@@ -55,8 +55,7 @@ impl Exprs {
 
     /// The known expression that takes `values` at the points of `extents`, in row-major order.
     pub fn table(&mut self, element: Element, extents: &Extents, values: &[i64]) -> Expr {
-        let memory = Memory::Table(Table::of_values(element, values));
-        self.load(element, Access { memory, offset: 0, strides: dense_strides(extents, element.bytes()) })
+        self.load(element, Access::of_values(element, extents, values))
     }
 
     /// `start + Σ steps[d] · loop[d]`, as a sum of one small table for each loop that moves it.

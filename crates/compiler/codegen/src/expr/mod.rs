@@ -13,11 +13,11 @@ pub use fold::wrap;
 pub use range::Range;
 pub use table::Table;
 
-use crate::loops::{Extents, Strides, per_loop};
+use crate::loops::{Extents, MAX_LOOPS, Strides, dense_strides, per_loop, spread};
 use crate::nest::BufferId;
 
 /// A node of an [`Exprs`]. Operands are always numbered below their users.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Expr(u32);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -32,6 +32,30 @@ pub struct Access {
     pub memory: Memory,
     pub offset: i64,
     pub strides: Strides,
+}
+
+impl Access {
+    /// A new table with `values` at the points of `span`, in row-major order.
+    pub fn of_values(element: Element, span: &Extents, values: &[i64]) -> Self {
+        Self {
+            memory: Memory::Table(Table::of_values(element, values)),
+            offset: 0,
+            strides: dense_strides(span, element.bytes()),
+        }
+    }
+
+    /// A new table over `span`, which at each step of loop `d` has what this table has at the step that `pick` gives.
+    pub fn picked(&self, element: Element, span: &Extents, d: usize, pick: impl Fn(usize) -> usize) -> Self {
+        let Memory::Table(table) = &self.memory else { return self.clone() };
+        let step = |e: usize, step: usize| (if e == d { pick(step) } else { step }) as i64 * self.strides[e];
+        let all = (0..MAX_LOOPS)
+            .fold(vec![self.offset], |outer, e| spread(outer, (0..span[e]).map(|it| step(e, it))));
+        Self::of_values(
+            element,
+            span,
+            &all.into_iter().map(|offset| table.read(element, offset)).collect::<Vec<_>>(),
+        )
+    }
 }
 
 /// Fixed-point operations on `i32` that stand in for 64-bit arithmetic.
@@ -233,6 +257,17 @@ impl Exprs {
             }
         }
         (0..seen.len() as u32).map(Expr).filter(|expr| seen[expr.0 as usize]).collect()
+    }
+
+    /// Rebuilds `root` from its leaves up; `replace` may stand in for any node, whose operands are rebuilt already.
+    pub fn rewrite(&mut self, root: Expr, replace: impl Fn(&mut Self, &Node) -> Option<Expr>) -> Expr {
+        let mut new = HashMap::default();
+        for expr in self.reachable([root]) {
+            let node = self.node(expr).with_operands(|operand| new[&operand]);
+            let rebuilt = replace(self, &node).unwrap_or_else(|| self.make(self.element(expr), node));
+            new.insert(expr, rebuilt);
+        }
+        new[&root]
     }
 
     /// Rebuilds `root` of `source` here; `replace` may stand in for any of its nodes.

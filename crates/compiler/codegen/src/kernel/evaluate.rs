@@ -6,6 +6,7 @@ use coralnpu_graph::{Binary, Cast, Unary};
 use coralnpu_isa::{Sew, VOp};
 
 use super::reader::{Places, Reader};
+use super::total::Total;
 use super::value::{Mask, Value, Vectors, narrower, sew_of};
 use crate::asm::{Asm, Width};
 use crate::expr::{Expr, Exprs, Fixed, Node, Range};
@@ -230,6 +231,15 @@ impl<'a> Evaluator<'a> {
         {
             let [a, b] = operands.map(|operand| self.get(operand, half));
             return (self.vectors.apply(op, half, a, b), sew);
+        }
+        let is_spent_product = |it: Expr| {
+            self.exprs.as_binary(MulI, it).is_some_and(|(a, _)| self.varies_along_lanes(a))
+                && self.widths.uses[&it] == 1
+        };
+        if op == AddI && sew == own && operands.into_iter().all(is_spent_product) {
+            let mut sum = Total::Shared(Value::Const(0));
+            operands.into_iter().for_each(|product| sum.add(self, sew, AddI, product));
+            return (sum.value(), sew);
         }
         let [a, b] = operands.map(|operand| self.get(operand, sew));
         (self.vectors.binary(op, sew, a, b), sew)

@@ -4,14 +4,17 @@ use coralnpu_target::ROW_BYTES;
 
 use super::copy::Transfer;
 use super::footprint::Footprint;
+use super::matrix::{Factors, Side};
 use super::operand::{MAX_OPERANDS, Operand, Source, Tensor, operands};
 use super::pack::Packing;
-use super::matrix::{Factors, Side};
 use super::schedule::{Blocking, Feed, Order, Tiling, pieces};
 use super::{matrix, prefetch, sew_of, vector};
 use crate::expr::{Expr, Memory, Node, Table};
 use crate::loops::{Extents, Strides, per_loop, points, volume};
 use crate::nest::Nest;
+
+/// Leaves most of the smallest DTCM to tiles.
+const MAX_LOOKUP_ROWS: usize = 160;
 
 /// A nest under a blocking, with what follows from that whatever the tiling.
 pub struct Plan<'a> {
@@ -21,6 +24,8 @@ pub struct Plan<'a> {
     pub operands: Vec<Operand>,
     /// If it is on the matrix unit.
     pub factors: Option<Factors>,
+    /// Those of the tables that it indexes at run time, if they are worth copying into DTCM.
+    pub lookup_bytes: usize,
 }
 
 /// One operand under one tile size.
@@ -65,6 +70,7 @@ impl<'a> Plan<'a> {
             order: blocking.order(nest),
             operands,
             factors: blocking.matrix().and_then(|_| Factors::of(nest, blocking.vector)),
+            lookup_bytes: lookup_bytes(nest),
         })
     }
 
@@ -103,7 +109,10 @@ impl<'a> Plan<'a> {
         let (matrix, factors) = (self.blocking.matrix()?, self.factors?);
         let strides = |load| self.operand_of(load).map(|it| arrangements[it].strides(staged >> it & 1 == 1));
         let (left, right) = (strides(factors.left.load)?, strides(factors.right.load)?);
-        Some([(Side::rows(&self.blocking, matrix, &left), left), (Side::columns(&self.blocking, &right), right)])
+        Some([
+            (Side::rows(&self.blocking, matrix, &left), left),
+            (Side::columns(&self.blocking, &right), right),
+        ])
     }
 
     /// For an operand that has a panel: its side, its strides, and the panel of a `tile`.
@@ -114,20 +123,29 @@ impl<'a> Plan<'a> {
         staged: u64,
         tile: &Extents,
     ) -> Option<(Side, Strides, Packing)> {
-        let Operand { span, source: Source::Tensor(Tensor { load: Some(load), element, feed: Some(Feed::Panel), .. }) } =
-            &self.operands[operand]
+        let Operand {
+            span,
+            source: Source::Tensor(Tensor { load: Some(load), element, feed: Some(Feed::Panel), .. }),
+        } = &self.operands[operand]
         else {
             return None;
         };
         let [left, right] = self.sides(arrangements, staged)?;
         let (side, strides) = if *load == self.factors?.left.load { left } else { right };
         let schedule = (&self.blocking, &self.order);
-        let packing = Packing::with_strips(self.nest, span, &[(*load, *element)], schedule, tile, side.strips.len());
+        let packing =
+            Packing::with_strips(self.nest, span, &[(*load, *element)], schedule, tile, side.strips.len());
         Some((side, strides, packing))
     }
 
     /// About how long it takes to fill an operand's panel, if it has one.
-    pub fn panel_cycles(&self, operand: usize, arrangements: &[Arrangement], staged: u64, tile: &Extents) -> f64 {
+    pub fn panel_cycles(
+        &self,
+        operand: usize,
+        arrangements: &[Arrangement],
+        staged: u64,
+        tile: &Extents,
+    ) -> f64 {
         self.panel(operand, arrangements, staged, tile).map_or(0.0, |(side, strides, panel)| {
             let steps = points(&self.order.steps, &self.blocking.block);
             let loads = side.cycles(&steps, &strides, sew_of(panel.fields[0].1));
@@ -155,7 +173,10 @@ impl<'a> Plan<'a> {
         match self.blocking.is_matrix() {
             true => {
                 let lanes = self.blocking.block[self.blocking.vector];
-                let is_single = lanes <= matrix::SIDE && volume(&per_loop(|d| if self.nest.reduces[d] { 1 } else { self.blocking.block[d] })) <= lanes * matrix::SIDE && self.blocking.matrix().is_some_and(|it| it.outer.is_none());
+                let is_single = lanes <= matrix::SIDE
+                    && volume(&per_loop(|d| if self.nest.reduces[d] { 1 } else { self.blocking.block[d] }))
+                        <= lanes * matrix::SIDE
+                    && self.blocking.matrix().is_some_and(|it| it.outer.is_none());
                 matrix::TILE_BYTES * if is_single { 1 } else { matrix::ACCUMULATORS }
             }
             false => vector::partial_bytes(self.nest, &self.blocking),
@@ -172,8 +193,25 @@ impl<'a> Plan<'a> {
     pub fn other_bytes(&self, tiling: &Tiling, arrangements: &[Arrangement]) -> usize {
         let partial =
             tiling.split(self.nest).map_or(0, |_| volume(&self.blocks(&tiling.tile)) * self.partial_bytes());
-        let panels = (0..arrangements.len()).filter_map(|it| self.panel(it, arrangements, tiling.staged, &tiling.tile));
-        partial + panels.map(|(.., panel)| panel.tile_bytes).sum::<usize>()
+        let panels = (0..arrangements.len())
+            .filter_map(|it| self.panel(it, arrangements, tiling.staged, &tiling.tile));
+        partial + self.lookup_bytes + panels.map(|(.., panel)| panel.tile_bytes).sum::<usize>()
+    }
+}
+
+/// Each lane of a gather outside DTCM takes as long as copying a row does.
+fn lookup_bytes(nest: &Nest) -> usize {
+    let mut tables: Vec<&Table> = Vec::new();
+    for expr in nest.live() {
+        if let Node::Gather { memory: Memory::Table(table), .. } = nest.exprs.node(expr) {
+            tables.extend((!tables.contains(&table)).then_some(table));
+        }
+    }
+    let rows: usize = tables.iter().map(|it| it.bytes().len().div_ceil(ROW_BYTES as usize)).sum();
+    if rows < volume(&nest.parallel_extents()) && rows <= MAX_LOOKUP_ROWS {
+        rows * ROW_BYTES as usize
+    } else {
+        0
     }
 }
 
@@ -189,6 +227,8 @@ pub struct Layout<'a> {
     pub panels: Vec<Option<(Side, Packing, usize)>>,
     /// The tables that are indexed at run time.
     pub lookups: Vec<(Expr, &'a Table, usize)>,
+    /// Where they are staged, as they lie among the constants.
+    pub lookups_at: usize,
     pub partial_at: usize,
     pub workspace_bytes: usize,
     /// Those of one slice.
@@ -232,6 +272,7 @@ impl<'a> Layout<'a> {
             }
         }
         let workspace_bytes = workspace + plan.other_bytes(&tiling, &arrangements);
+        let lookups_at = take(&mut workspace, plan.lookup_bytes);
         let panel = |index: usize| {
             let (side, _, packing) = plan.panel(index, &arrangements, tiling.staged, &tiling.tile)?;
             let offset = take(&mut workspace, packing.tile_bytes);
@@ -246,6 +287,7 @@ impl<'a> Layout<'a> {
             packed_at,
             panels,
             lookups,
+            lookups_at,
             partial_at: workspace,
             workspace_bytes,
             constant_bytes: constants,

@@ -52,7 +52,8 @@ pub fn operands(nest: &Nest, blocking: &Blocking) -> Vec<Operand> {
     let factors = blocking.matrix().and_then(|matrix| Some((Factors::of(nest, blocking.vector)?, matrix)));
     let tensor = |load: Option<Expr>, buffer, offset, strides: Strides, element| {
         let is = |factor: Expr| load == Some(factor);
-        let is_reused = nest.loops(false).iter().any(|&d| strides[d] == 0 && nest.extents()[d] > blocking.block[d]);
+        let is_reused =
+            nest.loops(false).iter().any(|&d| strides[d] == 0 && nest.extents()[d] > blocking.block[d]);
         let (leads, feed) = match factors.filter(|(it, _)| is(it.left.load) || is(it.right.load)) {
             None => ([Some(blocking.vector), None], None),
             Some((_, matrix)) if matrix.feed == Feed::Panel && is_reused => ([None; 2], Some(Feed::Panel)),

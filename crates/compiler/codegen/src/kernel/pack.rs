@@ -119,12 +119,26 @@ impl Packing {
         let strip = if self.is_factor { matrix::SIDE } else { piece };
         let lane = |(index, start): (usize, usize), lane: usize| {
             let strips = index * piece.div_ceil(strip) + lane / strip;
-            (start + lane, strips as i64 * self.piece_bytes.unwrap_or(0) + (lane % strip * element.bytes()) as i64)
+            (
+                start + lane,
+                strips as i64 * self.piece_bytes.unwrap_or(0) + (lane % strip * element.bytes()) as i64,
+            )
         };
-        blocking.piece_starts().enumerate().flat_map(|it| (0..piece).map(move |index| lane(it, index))).collect()
+        blocking
+            .piece_starts()
+            .enumerate()
+            .flat_map(|it| (0..piece).map(move |index| lane(it, index)))
+            .collect()
     }
 
-    pub fn data(&self, nest: &Nest, span: &Extents, blocking: &Blocking, tile: &Extents, turn: usize) -> Vec<u8> {
+    pub fn data(
+        &self,
+        nest: &Nest,
+        span: &Extents,
+        blocking: &Blocking,
+        tile: &Extents,
+        turn: usize,
+    ) -> Vec<u8> {
         let mut bytes = vec![0; self.bytes];
         let (block, tile) =
             (per_loop(|d| blocking.block[d].min(span[d])), per_loop(|d| tile[d].min(span[d])));
@@ -150,7 +164,8 @@ impl Packing {
                     let first = start(d, at[d], tile[d], span[d]);
                     let place = |piece: usize, &(step, offset): &(usize, i64)| {
                         let index = first + start(d, piece, block[d], tile[d]) + step;
-                        let offsets = (index as i64 * access.strides[d], piece as i64 * self.block[d] + offset);
+                        let offsets =
+                            (index as i64 * access.strides[d], piece as i64 * self.block[d] + offset);
                         (index < span[d].min(first + tile[d])).then_some(offsets)
                     };
                     let places: Vec<(i64, i64)> = (0..tile[d].div_ceil(block[d]))

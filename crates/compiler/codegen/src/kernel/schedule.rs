@@ -14,7 +14,9 @@ pub enum Method {
     /// Small terms are first summed in 16-bit lanes, as many as cannot overflow. That halves the
     /// multipliers' work on int8, and the widening add runs beside them on the adders. So many rows take
     /// each step `together`, which hides one's latency behind the others and shares their changes of element width.
-    NarrowSums { together: usize },
+    NarrowSums {
+        together: usize,
+    },
     Matrix(Matrix),
 }
 

@@ -42,6 +42,7 @@ pub fn emit(layout: &Layout, site: &Site) -> Option<Code> {
     let inputs_at =
         |depth: usize| (1..operands.len()).filter(|&index| depth_of(index) == depth).collect::<Vec<_>>();
     let tile = layout.tiling.tile;
+    emitter.stage_lookups();
     emitter.stage(&inputs_at(0), &tile);
     for (position, &d) in loops.iter().enumerate() {
         let mut steps = emitter.tile_steps(d);
@@ -90,7 +91,8 @@ impl Emitter<'_> {
         let Site { homes, moves, constants, .. } = *self.site;
         let is_sliced = constants.is_external() && self.layout.plan.nest.slices() > 1;
         let slice = [if is_sliced { self.layout.constant_bytes as i64 } else { 0 }];
-        let (home, moves) = buffer.map_or((constants, &slice[..]), |it| (homes[it], moves.get(it).map_or(&[], |it| &it[..])));
+        let (home, moves) =
+            buffer.map_or((constants, &slice[..]), |it| (homes[it], moves.get(it).map_or(&[], |it| &it[..])));
         cursor_at(&mut self.asm, self.site, home, moves, start)
     }
 
@@ -139,7 +141,9 @@ impl Emitter<'_> {
     /// Copies in those of `operands` that are staged; or, for the output, copies it out.
     fn stage(&mut self, operands: &[usize], extents: &Extents) {
         for &index in operands.iter().filter(|_| self.site.purpose != Purpose::TimeBlocks) {
-            if let Some(offset) = self.layout.staged_at[index].filter(|_| !self.layout.tiling.is_prefetched(index)) {
+            if let Some(offset) =
+                self.layout.staged_at[index].filter(|_| !self.layout.tiling.is_prefetched(index))
+            {
                 let (source, local) = (self.sources[index], self.in_workspace(offset));
                 let transfer = self.layout.arrangements[index].transfer(extents);
                 let row = RowCycles::inward(self.site.target, self.home(index).place());
@@ -160,10 +164,12 @@ impl Emitter<'_> {
         let cursor = self.in_workspace(*offset);
         let output = packed_place(packing, cursor, packing.fields[0], blocking.vector, false);
         let walks = vec![(source.cursor, steps), (cursor, packing.block.map(Step::by))];
-        let places = Places { output, loads: HashMap::default(), gathers: HashMap::default(), walks, partial: None };
+        let places =
+            Places { output, loads: HashMap::default(), gathers: HashMap::default(), walks, partial: None };
         let extents = per_loop(|d| if operands[index].span[d] > 1 { extents[d] } else { blocking.block[d] });
         let widths = Widths::default();
-        let pass = Pass { nest, blocking, order, places: &places, widths, extents, resumes: false, suspends: false };
+        let pass =
+            Pass { nest, blocking, order, places: &places, widths, extents, resumes: false, suspends: false };
         matrix::fill_panel(&mut self.asm, &pass, &source, side);
         self.asm.barrier();
     }
@@ -226,7 +232,8 @@ impl Emitter<'_> {
         let Layout { plan, tiling, arrangements, .. } = self.layout;
         let Arrangement::Tensor(tensor, _) = &arrangements[index] else { unreachable!("it is a tensor") };
         let (cursor, unit) = (self.tile_cursor(index), arrangements[index].strides(tiling.is_staged(index)));
-        let place = Place { cursor, offset: 0, unit, element: tensor.element, is_padded: false, piece_bytes: None };
+        let place =
+            Place { cursor, offset: 0, unit, element: tensor.element, is_padded: false, piece_bytes: None };
         (place, self.steps(&tiling.tile, &plan.blocking.block, &unit))
     }
 
@@ -250,12 +257,28 @@ impl Emitter<'_> {
             };
             walks.push((cursor, packing.block.map(Step::by)));
             let has_lanes = plan.operands[index].span[vector] > 1;
-            loads.extend(packing.fields.iter().map(|&it| (it.0, packed_place(packing, cursor, it, vector, has_lanes))));
+            loads.extend(
+                packing.fields.iter().map(|&it| (it.0, packed_place(packing, cursor, it, vector, has_lanes))),
+            );
         }
         let partial = has_partial.then(|| self.in_workspace(*partial_at));
         let partial_strides = dense_strides(&plan.blocks(&tiling.tile), plan.partial_bytes());
         walks.extend(partial.map(|cursor| (cursor, partial_strides.map(Step::by))));
         Some(Places { output: output?, loads, gathers: self.gathers(), walks, partial })
+    }
+
+    /// Where the tables that are indexed at run time start among the constants, if they are copied from there.
+    fn staged_lookups(&self) -> Option<usize> {
+        let is_staged = self.layout.plan.lookup_bytes > 0 && self.site.constants.is_external();
+        self.layout.lookups.first().filter(|_| is_staged).map(|&(.., offset)| offset)
+    }
+
+    fn stage_lookups(&mut self) {
+        if let Some(first) = self.staged_lookups() {
+            let (from, to) = (self.cursor_in(None, first as i64), self.in_workspace(self.layout.lookups_at));
+            let row = RowCycles::inward(self.site.target, self.site.constants.place());
+            Transfer::contiguous(self.layout.plan.lookup_bytes).emit(&mut self.asm, from, to, row);
+        }
     }
 
     fn gathers(&mut self) -> HashMap<Expr, Cursor> {
@@ -267,7 +290,12 @@ impl Emitter<'_> {
         });
         let starts: Vec<(Expr, (Option<BufferId>, i64))> = tables.chain(buffers).collect();
         let mut cursors = HashMap::default();
-        let mut cursor = |start: (Option<BufferId>, i64)| *cursors.entry(start).or_insert_with(|| self.cursor_in(start.0, start.1));
+        let mut cursor = |start: (Option<BufferId>, i64)| {
+            *cursors.entry(start).or_insert_with(|| match (start.0, self.staged_lookups()) {
+                (None, Some(first)) => self.in_workspace(self.layout.lookups_at + start.1 as usize - first),
+                _ => self.cursor_in(start.0, start.1),
+            })
+        };
         starts.into_iter().map(|(gather, start)| (gather, cursor(start))).collect()
     }
 }

@@ -25,7 +25,8 @@ pub fn table_word(asm: &mut Asm, site: &Site, slot: u32) -> Reg {
 /// `base`, or 0, plus each of `strides` times the turn at its depth.
 pub fn moved(asm: &mut Asm, site: &Site, mut base: Option<Reg>, strides: &[i64]) -> Option<Reg> {
     for (depth, &stride) in strides.iter().enumerate().filter(|(_, stride)| **stride != 0) {
-        let [word, arena] = [pointer(site.turns_slot, depth).slot, Base::Arena.slot()].map(|it| table_word(asm, site, it));
+        let [word, arena] =
+            [pointer(site.turns_slot, depth).slot, Base::Arena.slot()].map(|it| table_word(asm, site, it));
         let (turn, stride) = (asm.alu(AluOp::Sub, word, arena), asm.constant(stride as i32));
         let bytes = asm.alu(AluOp::Mul, turn, stride);
         base = Some(base.map_or(bytes, |base| asm.alu(AluOp::Add, base, bytes)));
@@ -54,7 +55,10 @@ pub fn guarded(code: Vec<Inst>, site: &Site, depth: usize, turns: &Range<u32>) -
         guard.push(Inst::Alu { op: AluOp::Sub, rd: XReg::T0, rs1: XReg::T0, rs2: XReg::T1 });
     }
     guard.extend(Inst::li(XReg::T1, turns.len() as i32));
-    let (branch, past) = (|condition, offset| Inst::Branch { condition, rs1: XReg::T0, rs2: XReg::T1, offset }, 4 * code.len() as i32 + 4);
+    let (branch, past) = (
+        |condition, offset| Inst::Branch { condition, rs1: XReg::T0, rs2: XReg::T1, offset },
+        4 * code.len() as i32 + 4,
+    );
     match branch(Condition::Geu, past) {
         near if near.encode().is_ok() => guard.push(near),
         _ => guard.extend([branch(Condition::Ltu, 8), Inst::Jal { rd: XReg::ZERO, offset: past }]),

@@ -155,7 +155,9 @@ impl Reducer<'_> {
         let all: Vec<Point> =
             steps.iter().flat_map(|step| self.rows.iter().map(|row| at(row, step))).collect();
         let reader = Reader::merging_loads(pass.places, pass.blocking, width, &all);
-        let (Method::NarrowSums { together }, Some(terms)) = (pass.blocking.method, narrow_sum_terms(pass.nest)) else {
+        let (Method::NarrowSums { together }, Some(terms)) =
+            (pass.blocking.method, narrow_sum_terms(pass.nest))
+        else {
             for step in &steps {
                 for (row, total) in self.rows.iter().zip(&mut *totals) {
                     total.add(&mut pass.evaluator(asm, &reader, width, at(row, step)), sew, combine, term);
@@ -168,7 +170,12 @@ impl Reducer<'_> {
                 let mut sums = vec![Total::Shared(Value::Const(0)); rows.len()];
                 for step in group {
                     for (row, sum) in rows.iter().zip(&mut sums) {
-                        sum.add(&mut pass.evaluator(asm, &reader, width, at(row, step)), Sew::E16, combine, term);
+                        sum.add(
+                            &mut pass.evaluator(asm, &reader, width, at(row, step)),
+                            Sew::E16,
+                            combine,
+                            term,
+                        );
                     }
                 }
                 for (total, sum) in totals.iter_mut().zip(sums) {

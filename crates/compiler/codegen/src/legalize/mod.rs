@@ -16,6 +16,7 @@ use crate::expr::{Access, Expr, Exprs, Memory, Node, Range};
 use crate::loops::volume;
 use crate::nest::{Nest, Reduction};
 
+pub use constants::reduced_sum;
 use math::Math;
 use wide::Pair;
 

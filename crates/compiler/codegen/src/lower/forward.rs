@@ -177,6 +177,17 @@ impl Embedding {
                 _ => {}
             }
         }
+        // A loop that runs on over the ends of rows becomes a loop over rows around a loop within one.
+        for (_, access) in accesses.iter().filter(|(_, it)| it.memory == Memory::Buffer(dense)) {
+            for (d, &(_, row, _)) in
+                (0..MAX_LOOPS).flat_map(|d| self.levels.iter().map(move |level| (d, level)))
+            {
+                let (stride, reach) = (access.strides[d], access.strides[d] * nest.extents()[d] as i64);
+                if 0 < stride && stride < row && row < reach && row % stride == 0 && reach % row == 0 {
+                    return self.nest(&nest.with_split_loop(d, (row / stride) as usize)?, dense);
+                }
+            }
+        }
         let relocate = |access: &Access, bytes: usize| match access.memory {
             Memory::Buffer(id) if id == dense => self.relocate(access, nest.extents(), bytes),
             _ => Some(access.clone()),

@@ -82,10 +82,12 @@ fn lower_steps(model: &Model, target: &Target, refusals: &mut Refusals) -> (Flow
     storage.finish()
 }
 
-pub fn lengthen_vectors(flow: &mut Flow) {
-    for item in &mut flow.items {
+pub fn lengthen_vectors(flow: &mut Flow, target: &Target) {
+    let nestings = flow.nestings();
+    for (item, nesting) in flow.items.iter_mut().zip(nestings) {
         if let Item::Nest(nest) = item {
-            **nest = reshape::widened(reshape::collapsed((**nest).clone()));
+            let banded = reshape::banded(reshape::collapsed((**nest).clone()), target.features);
+            **nest = reshape::widened(banded, nesting.runs);
         }
     }
 }

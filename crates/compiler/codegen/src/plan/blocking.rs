@@ -55,7 +55,13 @@ impl<'a> Space<'a> {
                 seeds.push(vec![self.bold(plain), self.unrolled(plain), plain]);
                 if narrow_sum_terms(self.nest).is_some() {
                     let narrow = |together| plain.with_method(Method::NarrowSums { together });
-                    seeds.push([4, 2, 1].map(|it| self.bold(narrow(it))).into_iter().chain([self.unrolled(narrow(1))]).collect());
+                    seeds.push(
+                        [4, 2, 1]
+                            .map(|it| self.bold(narrow(it)))
+                            .into_iter()
+                            .chain([self.unrolled(narrow(1))])
+                            .collect(),
+                    );
                     seeds.extend(self.windowed(narrow(4)));
                 }
                 seeds.extend(self.windowed(plain));
@@ -131,8 +137,12 @@ impl<'a> Space<'a> {
 
     /// Half of the registers as accumulators, and everything else turned on.
     fn bold(&self, plain: Blocking) -> Blocking {
-        let mut blocking =
-            Blocking { burst: 4, hoist: Hoist::Scalars, epilogue: Epilogue::Together, ..self.unrolled(plain) };
+        let mut blocking = Blocking {
+            burst: 4,
+            hoist: Hoist::Scalars,
+            epilogue: Epilogue::Together,
+            ..self.unrolled(plain)
+        };
         if let Some(d) = self.row_loops(plain).next_back() {
             blocking.block[d] =
                 (REGISTERS / 2 / self.accumulator_registers(plain)).min(4).min(self.nest.extents()[d]);
@@ -185,7 +195,8 @@ impl<'a> Space<'a> {
             let lanes = blocking.block[blocking.vector];
             let pairs = lanes > SIDE && (lanes < 2 * SIDE || lanes.is_multiple_of(2 * SIDE));
             let drains = [(SIDE, 1), (SIDE, 2), (SIDE, 3), (SIDE, 4), (SIDE, 5), (2 * SIDE, 1)].into_iter();
-            let with = |(piece, drained)| blocking.with_method(Method::Matrix(Matrix { piece, drained, ..matrix }));
+            let with =
+                |(piece, drained)| blocking.with_method(Method::Matrix(Matrix { piece, drained, ..matrix }));
             return drains.filter(|(piece, _)| *piece == SIDE || pairs).map(with).collect();
         }
         let most = ((REGISTERS - 1) / self.accumulator_registers(blocking)).min(MAX_ROWS);
@@ -253,7 +264,9 @@ impl<'a> Space<'a> {
         }
         if let Method::NarrowSums { .. } = blocking.method {
             let rows: usize = self.row_loops(blocking).map(|d| blocking.block[d]).product();
-            trials.extend((1..=rows.min(4)).map(|together| blocking.with_method(Method::NarrowSums { together })));
+            trials.extend(
+                (1..=rows.min(4)).map(|together| blocking.with_method(Method::NarrowSums { together })),
+            );
         }
         let extent = self.nest.extents()[blocking.vector];
         trials.push(resized(blocking, blocking.vector, balanced(extent, blocking.block[blocking.vector])));

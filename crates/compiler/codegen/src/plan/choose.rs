@@ -80,7 +80,8 @@ fn realise<'a>(
     let instructions = code.instructions();
     let guard = if nest.turns.is_some() { GUARD_INSTRUCTIONS } else { 0 };
     let fits = 4 * (instructions.len() + FRAME_INSTRUCTIONS + guard) <= site.target.kernel_bytes() as usize;
-    let code_cycles = site.target.external_cycles(4 * instructions.len() as u64) / u64::from(ROW_BYTES) / site.runs;
+    let code_cycles =
+        site.target.external_cycles(4 * instructions.len() as u64) / u64::from(ROW_BYTES) / site.runs;
     fits.then(|| (plan, instructions, BlockCost { cycles: code.cycles(site.target), code_cycles }))
 }
 
@@ -98,7 +99,8 @@ fn search(nest: &Nest, space: &Space, site: &Site) -> Vec<Blocking> {
     let products = volume(nest.extents()) as u64;
     if on_matrix.first().is_some_and(|(cycles, _)| cycles.saturating_mul(OUT_OF_REACH) < products) {
         // Should no tiling suit the matrix unit, the plainest code still runs.
-        blockings.extend(space.seeds().into_iter().rev().find_map(|it| climber.cost(*it.last()?)).map(|it| it.1));
+        blockings
+            .extend(space.seeds().into_iter().rev().find_map(|it| climber.cost(*it.last()?)).map(|it| it.1));
         return blockings;
     }
 
@@ -129,13 +131,28 @@ fn search(nest: &Nest, space: &Space, site: &Site) -> Vec<Blocking> {
 
 impl<'a> Options<'a> {
     /// Its `constants` are one of so many `buffers`. `None` if no blocking fits the core.
-    pub fn new(nest: &'a Nest, (constants, buffers): (BufferId, usize), runs: u64, target: &'a Target, searched: &mut Searched) -> Option<Self> {
+    pub fn new(
+        nest: &'a Nest,
+        (constants, buffers): (BufferId, usize),
+        runs: u64,
+        target: &'a Target,
+        searched: &mut Searched,
+    ) -> Option<Self> {
         let space = Space::new(nest, target);
         let in_dtcm = Home::Dtcm { address: target.memory.dtcm.base };
         let homes = vec![in_dtcm; buffers];
         let workspace = target.memory.dtcm.base..u32::MAX / 2;
         let purpose = Purpose::TimeBlocks;
-        let site = Site { target, homes: &homes, moves: &[], turns_slot: 0, constants: in_dtcm, workspace, runs, purpose };
+        let site = Site {
+            target,
+            homes: &homes,
+            moves: &[],
+            turns_slot: 0,
+            constants: in_dtcm,
+            workspace,
+            runs,
+            purpose,
+        };
         let blockings = searched
             .entry((nest.outline(), target.kernel_bytes(), runs.ilog2()))
             .or_insert_with(|| search(nest, &space, &site));
@@ -179,7 +196,8 @@ impl<'a> Options<'a> {
         let mut climber = Climber::new(|(blocking, tiling): (Blocking, Tiling)| {
             let holds_a_block = tiling.tile.iter().zip(blocking.block).all(|(tile, block)| block <= *tile);
             let (plan, _, cost) = realise(nest, Some(blocking).filter(|_| holds_a_block)?, |_| tiling, site)?;
-            let fits = site.constants.is_external() || Layout::new(&plan, tiling).constant_bytes <= self.constant_bytes;
+            let fits = site.constants.is_external()
+                || Layout::new(&plan, tiling).constant_bytes <= self.constant_bytes;
             fits.then_some(cost.cycles + cost.code_cycles)
         });
         let ranked = self.ranked(site.homes, site.workspace.len());

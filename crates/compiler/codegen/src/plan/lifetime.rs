@@ -64,26 +64,3 @@ pub fn lifetimes(flow: &Flow, times: &[u64]) -> Vec<Lifetime> {
     }
     found
 }
-
-/// The repeats around an item.
-#[derive(Clone, Copy)]
-pub struct Nesting {
-    pub depth: usize,
-    /// How often it runs.
-    pub runs: u64,
-    /// The positions of the innermost `Repeat` and its `End`, and of the outermost.
-    pub inner: Option<(usize, usize)>,
-    pub outer: Option<(usize, usize)>,
-}
-
-pub fn nestings(flow: &Flow) -> Vec<Nesting> {
-    let mut all = vec![Nesting { depth: 0, runs: 1, inner: None, outer: None }; flow.items.len()];
-    for (start, end) in flow.repeats() {
-        let Item::Repeat { count, .. } = flow.items[start] else { continue };
-        for it in &mut all[start + 1..=end] {
-            let repeat = Some((start, end));
-            *it = Nesting { depth: it.depth + 1, runs: it.runs * u64::from(count), inner: it.inner.or(repeat), outer: repeat };
-        }
-    }
-    all
-}

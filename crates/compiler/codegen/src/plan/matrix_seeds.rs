@@ -29,7 +29,8 @@ pub fn seeds(nest: &Nest, starts: impl Iterator<Item = Blocking>, features: Feat
     all.sort_by(|a, b| a.0.total_cmp(&b.0));
     let Some(&(least, _)) = all.first() else { return Vec::new() };
     // Which feed and width is best depends on where the operands will be, so each has its best shape tried.
-    let kind = |it: &Blocking| (it.matrix().map(|matrix| matrix.feed), it.block[it.vector].div_ceil(SIDE).min(2));
+    let kind =
+        |it: &Blocking| (it.matrix().map(|matrix| matrix.feed), it.block[it.vector].div_ceil(SIDE).min(2));
     let mut kept: Vec<Blocking> = Vec::new();
     for (_, blocking) in all.into_iter().take_while(|(cycles, _)| *cycles < HOPELESS * least) {
         kept.extend(kept.iter().all(|other| kind(other) != kind(&blocking)).then_some(blocking));
@@ -43,7 +44,9 @@ fn unrolled(nest: &Nest, mut blocking: Blocking, factors: Factors) -> Blocking {
     let mut steps = 1;
     for d in nest.reduction_loops().into_iter().rev() {
         let (extent, is_ragged) = (nest.extents()[d], steps % group != 0);
-        if steps * extent > group * if is_ragged || extent % group != 0 { UNROLLED_GROUPS } else { 2 } || !is_ragged {
+        if steps * extent > group * if is_ragged || extent % group != 0 { UNROLLED_GROUPS } else { 2 }
+            || !is_ragged
+        {
             if steps == 1 {
                 blocking.block[d] = if extent.is_multiple_of(2 * group) { 2 * group } else { group };
             }
@@ -58,7 +61,8 @@ fn shapes(nest: &Nest, start: Blocking, factors: Factors) -> Vec<Blocking> {
     let extents = nest.extents();
     let strides = |load| nest.exprs.access(load).expect("a factor is a load").strides;
     let (left, right) = (strides(factors.left.load), strides(factors.right.load));
-    let rows: Vec<usize> = nest.parallel_loops().into_iter().filter(|&d| left[d] != 0 && right[d] == 0).collect();
+    let rows: Vec<usize> =
+        nest.parallel_loops().into_iter().filter(|&d| left[d] != 0 && right[d] == 0).collect();
     let slides = rows.iter().any(|&row| (0..MAX_LOOPS).any(|tap| nest.slides(tap, row)));
     let feeds = [Feed::InPlace, Feed::Panel].into_iter();
     let feeds = feeds.chain((slides && factors.element.bytes() > 1).then_some(Feed::Transposed));
@@ -69,7 +73,8 @@ fn shapes(nest: &Nest, start: Blocking, factors: Factors) -> Vec<Blocking> {
             let mut shape = |outer: Option<usize>, count: usize| {
                 let matrix = Matrix { inner, outer, feed, piece: SIDE, drained: 4 };
                 let mut blocking = start.with_method(Method::Matrix(matrix));
-                blocking.block[start.vector] = balanced(columns, across * SIDE).next_multiple_of(SIDE).min(columns);
+                blocking.block[start.vector] =
+                    balanced(columns, across * SIDE).next_multiple_of(SIDE).min(columns);
                 blocking.block[inner] = extents[inner];
                 let cut = outer.unwrap_or(inner);
                 blocking.block[cut] = balanced(extents[cut], count);
@@ -92,18 +97,25 @@ fn cycles(nest: &Nest, blocking: Blocking, factors: Factors) -> Option<f64> {
     let tiles = sides[0].0.strips.len() * sides[1].0.strips.len();
     let (steps, sew) = (points(&plan.order.steps, &blocking.block), sew_of(factors.element));
     let loads = |(side, strides): &(Side, _), load| match nest.exprs.is_known(load) || plan.has_panel(load) {
-        true => GROUP_CYCLES * (side.strips.len() * (steps.len() * factors.element.bytes() * SIDE).div_ceil(GROUP_BYTES)) as f64,
+        true => {
+            GROUP_CYCLES
+                * (side.strips.len() * (steps.len() * factors.element.bytes() * SIDE).div_ceil(GROUP_BYTES))
+                    as f64
+        }
         false => side.cycles(&steps, strides, sew),
     };
     let passes = volume(&pieces(nest.extents(), &blocking.block)) as f64;
-    let rows = volume(&blocking.block) / steps.len() / blocking.block[blocking.vector] * sides[1].0.strips.len();
+    let rows =
+        volume(&blocking.block) / steps.len() / blocking.block[blocking.vector] * sides[1].0.strips.len();
     let blocks = volume(&plan.blocks(nest.extents())) as f64;
-    let panels: f64 = (0..arrangements.len()).map(|it| plan.panel_cycles(it, &arrangements, 0, nest.extents())).sum();
+    let panels: f64 =
+        (0..arrangements.len()).map(|it| plan.panel_cycles(it, &arrangements, 0, nest.extents())).sum();
     // A row of results that is not adjacent in memory is stored an element at a time.
     let is_adjacent = nest.output.strides[blocking.vector] == nest.output_element().bytes() as i64;
     let row_cycles = ROW_CYCLES + if is_adjacent { 0.0 } else { SIDE as f64 };
     let multiplies = passes * (loads(&sides[0], factors.left.load) + loads(&sides[1], factors.right.load));
-    (tiles <= ACCUMULATORS).then_some(multiplies + blocks * (BLOCK_CYCLES + rows as f64 * row_cycles) + panels)
+    (tiles <= ACCUMULATORS)
+        .then_some(multiplies + blocks * (BLOCK_CYCLES + rows as f64 * row_cycles) + panels)
 }
 
 /// The smallest piece that covers `extent` in as few pieces as `most` does.

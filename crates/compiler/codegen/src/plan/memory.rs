@@ -7,10 +7,10 @@ use coralnpu_target::{ROW_BYTES, Target};
 
 use super::arena::{self, Block};
 use super::choose::Options;
-use super::lifetime::{Lifetime, Nesting, lifetimes};
+use super::lifetime::{Lifetime, lifetimes};
 use super::limits::usable_dtcm;
 use super::residency::Stretch;
-use crate::flow::{BufferId, Flow, Item, Place};
+use crate::flow::{BufferId, Flow, Item, Nesting, Place};
 use crate::kernel::Home;
 
 /// The search for residency is quadratic in the items of a stretch. A cut costs one trip through external memory.
@@ -51,20 +51,34 @@ pub struct Memory {
     pub constants: Vec<u8>,
 }
 
-pub fn plan(flow: &Flow, options: &[Option<Options>], nestings: &[Nesting], bindings: Bindings, target: &Target) -> Memory {
+pub fn plan(
+    flow: &Flow,
+    options: &[Option<Options>],
+    nestings: &[Nesting],
+    bindings: Bindings,
+    target: &Target,
+) -> Memory {
     let times: Vec<u64> = nestings.iter().map(|it| it.runs).collect();
     let lifetimes = lifetimes(flow, &times);
     // A nest's constants could be held for all of the innermost repeat, unless each turn of that has its own.
     let held = |(options, nesting): (&Option<Options>, &Nesting)| {
         let (options, (start, end)) = (options.as_ref()?, nesting.inner?);
         let (buffer, bytes) = (options.constants, options.constant_bytes);
-        let lifetime = Lifetime { buffer, bytes, items: start..=end, uses: nesting.runs, names: vec![(buffer, 0)], is_pointed_to: false };
+        let lifetime = Lifetime {
+            buffer,
+            bytes,
+            items: start..=end,
+            uses: nesting.runs,
+            names: vec![(buffer, 0)],
+            is_pointed_to: false,
+        };
         (bytes > 0 && (nesting.depth > 1 || options.nest.slices() == 1)).then_some(lifetime)
     };
     let weights: Vec<Lifetime> = options.iter().zip(nestings).filter_map(held).collect();
     let moves: Vec<Vec<i64>> = (0..flow.buffers.len()).map(|it| flow.locate(it).1.strides).collect();
     let turns_slot = table::binding_offset(bindings.count());
-    let reserved = table::reserved_bytes(bindings.count() + nestings.iter().map(|it| it.depth).max().unwrap_or(0));
+    let reserved =
+        table::reserved_bytes(bindings.count() + nestings.iter().map(|it| it.depth).max().unwrap_or(0));
     let dtcm = usable_dtcm(target);
     let dtcm = (dtcm.start + reserved).min(dtcm.end)..dtcm.end;
 
@@ -101,8 +115,7 @@ pub fn plan(flow: &Flow, options: &[Option<Options>], nestings: &[Nesting], bind
         };
         for &(name, offset) in &lifetime.names {
             let offset = start.wrapping_add(offset);
-            let mut strides: Vec<_> =
-                moves[name].iter().map(|&stride| stride as i32).collect();
+            let mut strides: Vec<_> = moves[name].iter().map(|&stride| stride as i32).collect();
             while strides.pop_if(|stride| *stride == 0).is_some() {}
             homes[name] = Home::External { slot: base.slot(), offset };
             pointers[name] = Pointer { slot: base.slot(), base, offset, strides };

@@ -21,13 +21,12 @@ use coralnpu_image::{Access, Binding};
 use coralnpu_target::{Limits, ROW_BYTES, Target};
 
 use self::choose::{Options, Searched};
-use self::lifetime::{Nesting, nestings};
 pub use self::limits::usable_dtcm;
 use self::memory::{Bindings, Memory};
 use self::parts::{locate, parts};
-pub use self::value::{Plan, Stage, Tuned};
 use self::value::Part;
-use crate::flow::{BufferId, Does, Flow, Item, Place};
+pub use self::value::{Plan, Stage, Tuned};
+use crate::flow::{BufferId, Does, Flow, Item, Nesting, Place};
 use crate::kernel::frame::{FRAME_INSTRUCTIONS, typical_code_bytes};
 use crate::kernel::scalar;
 use crate::lower::has_vectors;
@@ -62,8 +61,9 @@ impl<'a> Planner<'a> {
 
     fn attempt(&mut self, flow: &Flow) -> Result<Plan, BTreeSet<usize>> {
         let model = self.model;
-        let nestings = nestings(flow);
-        let targets: Vec<Target> = (flow.items.iter().zip(&nestings)).map(|(item, &it)| self.target_for(flow, item, it)).collect();
+        let nestings = flow.nestings();
+        let targets: Vec<Target> =
+            (flow.items.iter().zip(&nestings)).map(|(item, &it)| self.target_for(flow, item, it)).collect();
         let search = |(index, item): (usize, _)| {
             let nest = Item::nest(item).filter(|_| has_vectors(&targets[index]))?;
             let ids = (flow.buffers.len() + index, flow.buffers.len() + flow.items.len());
@@ -89,15 +89,23 @@ impl<'a> Planner<'a> {
         let room = (self.target.kernel_bytes() as usize / 4).saturating_sub(FRAME_INSTRUCTIONS);
         // For each item: the code of a nest, or for a repeat that which brings constants into DTCM before it.
         let mut code: Vec<Vec<(Option<&Layer>, Part)>> = flow.items.iter().map(|_| Vec::new()).collect();
-        for (index, nest) in flow.items.iter().enumerate().filter_map(|(index, item)| Some((index, item.nest()?))) {
-            let layer = model.steps.get(nest.step).and_then(Step::layer).filter(|_| !general.contains(&nest.step));
+        for (index, nest) in
+            flow.items.iter().enumerate().filter_map(|(index, item)| Some((index, item.nest()?)))
+        {
+            let layer =
+                model.steps.get(nest.step).and_then(Step::layer).filter(|_| !general.contains(&nest.step));
             let (nesting, options) = (nestings[index], options[index].as_ref());
-            let Some((own, before)) = parts(flow, &mut memory, (index, nest), nesting, options, &targets[index]) else {
+            let Some((own, before)) =
+                parts(flow, &mut memory, (index, nest), nesting, options, &targets[index])
+            else {
                 failed.insert(nest.step);
                 continue;
             };
             code[index].push((layer, own));
-            before.zip(nesting.inner).into_iter().for_each(|(part, (start, _))| code[start].push((layer, part)));
+            before
+                .zip(nesting.inner)
+                .into_iter()
+                .for_each(|(part, (start, _))| code[start].push((layer, part)));
         }
         let (mut all, mut parts) = (Vec::new(), Vec::new());
         for (item, code) in flow.items.iter().zip(code) {
@@ -140,7 +148,8 @@ impl<'a> Planner<'a> {
         let share = |(start, end): (usize, usize)| {
             let (copies, others): (Vec<_>, Vec<_>) =
                 flow.items[start..end].iter().filter_map(Item::nest).partition(|nest| scalar::is_copy(nest));
-            let room = (self.target.kernel_bytes() as usize).checked_sub(copies.len() * typical_code_bytes(None))?;
+            let room =
+                (self.target.kernel_bytes() as usize).checked_sub(copies.len() * typical_code_bytes(None))?;
             let all: usize = others.into_iter().map(|nest| typical_code_bytes(Some(nest))).sum();
             let own = typical_code_bytes(Some(item.nest().filter(|nest| !scalar::is_copy(nest))?));
             (all <= room).then(|| (own * room / all) as u32)

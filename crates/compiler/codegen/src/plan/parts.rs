@@ -4,10 +4,9 @@ use coralnpu_image::Base;
 use coralnpu_target::Target;
 
 use super::choose::Options;
-use super::lifetime::Nesting;
 use super::memory::{Memory, append_rows};
 use super::value::{Address, Located, Part};
-use crate::flow::{BufferId, Flow};
+use crate::flow::{BufferId, Flow, Nesting};
 use crate::kernel::frame::Units;
 use crate::kernel::{Home, Purpose, Site, scalar, stage_constants, turns};
 use crate::nest::Nest;
@@ -39,7 +38,8 @@ pub fn parts(
         reads.extend((!reads.contains(&read)).then_some(read));
     }
     let writes = locate(flow, memory, nest.output.buffer, target);
-    let moves = |depth: usize| reads.iter().chain([&writes]).any(|it| it.moves.get(depth).is_some_and(|it| *it != 0));
+    let moves =
+        |depth: usize| reads.iter().chain([&writes]).any(|it| it.moves.get(depth).is_some_and(|it| *it != 0));
     let needs_turn = |&depth: &usize| {
         moves(depth) || depth == 0 && nest.slices() > 1 || depth + 1 == nesting.depth && nest.turns.is_some()
     };
@@ -49,7 +49,10 @@ pub fn parts(
         cycles: None,
         dtcm_bytes: memory.held_bytes[index],
         turns: nest.turns.clone(),
-        pointers: (0..nesting.depth).filter(needs_turn).map(|it| turns::pointer(memory.turns_slot, it)).collect(),
+        pointers: (0..nesting.depth)
+            .filter(needs_turn)
+            .map(|it| turns::pointer(memory.turns_slot, it))
+            .collect(),
         reads,
         writes,
     };
@@ -59,7 +62,8 @@ pub fn parts(
         Some(chosen) => {
             part.units = Units { vectors: true, floats: nest.uses_floats(), matrix: chosen.uses_matrix };
             part.dtcm_bytes += chosen.workspace_bytes as u32;
-            (part.instructions, part.cycles, constants) = (chosen.instructions, Some(chosen.cycles), chosen.constants);
+            (part.instructions, part.cycles, constants) =
+                (chosen.instructions, Some(chosen.cycles), chosen.constants);
             if let Some(Home::Dtcm { address }) = held.filter(|_| !constants.is_empty()) {
                 let bytes = constants.len() / nest.slices();
                 let code = stage_constants(&site, stored, bytes, nest.slices())?;
@@ -69,9 +73,16 @@ pub fn parts(
                     cycles: Some(code.cycles(target)),
                     dtcm_bytes: memory.held_bytes[index],
                     turns: None,
-                    pointers: (nest.slices() > 1).then(|| turns::pointer(memory.turns_slot, 0)).into_iter().collect(),
+                    pointers: (nest.slices() > 1)
+                        .then(|| turns::pointer(memory.turns_slot, 0))
+                        .into_iter()
+                        .collect(),
                     reads: Vec::new(),
-                    writes: Located { bytes, at: Address::Dtcm(address - target.memory.dtcm.base), moves: Vec::new() },
+                    writes: Located {
+                        bytes,
+                        at: Address::Dtcm(address - target.memory.dtcm.base),
+                        moves: Vec::new(),
+                    },
                 });
             }
         }
@@ -90,7 +101,9 @@ pub fn parts(
 pub fn locate(flow: &Flow, memory: &Memory, buffer: BufferId, target: &Target) -> Located {
     let at = match memory.homes[buffer] {
         Home::Dtcm { address } => Address::Dtcm(address - target.memory.dtcm.base),
-        Home::External { .. } => Address::External(memory.pointers[buffer].base, memory.pointers[buffer].offset),
+        Home::External { .. } => {
+            Address::External(memory.pointers[buffer].base, memory.pointers[buffer].offset)
+        }
     };
     Located { bytes: flow.buffers[buffer].bytes, at, moves: memory.moves[buffer].clone() }
 }

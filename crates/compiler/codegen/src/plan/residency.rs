@@ -31,41 +31,7 @@ pub struct Residency {
     pub resident_bytes: Vec<u32>,
 }
 
-/// DTCM, as the nests run in order.
-struct Occupancy {
-    memory: Range<u32>,
-    /// The addresses of each live buffer, from low to high, and the last nest that uses it.
-    taken: Vec<(Range<u32>, usize)>,
-}
-
-impl Occupancy {
-    fn gaps(&self) -> impl DoubleEndedIterator<Item = Range<u32>> {
-        let start =
-            |index: usize| index.checked_sub(1).map_or(self.memory.start, |before| self.taken[before].0.end);
-        (0..=self.taken.len()).map(move |index| {
-            start(index)..self.taken.get(index).map_or(self.memory.end, |next| next.0.start)
-        })
-    }
-
-    /// Frees what `nest` and later ones do not use.
-    fn advance_to(&mut self, nest: usize) {
-        self.taken.retain(|(_, last)| *last >= nest);
-    }
-
-    /// Takes room at either end of the memory, which leaves the middle in one piece.
-    fn take(&mut self, buffer: &Lifetime) -> Option<u32> {
-        let bytes = (buffer.bytes as u32).next_multiple_of(ROW_BYTES);
-        let fits = |gap: &Range<u32>| gap.len() >= bytes as usize;
-        let (low, high) = (self.gaps().find(fits)?.start, self.gaps().rfind(fits)?.end);
-        let is_nearer_top = self.memory.end - high < low - self.memory.start;
-        let start = if is_nearer_top { high - bytes } else { low };
-        let position = self.taken.partition_point(|(other, _)| other.start < start);
-        self.taken.insert(position, (start..start + bytes, *buffer.items.end()));
-        Some(start)
-    }
-}
-
-impl Stretch<'_> {
+impl<'a> Stretch<'a> {
     /// Keeps a buffer in DTCM if that saves more than its neighbours lose by smaller tiles. The others stay at `homes`.
     pub fn plan(&self, homes: Vec<Home>) -> Residency {
         let count = self.items.len();
@@ -81,10 +47,12 @@ impl Stretch<'_> {
         // Moves each of `buffers` to the other memory, if that is faster.
         let mut try_moving = |buffers: &[&Lifetime], resident: &mut [bool]| {
             buffers.iter().for_each(|it| resident[it.buffer] ^= true);
-            match self
-                .with_resident(&all_external, resident)
-                .filter(|trial| self.beats(trial, &best, buffers))
-            {
+            // Laying all out anew may pack better, but may also upset a tight fit far away.
+            let trials: [&dyn Fn() -> Option<Residency>; 2] =
+                [&|| self.with_one_more(&all_external, &best, buffers), &|| {
+                    self.with_resident(&all_external, resident)
+                }];
+            match trials.iter().filter_map(|trial| trial()).find(|trial| self.beats(trial, &best, buffers)) {
                 Some(trial) => best = trial,
                 None => buffers.iter().for_each(|it| resident[it.buffer] ^= true),
             }
@@ -131,21 +99,88 @@ impl Stretch<'_> {
 
     /// `None` if the `resident` buffers do not fit.
     fn with_resident(&self, all_external: &Residency, resident: &[bool]) -> Option<Residency> {
-        let mut occupancy = Occupancy { memory: self.dtcm.clone(), taken: Vec::new() };
-        let mut plan = all_external.clone();
-        let mut buffers = self.candidates.iter().filter(|it| resident[it.buffer]).peekable();
-        for (index, item) in self.items.clone().enumerate() {
-            occupancy.advance_to(item);
-            while let Some(buffer) = buffers.next_if(|it| *it.items.start() == item) {
-                let start = occupancy.take(buffer)?;
-                buffer
-                    .names
-                    .iter()
-                    .for_each(|&(name, offset)| plan.homes[name] = Home::Dtcm { address: start + offset });
-            }
-            plan.workspaces[index] = occupancy.gaps().max_by_key(Range::len)?;
-            plan.resident_bytes[index] = occupancy.taken.iter().map(|(it, _)| it.end - it.start).sum();
+        let mut placed: Vec<(&Lifetime, u32)> = Vec::new();
+        for buffer in self.candidates.iter().filter(|it| resident[it.buffer]) {
+            // Either end of the memory, which leaves the middle in one piece.
+            let starts = self.starts(&placed, buffer);
+            let distance = |start: &u32| (start - self.dtcm.start).min(self.dtcm.end - start - rows(buffer));
+            placed.push((buffer, starts.into_iter().min_by_key(distance)?));
         }
-        Some(plan)
+        Some(self.laid_out(all_external, &placed))
     }
+
+    /// `plan` with the first of `moved` put where it leaves the most room, and without the others.
+    fn with_one_more(
+        &self,
+        all_external: &Residency,
+        plan: &Residency,
+        moved: &[&Lifetime],
+    ) -> Option<Residency> {
+        let address = |it: &&'a Lifetime| match plan.homes[it.names[0].0] {
+            Home::Dtcm { address } if moved.iter().all(|other| other.buffer != it.buffer) => {
+                Some((*it, address - it.names[0].1))
+            }
+            _ => None,
+        };
+        let (buffer, mut placed): (_, Vec<_>) =
+            (moved[0], self.candidates.iter().filter_map(address).collect());
+        let near: Vec<_> = placed.iter().copied().filter(|it| it.0.overlaps(buffer)).collect();
+        let room = |&start: &u32| {
+            let all = [&near[..], &[(buffer, start)]].concat();
+            let rooms = buffer.items.clone().map(|item| self.workspace(&all, item).0.len());
+            rooms.fold((usize::MAX, 0), |(least, sum), it| (least.min(it), sum + it))
+        };
+        placed.push((buffer, self.starts(&near, buffer).into_iter().rev().max_by_key(room)?));
+        Some(self.laid_out(all_external, &placed))
+    }
+
+    /// The free pieces of DTCM between `placed`, from low to high.
+    fn gaps<'b>(&self, placed: impl Iterator<Item = &'b (&'b Lifetime, u32)>) -> Vec<Range<u32>> {
+        let mut taken: Vec<_> = placed.map(|&(buffer, start)| (start, start + rows(buffer))).collect();
+        taken.sort_unstable();
+        let mut free = self.dtcm.start;
+        let ends = taken.into_iter().chain([(self.dtcm.end, self.dtcm.end)]);
+        ends.map(|(start, end)| {
+            let gap = free..start.max(free);
+            free = free.max(end);
+            gap
+        })
+        .collect()
+    }
+
+    /// Where `buffer` could start: at either end of each gap that it fits for all of its life.
+    fn starts(&self, placed: &[(&Lifetime, u32)], buffer: &Lifetime) -> Vec<u32> {
+        let gaps = self.gaps(placed.iter().filter(|it| it.0.overlaps(buffer))).into_iter();
+        gaps.filter(|gap| gap.len() >= rows(buffer) as usize)
+            .flat_map(|gap| [gap.start, gap.end - rows(buffer)])
+            .collect()
+    }
+
+    /// The longest piece of DTCM that no buffer holds during an item, and the bytes that buffers do.
+    fn workspace(&self, placed: &[(&Lifetime, u32)], item: usize) -> (Range<u32>, u32) {
+        let live = || placed.iter().filter(|it| it.0.items.contains(&item));
+        (
+            self.gaps(live()).into_iter().max_by_key(Range::len).unwrap_or_default(),
+            live().map(|it| rows(it.0)).sum(),
+        )
+    }
+
+    fn laid_out(&self, all_external: &Residency, placed: &[(&Lifetime, u32)]) -> Residency {
+        let (mut homes, mut live) = (all_external.homes.clone(), vec![Vec::new(); self.items.len()]);
+        for &(buffer, start) in placed {
+            buffer
+                .names
+                .iter()
+                .for_each(|&(name, offset)| homes[name] = Home::Dtcm { address: start + offset });
+            buffer.items.clone().for_each(|item| live[item - self.items.start].push((buffer, start)));
+        }
+        let (workspaces, resident_bytes) =
+            self.items.clone().zip(live).map(|(item, live)| self.workspace(&live, item)).unzip();
+        Residency { homes, workspaces, resident_bytes }
+    }
+}
+
+/// Its bytes, in whole rows.
+fn rows(buffer: &Lifetime) -> u32 {
+    (buffer.bytes as u32).next_multiple_of(ROW_BYTES)
 }

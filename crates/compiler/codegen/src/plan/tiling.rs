@@ -46,8 +46,8 @@ pub fn ideal(plan: &Plan) -> Tiling {
     let blocks = pieces(&whole.tile, &plan.blocking.block);
     let gains = |(operand, arrangement): (usize, &Arrangement)| {
         let Arrangement::Tensor(tensor, _) = arrangement else { return 0 };
-        let is_reused = tensor.feed.is_none() &&
-            (0..MAX_LOOPS).any(|d| blocks[d] > 2 && tensor.strides[d] == 0 && !plan.nest.reduces[d]);
+        let is_reused = tensor.feed.is_none()
+            && (0..MAX_LOOPS).any(|d| blocks[d] > 2 && tensor.strides[d] == 0 && !plan.nest.reduces[d]);
         u64::from(is_reused && tensor.strides[plan.blocking.vector] > tensor.element.bytes() as i64)
             << operand
     };
@@ -131,9 +131,11 @@ impl Tiler<'_> {
     fn rank(&self, tile: Extents) -> Option<(f64, Tiling)> {
         let arrangements = self.plan.arrange(&tile);
         // The matrix unit's loads take a part of each row that they touch, which only DTCM is quick enough for.
-        let is_fed = |index: usize| self.plan.operands[index].feed().is_some() && self.places[index].is_external();
+        let is_fed =
+            |index: usize| self.plan.operands[index].feed().is_some() && self.places[index].is_external();
         let fed: u64 = (0..arrangements.len()).map(|index| u64::from(is_fed(index)) << index).sum();
-        let least = Tiling { tile, vector_outermost: true, staged: self.plan.always_staged() | fed, prefetched: 0 };
+        let least =
+            Tiling { tile, vector_outermost: true, staged: self.plan.always_staged() | fed, prefetched: 0 };
         let mut room = self.workspace_bytes.checked_sub(self.plan.other_bytes(&least, &arrangements))?;
         for (index, arrangement) in arrangements.iter().enumerate() {
             room = room.checked_sub(if least.is_staged(index) { arrangement.staged_bytes() } else { 0 })?;
@@ -142,8 +144,9 @@ impl Tiler<'_> {
         let compute = self.compute_cycles(&least, &counts);
         let costs: Vec<_> =
             arrangements.iter().enumerate().map(|(index, it)| self.operand_cost(index, it, &tile)).collect();
-        let panels: Vec<_> =
-            (0..arrangements.len()).map(|it| self.plan.panel_cycles(it, &arrangements, least.staged, &tile)).collect();
+        let panels: Vec<_> = (0..arrangements.len())
+            .map(|it| self.plan.panel_cycles(it, &arrangements, least.staged, &tile))
+            .collect();
 
         let in_order = |vector_outermost: bool| {
             let (mut tiling, mut room) = (least, room);
@@ -218,7 +221,12 @@ impl Tiler<'_> {
 
     /// The loops over tiles, outermost first.
     fn loops(&self, tiling: &Tiling) -> Vec<usize> {
-        self.plan.order.tiles(tiling.vector_outermost).into_iter().chain(tiling.split(self.plan.nest)).collect()
+        self.plan
+            .order
+            .tiles(tiling.vector_outermost)
+            .into_iter()
+            .chain(tiling.split(self.plan.nest))
+            .collect()
     }
 
     /// Each operand with the cycles that staging it saves, from the most for each byte of DTCM down.

@@ -18,7 +18,9 @@ const SELECTOR_MASK: i64 = (ACCUMULATORS as i64 - 1) * NEXT_ACCUMULATOR + SIDE a
 impl Block<'_> {
     pub(super) fn drain(&self, asm: &mut Asm) {
         let Pass { nest, blocking, places, .. } = self.pass;
-        let (Matrix { inner, outer, drained, .. }, Some(reduction)) = (self.matrix, nest.reduction) else { return };
+        let (Matrix { inner, outer, drained, .. }, Some(reduction)) = (self.matrix, nest.reduction) else {
+            return;
+        };
         let (reader, width) = (Reader::new(places, blocking.vector), Width::new(blocking.piece()));
         asm.barrier();
         let row = asm.cursor(Arg::None, 0);
@@ -46,12 +48,16 @@ impl Block<'_> {
         begin(asm, inner, unrolled, Step::covering(run, unrolled, 1));
 
         configure(asm, Sew::E32, 1, false);
-        let (selectors, registers) = (Selectors { row, is_a_number, may_cross }, Width::new(SIDE).registers(Sew::E32));
+        let (selectors, registers) =
+            (Selectors { row, is_a_number, may_cross }, Width::new(SIDE).registers(Sew::E32));
         let read = |asm: &mut Asm, index: usize| {
             let sums = asm.variable(File::V, registers * tiles);
             for tile in 0..tiles {
                 let selector = selectors.at(asm, index as i64, (tile * down) as i64);
-                asm.emit(Op::new(Opcode::ReadSlice, selector, Arg::None).to(sums.part(tile * registers, registers)));
+                asm.emit(
+                    Op::new(Opcode::ReadSlice, selector, Arg::None)
+                        .to(sums.part(tile * registers, registers)),
+                );
             }
             Value::Reg(sums.part(0, width.registers(Sew::E32)))
         };

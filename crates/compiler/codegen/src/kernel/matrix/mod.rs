@@ -9,8 +9,8 @@ use coralnpu_isa::{MatMulOp, Sew, Tile};
 use coralnpu_target::VLEN_BYTES;
 
 pub use self::factors::Factors;
-use self::side::{Loader, steps_in_group};
 pub use self::side::{GROUP_CYCLES, Side};
+use self::side::{Loader, steps_in_group};
 use super::block::Pass;
 use super::reader::Place;
 use super::schedule::Matrix;
@@ -89,7 +89,8 @@ impl Block<'_> {
         self.configure(asm, self.factors.depth());
         match partial.filter(|_| self.pass.resumes) {
             Some(cursor) => self.move_accumulators(asm, Opcode::LoadSlice, cursor),
-            None => (0..self.tiles()).for_each(|it| asm.emit(Op::new(Opcode::ZeroTile(tile(it)), Arg::None, Arg::None))),
+            None => (0..self.tiles())
+                .for_each(|it| asm.emit(Op::new(Opcode::ZeroTile(tile(it)), Arg::None, Arg::None))),
         }
         self.pass.reduce(asm, |asm, extents| self.multiply(asm, extents));
         match partial.filter(|_| self.pass.suspends) {
@@ -105,7 +106,10 @@ impl Block<'_> {
 
     fn move_accumulators(&self, asm: &mut Asm, code: Opcode, memory: Cursor) {
         let slice = asm.cursor(Arg::None, 0);
-        asm.begin_loop(self.tiles(), [(slice, Step::by(NEXT_ACCUMULATOR)), (memory, Step::by(TILE_BYTES as i64))]);
+        asm.begin_loop(
+            self.tiles(),
+            [(slice, Step::by(NEXT_ACCUMULATOR)), (memory, Step::by(TILE_BYTES as i64))],
+        );
         asm.begin_loop(SIDE, [(slice, Step::by(1)), (memory, Step::by(SLICE_BYTES as i64))]);
         let (address, selector) = (asm.address(memory, 0), asm.address(slice, 0));
         asm.emit(Op::new(code, address, selector));

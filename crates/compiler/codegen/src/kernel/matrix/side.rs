@@ -39,7 +39,8 @@ impl Side {
         let (spacing, run) = (strides[inner], blocking.block[inner]);
         let (runs, distance) = outer.map_or((1, 0), |d| (blocking.block[d], strides[d]));
         let strips = |start: i64, lanes: usize| {
-            let strip = move |first| Strip { offset: start + first as i64 * spacing, lanes: SIDE.min(lanes - first) };
+            let strip =
+                move |first| Strip { offset: start + first as i64 * spacing, lanes: SIDE.min(lanes - first) };
             (0..lanes).step_by(SIDE).map(strip)
         };
         // Runs share tiles where they are equally spaced elements, and if that takes fewer.
@@ -60,7 +61,10 @@ impl Side {
     pub fn columns(blocking: &Blocking, strides: &Strides) -> Self {
         let (spacing, piece) = (strides[blocking.vector], blocking.piece());
         let strips = blocking.piece_starts().flat_map(|start| {
-            let strip = move |first| Strip { offset: (start + first) as i64 * spacing, lanes: SIDE.min(piece - first) };
+            let strip = move |first| Strip {
+                offset: (start + first) as i64 * spacing,
+                lanes: SIDE.min(piece - first),
+            };
             (0..piece).step_by(SIDE).map(strip)
         });
         Self { strips: strips.collect(), spacing, pitch: 0 }
@@ -70,8 +74,14 @@ impl Side {
     pub fn cycles(&self, steps: &[Point], strides: &Strides, sew: Sew) -> f64 {
         let bytes = sew.bytes() as usize;
         let load = |run: &[Point], strip: &Strip| {
-            let alignment = strides.iter().filter(|it| **it != bytes as i64).fold(strip.offset, |bits, it| bits | it);
-            let rows = expected_rows(strip.lanes, self.spacing, run.len() * bytes, alignment | offset_of(&run[0], strides));
+            let alignment =
+                strides.iter().filter(|it| **it != bytes as i64).fold(strip.offset, |bits, it| bits | it);
+            let rows = expected_rows(
+                strip.lanes,
+                self.spacing,
+                run.len() * bytes,
+                alignment | offset_of(&run[0], strides),
+            );
             rows + if run.len() > 1 { (run.len() * bytes + 1) as f64 } else { RESPONSE.into() }
         };
         let all = steps.chunks(steps_in_group(sew)).flat_map(|chunk| runs(chunk, strides, sew));
