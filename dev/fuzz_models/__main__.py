@@ -14,7 +14,7 @@ import numpy as np
 from dev.command import input_flags
 from dev.fuzz_models.case import Case
 from dev.fuzz_models.check import PATHS, Checker, Fault
-from dev.fuzz_models.seeds import KINDS, batches, kind_of, paths_of
+from dev.fuzz_models.seeds import KINDS, batches, is_deep, kind_of, paths_of
 from dev.fuzz_models.shrink import first_difference, shrink
 
 
@@ -41,6 +41,7 @@ def parse(words: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
         choices=sorted(set(KINDS)),
         help="only the models that start in this type; likewise",
     )
+    parser.add_argument("--deep", action="store_true", help="only the deep networks")
     parser.add_argument("--shrink", type=int, default=5, metavar="N", help="shrink the first N failures (5)")
     parser.add_argument(
         "--out", type=Path, default=Path("target/fuzz-models"), help="the folder for failures"
@@ -77,6 +78,7 @@ def main(words: Sequence[str]) -> int:
     models, failed = Counter[str](), Counter[str]()
     seeds = range(options.seed, options.seed + options.count)
     chosen = [seed for seed in seeds if kind_of(seed) in (options.kind or KINDS)]
+    chosen = list(filter(is_deep, chosen)) if options.deep else chosen
     for batch in [{options.replay: options.seed}] if options.replay else batches(chosen):
         for checker in checkers:
             path = checker.path.name
@@ -98,7 +100,7 @@ def main(words: Sequence[str]) -> int:
                 save(case, fault, checker, options.out / name)
                 replay = [f"--replay={options.out / name / 'case.pickle'}", f"--path={path}", *flags]
                 print(f"  scripts/fuzz-models {shlex.join(replay)}", flush=True)
-    for checker in checkers:
+    for checker in filter(lambda it: models[it.path.name], checkers):
         path = checker.path.name
         kernels = ", ".join(f"{number} {codegen}" for codegen, number in sorted(checker.kernels.items()))
         print(f"{path}: {models[path]} models, {failed[path]} failed; kernels: {kernels or 'none'}")

@@ -48,6 +48,8 @@ PATHS = {
     "split": CodePath("split", ("--coralnpu-roofline-speedup-threshold=1",)),
     "rvv": CodePath("rvv", (RVV_ONLY,), frozenset({"rvv"})),
     "general": CodePath("general", (GENERAL,), frozenset({"general"})),
+    "small": CodePath("small", ("--coralnpu-dtcm-size-kb=10",), frozenset({"rvv", "zvt"})),
+    "dma": CodePath("dma", ("--coralnpu-dma=on",), frozenset({"rvv", "zvt"})),
 }
 
 

@@ -54,6 +54,8 @@ class Grower:
     kind: str
     #: Only the layers and options of a plain convolutional network, which must all have tuned code.
     plain: bool = False
+    #: The channels of a deep network are often whole vectors, and many have no weight but zero.
+    deep: bool = False
     #: How many loops, branches and updates of a variable enclose this. Their values are not all known.
     depth: int = 0
     pool: list[Tensor] = field(default_factory=list)
@@ -191,7 +193,7 @@ class Grower:
 
     @property
     def place(self) -> Place:
-        return Place.TUNED if self.plain else Place.NPU
+        return Place.TUNED if self.plain and not self.deep else Place.NPU
 
     def add(self, layer: Layer, exact: bool = False, references: Sequence[str] = (MICRO,)) -> list[Tensor]:
         """Gives a layer's results, which have their shapes, the values of the first reference that can."""

@@ -26,6 +26,8 @@ def real_weights(g: Grower, shape: Shape, axis: int = 0) -> Array:
     for row in rows if draw.chance(0.3) else ():
         single = np.arange(depth) == draw.between(0, depth - 1)
         row[:] = draw.choice(row, row, row * 2 ** draw.rng.uniform(-14, 1), row * single, abs(row), 0 * row)
+    if g.deep and draw.chance(0.3):
+        rows[draw.rng.random(len(rows)) < draw.choice(0.3, 0.6, 0.9)] = 0
     return np.moveaxis(rows.reshape(shape[axis], *np.delete(shape, axis)), 0, axis)
 
 
@@ -59,6 +61,8 @@ def conv(g: Grower, x: Tensor, kind: str) -> None:
     draw, (kernel, options) = g.draw, window(g, x, dilates=True)
     groups = math.gcd(x.shape[3], 12) if x.dtype != UINT8 and draw.chance(0.2) else 1
     units = x.shape[3] if draw.chance(0.3) else groups * draw.size(36 // groups, draw.choice(12, 90))
+    if g.deep and draw.chance(0.8):
+        groups, units = 1, draw.choice(2, 4, 8, 8, 16, 16, 24, 32, 48, 64, 96)
     w = weights(g, x, [units, *kernel, x.shape[3] // groups])
     need(x.size // x.shape[3] * w.size <= MACS[draw.large])
     b = None if g.rarely(0.1) else bias(g, x, w, units)
