@@ -19,6 +19,17 @@ pub struct Flow {
 pub struct Buffer {
     pub bytes: usize,
     pub place: Place,
+    pub claim: Claim,
+}
+
+/// How much the cascades count on a buffer being in DTCM.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Claim {
+    None,
+    /// They were cut to leave room for it.
+    Expected,
+    /// It holds what passes between the layers of one.
+    Needed,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -96,7 +107,7 @@ impl Item {
 
 impl Flow {
     pub fn buffer(&mut self, bytes: usize, place: Place) -> BufferId {
-        self.buffers.push(Buffer { bytes, place });
+        self.buffers.push(Buffer { bytes, place, claim: Claim::None });
         self.buffers.len() - 1
     }
 

@@ -173,6 +173,7 @@ impl<'a> Linker<'a> {
                 ]);
                 return self.pieces.push(Piece::DmaStarts { cycles });
             }
+            Opcode::Reserve => return,
             Opcode::AwaitDma => return self.await_dma(self.x(dest)),
             Opcode::MoveToFloat => {
                 Inst::FloatFromX { op: FloatFromXOp::Move, rd: float, rs1: base, rounding: Rounding::Dynamic }

@@ -139,6 +139,16 @@ impl Asm {
         reg
     }
 
+    /// Has the last operation write `to`, if all that it does is to make `from`.
+    pub fn redirect(&mut self, from: Reg, to: Reg) -> Option<()> {
+        let Frame { items, values, .. } = self.frames.last_mut()?;
+        let Item::Op(op) = items.last_mut()? else { return None };
+        (op.dest == Some(from) && op.reads().all(|it| it.id != from.id)).then(|| {
+            values.retain(|_, value| value.id != from.id);
+            op.dest = Some(to);
+        })
+    }
+
     /// Has `emit` make straight-line code for each of `pieces`, and merges those step by step.
     pub fn in_lockstep<T>(
         &mut self,

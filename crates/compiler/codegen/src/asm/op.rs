@@ -101,6 +101,8 @@ pub enum Opcode {
     },
     /// Uses its destination for the engine's status, and halts with a fault if that is an error.
     AwaitDma,
+    /// No instruction: from here on its destination is in use, with whatever it holds.
+    Reserve,
     /// The bits of an integer register.
     MoveToFloat,
     /// `vs2`, and the last operand.

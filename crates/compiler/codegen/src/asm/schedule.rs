@@ -46,7 +46,9 @@ fn cost(op: &Op) -> Cost {
         Opcode::Alu(AluOp::Mul) | Opcode::MoveToFloat => {
             Cost { unit: Unit::Scalar, issue: CYCLE, busy: 0, latency: 2 * CYCLE }
         }
-        Opcode::Alu(_) => Cost { unit: Unit::Scalar, issue: CYCLE / 8, busy: 0, latency: CYCLE },
+        Opcode::Alu(_) | Opcode::Reserve => {
+            Cost { unit: Unit::Scalar, issue: CYCLE / 8, busy: 0, latency: CYCLE }
+        }
         Opcode::Load(_)
         | Opcode::LoadFloat
         | Opcode::StoreWord

@@ -30,6 +30,10 @@ const BLOCK_CYCLES: f64 = 80.0;
 const SPARE_BYTES: usize = 1536;
 const TILE_BYTES: usize = 2048;
 
+/// With less room than this, the share that is added to a layer's work.
+const CRAMPED_BYTES: usize = 8192;
+const CRAMPED: f64 = 0.4;
+
 /// What is read again around a tile, where windows overlap.
 const HALO: f64 = 1.25;
 
@@ -69,14 +73,20 @@ impl Costs<'_> {
             let again = |bytes: f64| (bytes / tile).ceil() - 1.0;
             let repeated =
                 if is_striped { 0.0 } else { (reads * again(own)).min(own * weights * again(reads / arena)) };
+            // A layer alone that has little room cuts its work into tiles that are too small.
+            let is_cramped = segment.links.len() == 1 && room < CRAMPED_BYTES && reads + own > room as f64;
+            let repeated = repeated.max(0.0) + if is_cramped { CRAMPED * work(link, false) } else { 0.0 };
             let turns = link.turns.as_ref().map_or(segment.stripes, |it| it.len());
             let start = if matches!(link.work, Work::Nest(_)) { START_CYCLES } else { COPY_START_CYCLES };
-            turns as f64 * (work(link) + reads + writes + repeated.max(0.0)) + segment.stripes as f64 * start
+            turns as f64 * (work(link, segment.slices > 1) + reads + writes + repeated)
+                + segment.stripes as f64 * start
         };
-        let each_slice = segment.links.iter().map(link).sum::<f64>()
-            + segment.before.iter().map(work).sum::<f64>()
-            + constants.sum::<usize>() as f64 * weights;
-        Some(segment.slices as f64 * each_slice + code as f64 * weights)
+        let fetch = |link: &Link| link.reads.iter().map(|it| bytes_on_bus(link, it) * arena).sum::<f64>();
+        let before: f64 = segment.before.iter().map(|it| work(it, false) + fetch(it)).sum();
+        let each_slice =
+            segment.links.iter().map(link).sum::<f64>() + constants.sum::<usize>() as f64 * weights;
+        let slices = segment.slices as f64;
+        Some(slices * each_slice + if is_striped { slices * before } else { before } + code as f64 * weights)
     }
 }
 
@@ -84,7 +94,8 @@ fn code_bytes(link: &Link) -> usize {
     typical_code_bytes(if let Work::Nest(nest) = link.work { Some(nest) } else { None })
 }
 
-fn work(link: &Link) -> f64 {
+/// Unless it `is_sliced`, a vector may hold several pixels.
+fn work(link: &Link, is_sliced: bool) -> f64 {
     let results = volume(&moving(&link.extents, &link.write.strides));
     let (terms, bytes) = (volume(&link.extents) as f64, (results * link.write.element.bytes()) as f64);
     match link.work {
@@ -103,7 +114,11 @@ fn work(link: &Link) -> f64 {
         }
         Work::Nest(_) => {
             let lanes = link.extents[link.fastest];
-            let idle = if lanes > SIDE { lanes.next_multiple_of(SIDE) as f64 / lanes as f64 } else { 1.0 };
+            // Half vectors take a fifth longer, and so do those that straddle rows.
+            let whole = lanes.next_multiple_of(2 * SIDE) as f64 / lanes as f64;
+            let halves = 1.2 * lanes.next_multiple_of(SIDE) as f64 / lanes as f64;
+            let straddles = if lanes % SIDE == 0 { 1.0 } else { 1.2 };
+            let idle = if is_sliced { whole.min(halves) * straddles } else { 1.0 };
             (terms * TERM_CYCLES + results as f64 * RESULT_CYCLES) * idle
         }
     }

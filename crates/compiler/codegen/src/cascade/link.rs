@@ -88,9 +88,11 @@ impl<'a> Link<'a> {
                 Memory::Table(_) => {
                     let element = exprs.element(load);
                     let is_weight = nest.loops(true).iter().any(|&d| access.strides[d] != 0);
-                    let bytes = [1, 2]
-                        .into_iter()
-                        .find(|&it| is_weight && !element.is_float() && exprs.range(load).fits(8 * it));
+                    let bytes = [1, 2].into_iter().find(|&it| {
+                        is_weight
+                            && !element.is_float()
+                            && exprs.range(load).high - exprs.range(load).low < 1 << (8 * it)
+                    });
                     constant_bytes +=
                         volume(&exprs.span(load)) * bytes.map_or(element.bytes(), |it| it as usize);
                     has_constants_by_row |= access.strides[slowest] != 0;

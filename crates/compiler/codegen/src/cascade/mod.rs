@@ -17,9 +17,8 @@ use coralnpu_target::Target;
 
 use self::cost::Costs;
 use self::link::Link;
-use self::rows::Outside;
-use self::segment::{Inner, Segment};
-use crate::flow::{Buffer, BufferId, Does, Flow, Item, Place};
+use self::segment::{Inner, Outside, Segment};
+use crate::flow::{Buffer, BufferId, Claim, Does, Flow, Item, Place};
 use crate::kernel::matrix::SIDE;
 use crate::nest::Nest;
 
@@ -37,7 +36,9 @@ pub fn form(flow: &mut Flow, target: &Target, dtcm_bytes: usize) {
     let survey = Survey::new(flow, &items, target);
     let mut replaced = vec![false; items.len()];
     let mut made: BTreeMap<usize, Vec<Item>> = BTreeMap::new();
-    for (links, segment) in survey.choose(target, dtcm_bytes) {
+    for (links, path) in survey.choose(target, dtcm_bytes) {
+        path.resident.iter().for_each(|&it| flow.buffers[it].claim = Claim::Expected);
+        let Some(segment) = path.cascade else { continue };
         let positions = &survey.positions[links];
         let fills = segment.inner.iter().filter_map(|it| survey.uses.get(it.buffer)).flat_map(|it| &it.fills);
         positions.iter().chain(fills).for_each(|&position| replaced[position] = true);
@@ -57,7 +58,7 @@ fn repeats(flow: &mut Flow, mut segment: Segment, first_new: BufferId) -> Vec<It
         if inner.buffer >= first_new {
             inner.buffer = *new.entry(inner.buffer).or_insert(flow.buffer(0, Place::Free));
         }
-        flow.buffers[inner.buffer].bytes = inner.bytes;
+        flow.buffers[inner.buffer] = Buffer { bytes: inner.bytes, place: Place::Free, claim: Claim::Needed };
     }
     let walks = segment.before.iter_mut().chain(&mut segment.links).flat_map(Link::walks_mut);
     walks.for_each(|walk| walk.buffer = *new.get(&walk.buffer).unwrap_or(&walk.buffer));
@@ -177,8 +178,8 @@ impl<'a> Survey<'a> {
         is_safe.then_some(Segment { before: Vec::new(), links: all, inner, slices: 1, stripes: 1 })
     }
 
-    /// The cascades, each with the links that it takes.
-    fn choose(&self, target: &Target, dtcm_bytes: usize) -> Vec<(Range<usize>, Segment<'a>)> {
+    /// The steps of the cheapest path, each with the links that it takes.
+    fn choose(&self, target: &Target, dtcm_bytes: usize) -> Vec<(Range<usize>, Path<'a>)> {
         let mut paths = vec![vec![Path { cycles: 0.0, resident: Vec::new(), from: (0, 0), cascade: None }]];
         for end in 1..=self.links.len() {
             let mut found = Vec::new();
@@ -190,8 +191,13 @@ impl<'a> Survey<'a> {
             }
             // What is no link, or fits nowhere, costs the same on every path.
             if found.is_empty() {
-                let cycles = paths[end - 1][0].cycles;
-                found.push(Path { cycles, resident: Vec::new(), from: (end - 1, 0), cascade: None });
+                let is_general = self.items[self.positions[end - 1]].general_step().is_some();
+                found.extend(paths[end - 1].iter().enumerate().map(|(index, path)| Path {
+                    cycles: path.cycles,
+                    resident: if is_general { Vec::new() } else { path.resident.clone() },
+                    from: (end - 1, index),
+                    cascade: None,
+                }));
             }
             found.sort_by(|a, b| a.cycles.total_cmp(&b.cycles));
             let mut best: Vec<Path> = Vec::new();
@@ -204,13 +210,13 @@ impl<'a> Survey<'a> {
             }
             paths.push(best);
         }
-        let (mut at, mut cascades) = ((self.links.len(), 0), Vec::new());
+        let (mut at, mut steps) = ((self.links.len(), 0), Vec::new());
         while at.0 > 0 {
-            let path = paths[at.0].swap_remove(at.1);
-            cascades.extend(path.cascade.map(|it| (path.from.0..at.0, it)));
+            let (end, path) = (at.0, paths[at.0].swap_remove(at.1));
             at = path.from;
+            steps.push((at.0..end, path));
         }
-        cascades
+        steps
     }
 
     /// The paths that follow `path` with `segment`, whose result stays in DTCM or does not.
@@ -265,6 +271,7 @@ fn cheapest_cut<'a>(segment: &Segment<'a>, outside: &Outside, costs: &Costs) -> 
     for slices in (1..=(channels / SIDE).max(1)).filter(is_even) {
         let sliced = segment.sliced(slices);
         if slices > 1 && offer(sliced.clone()) {
+            sliced.fetching(outside).map(&mut offer);
             continue;
         }
         let Some(least) = sliced.least_rows().and_then(|it| it.last().copied()) else { continue };

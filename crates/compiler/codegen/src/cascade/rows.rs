@@ -13,7 +13,7 @@ use std::ops::Range;
 use coralnpu_target::ROW_BYTES;
 
 use super::link::{Link, Walk, Work};
-use super::segment::{Inner, Segment};
+use super::segment::{Inner, Outside, Segment};
 use crate::flow::BufferId;
 use crate::loops::{Extents, MAX_LOOPS, STILL, per_loop};
 
@@ -21,14 +21,6 @@ const ROW: i64 = ROW_BYTES as i64;
 
 /// A window slides in pieces that do not overlap, and in no more than these.
 const MAX_SLIDES: i64 = 6;
-
-/// What is known of the buffers outside a segment.
-pub struct Outside<'a> {
-    pub bytes: &'a dyn Fn(BufferId) -> usize,
-    pub is_resident: &'a dyn Fn(BufferId) -> bool,
-    /// The first id that is free for a new buffer.
-    pub next: BufferId,
-}
 
 /// The iterations of a link's slowest loop in turn `t` are the `count` from `first + t · count`.
 #[derive(Clone, Copy)]

@@ -1,5 +1,7 @@
 //! Consecutive nests, and the buffers that nothing else sees. Cutting it by channels is here, and by rows in `rows`.
 
+use std::collections::BTreeSet;
+
 use coralnpu_graph::Element;
 
 use super::link::{Link, Walk, Work};
@@ -15,6 +17,14 @@ pub struct Inner {
     pub padding: Option<(Element, i64)>,
     /// Whether it is needed from one turn to the next.
     pub lasts: bool,
+}
+
+/// What is known of the buffers outside a segment.
+pub struct Outside<'a> {
+    pub bytes: &'a dyn Fn(BufferId) -> usize,
+    pub is_resident: &'a dyn Fn(BufferId) -> bool,
+    /// The first id that is free for a new buffer.
+    pub next: BufferId,
 }
 
 /// What runs in each turn of the innermost repeat.
@@ -81,6 +91,26 @@ impl Segment<'_> {
         }
         cut.inner.iter_mut().for_each(|it| it.bytes /= slices);
         cut
+    }
+
+    /// The same slices, with what each reads whole from external memory copied once before the first.
+    pub fn fetching(mut self, outside: &Outside) -> Option<Self> {
+        let is_reread = |walk: &&Walk| {
+            walk.moves == [0; 2] && self.inner(walk.buffer).is_none() && !(outside.is_resident)(walk.buffer)
+        };
+        let sources: BTreeSet<BufferId> =
+            self.links.iter().flat_map(|it| &it.reads).filter(is_reread).map(|it| it.buffer).collect();
+        for &source in &sources {
+            let (buffer, bytes) = (outside.next + self.inner.len(), (outside.bytes)(source));
+            self.inner.push(Inner { buffer, bytes, padding: None, lasts: true });
+            self.before.push(Link::copy(self.links[0].step, (source, 0), buffer, 0..bytes as i64));
+            self.links
+                .iter_mut()
+                .flat_map(|it| &mut it.reads)
+                .filter(|it| it.buffer == source)
+                .for_each(|it| it.buffer = buffer);
+        }
+        (!sources.is_empty()).then_some(self)
     }
 
     /// Sets all of each padded buffer before the first turn. No link writes its padding, so that then lasts.

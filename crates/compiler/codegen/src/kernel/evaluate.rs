@@ -8,7 +8,7 @@ use coralnpu_isa::{Sew, VOp};
 use super::reader::{Places, Reader};
 use super::total::Total;
 use super::value::{Mask, Value, Vectors, narrower, sew_of};
-use crate::asm::{Asm, Width};
+use crate::asm::{Asm, Reg, Width};
 use crate::expr::{Expr, Exprs, Fixed, Node, Range};
 use crate::loops::Point;
 use crate::nest::Nest;
@@ -97,6 +97,17 @@ impl<'a> Evaluator<'a> {
         let value = self.get(expr, sew);
         let data = self.vectors.splat(value, sew);
         self.reader.store(self.vectors.asm, data, &self.point, self.vectors.width);
+    }
+
+    /// Evaluates `expr` into `target`.
+    pub fn set(&mut self, target: Reg, expr: Expr) {
+        let sew = sew_of(self.exprs.element(expr));
+        let value = self.get(expr, sew);
+        let data = self.vectors.splat(value, sew);
+        if self.vectors.asm.redirect(data, target).is_none() {
+            let op = self.vectors.moving(Value::Reg(data), sew);
+            self.vectors.asm.emit(op.to(target));
+        }
     }
 
     /// The low `sew` bits of `expr`, sign-extended if it is narrower.

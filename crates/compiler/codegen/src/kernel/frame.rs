@@ -21,6 +21,7 @@ pub struct Units {
     pub vectors: bool,
     pub floats: bool,
     pub matrix: bool,
+    pub dma: bool,
 }
 
 impl Units {
@@ -29,6 +30,7 @@ impl Units {
             vectors: self.vectors || other.vectors,
             floats: self.floats || other.floats,
             matrix: self.matrix || other.matrix,
+            dma: self.dma || other.dma,
         }
     }
 }

@@ -1,12 +1,14 @@
 //! Emits the code of one nest under one schedule: tile loops, staging through DTCM, and blocks.
 
 mod block;
+pub mod constants;
 pub mod copy;
 mod evaluate;
 mod footprint;
 pub mod frame;
 mod layout;
 pub mod matrix;
+mod narrow;
 pub mod operand;
 mod pack;
 pub mod prefetch;
@@ -25,9 +27,9 @@ use coralnpu_image::Base;
 use coralnpu_target::{Place, Target};
 
 pub use layout::{Arrangement, Layout, Plan};
-pub use tiles::{emit, stage_constants};
+pub use narrow::NarrowSums;
+pub use tiles::emit;
 pub use value::sew_of;
-pub use vector::narrow_sum_terms;
 
 /// Where a buffer is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

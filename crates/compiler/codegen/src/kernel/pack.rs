@@ -3,7 +3,7 @@
 use coralnpu_graph::Element;
 use coralnpu_target::{ROW_BYTES, VLEN_BYTES};
 
-use super::matrix;
+use super::matrix::{self, Factors};
 use super::schedule::{Blocking, Order, pieces};
 use crate::asm::Width;
 use crate::expr::{Expr, Memory};
@@ -154,6 +154,8 @@ impl Packing {
             let origin = access.offset + values.turns().nth(turn).unwrap_or(0);
             let source = nest.exprs.element(table);
             let dropped_bits = if element == Element::Bf16 { source.bits() - element.bits() } else { 0 };
+            let factors = Factors::of(nest, blocking.vector).filter(|_| self.is_factor);
+            let offset = factors.filter(|it| it.right.load == table).map_or(0, |it| it.offset);
             let within_block = per_loop(|d| match d == blocking.vector {
                 true => self.lanes(blocking, element),
                 false => (0..block[d]).map(|step| (step, step as i64 * self.unit[d])).collect(),
@@ -175,7 +177,7 @@ impl Packing {
                     to = spread(to, places.iter().map(|place| place.1));
                 }
                 for (from, to) in from.into_iter().zip(to) {
-                    let value = (values.read(source, from) >> dropped_bits).to_le_bytes();
+                    let value = ((values.read(source, from) - offset) >> dropped_bits).to_le_bytes();
                     bytes[to as usize..][..element.bytes()].copy_from_slice(&value[..element.bytes()]);
                 }
             }

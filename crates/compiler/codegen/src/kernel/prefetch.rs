@@ -149,7 +149,21 @@ impl Prefetcher {
     }
 }
 
-fn wait(asm: &mut Asm) {
+/// Starts to fetch `bytes` from a cursor to an `address` in DTCM. The descriptor goes in the DTCM from `room` on.
+pub fn start(asm: &mut Asm, source: Cursor, address: u32, bytes: usize, room: u32) {
+    let first = asm.constant(room.next_multiple_of(dma::DESCRIPTOR_BYTES) as i32);
+    let [to, length, next] = [address as i32, bytes as i32 | ROW_BEATS, 0].map(|it| asm.constant(it));
+    for (field, value) in
+        [(SOURCE, asm.address(source, 0)), (DESTINATION, to), (LENGTH, length), (NEXT, next)]
+    {
+        asm.emit(Op::new(Opcode::StoreWord, first, field).with_data(value));
+    }
+    let control = asm.constant((dma::ENABLE | dma::START) as i32);
+    asm.barrier();
+    asm.emit(Op::new(Opcode::StartDma { cycles: 0 }, first, control));
+}
+
+pub fn wait(asm: &mut Asm) {
     let status = asm.variable(File::X, 1);
     asm.barrier();
     asm.emit(Op::new(Opcode::AwaitDma, Arg::None, Arg::None).to(status));

@@ -139,9 +139,14 @@ impl<'a> Reader<'a> {
 
     pub fn store(&self, asm: &mut Asm, data: Reg, point: &Point, width: Width) {
         let place = &self.places.output;
+        let address = asm.address(place.cursor, place.offset_at(point));
+        self.store_at(asm, data, address, width);
+    }
+
+    pub fn store_at(&self, asm: &mut Asm, data: Reg, address: Reg, width: Width) {
+        let place = &self.places.output;
         let sew = sew_of(place.element);
         let stride = if width.lanes > 1 { stride_of(asm, place.unit[self.vector], sew) } else { Arg::None };
-        let address = asm.address(place.cursor, place.offset_at(point));
         asm.emit(Op::new(Opcode::StoreVector(Config { width, sew }), address, stride).with_data(data));
     }
 }

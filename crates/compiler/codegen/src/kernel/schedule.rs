@@ -16,6 +16,8 @@ pub enum Method {
     /// each step `together`, which hides one's latency behind the others and shares their changes of element width.
     NarrowSums {
         together: usize,
+        /// How many steps a sum may leave to the next, to take a later one that fits.
+        skips: usize,
     },
     Matrix(Matrix),
 }
@@ -30,6 +32,8 @@ pub struct Matrix {
     /// The epilogue finishes a `piece` of up to so many columns at a time, in `drained` rows.
     pub piece: usize,
     pub drained: usize,
+    /// Whether those are stored only while the next are read from their tile, for each takes as long as the other.
+    pub stores_late: bool,
 }
 
 /// How a factor that is a tensor reaches the matrix unit.

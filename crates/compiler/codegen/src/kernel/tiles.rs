@@ -11,20 +11,34 @@ use super::layout::{Arrangement, Layout, Plan};
 use super::pack::Packing;
 use super::prefetch::{self, Prefetcher, Stream};
 use super::reader::{Place, Places};
-use super::{Home, Purpose, Site, matrix, turns, vector};
-use crate::asm::{Arg, Asm, Code, Cursor, Hoist, Step};
+use super::schedule::Method;
+use super::{Home, NarrowSums, Purpose, Site, matrix, turns, vector};
+use crate::asm::{Arg, Asm, Code, Cursor, Step};
 use crate::expr::{Expr, Memory, Node};
 use crate::loops::{Extents, PerLoop, Strides, dense_strides, per_loop};
 use crate::nest::BufferId;
 
 /// The code of a nest, or `None` if its schedule does not fit the registers or the workspace.
-pub fn emit(layout: &Layout, site: &Site) -> Option<Code> {
+pub fn emit(layout: &Layout, narrow: Option<&NarrowSums>, site: &Site) -> Option<Code> {
     if layout.workspace_bytes > site.workspace.len() {
         return None;
     }
     let Plan { nest, blocking, operands, .. } = layout.plan;
-    let mut emitter =
-        Emitter { asm: Asm::new(blocking.hoist), layout, site, sources: Vec::new(), prefetcher: None };
+    // The groups of narrow sums hold for blocks that start at multiples of their size.
+    let shifts_blocks = |d: usize| !layout.tiling.tile[d].is_multiple_of(blocking.block[d]);
+    if matches!(blocking.method, Method::NarrowSums { .. })
+        && layout.tiling.split(nest).is_some_and(shifts_blocks)
+    {
+        return None;
+    }
+    let mut emitter = Emitter {
+        asm: Asm::new(blocking.hoist),
+        layout,
+        narrow,
+        site,
+        sources: Vec::new(),
+        prefetcher: None,
+    };
     for index in 0..operands.len() {
         let (buffer, offset) = emitter.origin(index);
         let cursor = emitter.cursor_in(buffer, offset);
@@ -67,6 +81,7 @@ pub fn emit(layout: &Layout, site: &Site) -> Option<Code> {
 struct Emitter<'a> {
     asm: Asm,
     layout: &'a Layout<'a>,
+    narrow: Option<&'a NarrowSums<'a>>,
     site: &'a Site<'a>,
     /// Each operand's current tile, where the operand lives.
     sources: Vec<Cursor>,
@@ -210,7 +225,7 @@ impl Emitter<'_> {
                 let sides = self.layout.plan.sides(&self.layout.arrangements, self.layout.tiling.staged)?;
                 matrix::emit(&mut self.asm, &pass, it, &sides.map(|(side, _)| side))?;
             }
-            None => vector::emit(&mut self.asm, &pass),
+            None => vector::emit(&mut self.asm, &pass, self.narrow),
         }
         self.asm.barrier();
         Some(())
@@ -300,22 +315,13 @@ impl Emitter<'_> {
     }
 }
 
-fn cursor_at(asm: &mut Asm, site: &Site, home: Home, moves: &[i64], start: i64) -> Cursor {
+pub fn cursor_at(asm: &mut Asm, site: &Site, home: Home, moves: &[i64], start: i64) -> Cursor {
     let (base, offset) = match home {
         Home::Dtcm { address } => (None, address),
         Home::External { slot, offset } => (Some(turns::table_word(asm, site, slot)), offset),
     };
     let base = turns::moved(asm, site, base, moves);
     asm.cursor(base.map_or(Arg::None, Arg::Reg), i64::from(offset) + start)
-}
-
-/// The code that copies a nest's constants from where they are `stored` to its site, `bytes` for each of its `slices`.
-pub fn stage_constants(site: &Site, stored: Home, bytes: usize, slices: usize) -> Option<Code> {
-    let mut asm = Asm::new(Hoist::Nothing);
-    let from = cursor_at(&mut asm, site, stored, &[if slices > 1 { bytes as i64 } else { 0 }], 0);
-    let to = cursor_at(&mut asm, site, site.constants, &[], 0);
-    Transfer::contiguous(bytes).emit(&mut asm, from, to, RowCycles::inward(site.target, stored.place()));
-    asm.finish(site.target, None)
 }
 
 fn packed_place(

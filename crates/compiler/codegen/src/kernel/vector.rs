@@ -5,6 +5,7 @@ use coralnpu_isa::{Sew, VOp};
 use coralnpu_target::VLEN_BYTES;
 
 use super::block::Pass;
+use super::narrow::NarrowSums;
 use super::reader::Reader;
 use super::schedule::{Blocking, Epilogue, Method};
 use super::total::Total;
@@ -14,14 +15,6 @@ use crate::expr::Range;
 use crate::loops::{Extents, Point, per_loop, points, volume};
 use crate::nest::{Nest, Reduction};
 
-/// How many terms of `nest` can be summed in 16 bits, if its sum is wider.
-pub fn narrow_sum_terms(nest: &Nest) -> Option<usize> {
-    let Reduction { combine: Binary::AddI, term, .. } = nest.reduction? else { return None };
-    let (Range { low, high }, limits) = (nest.exprs.range(term), Range::signed(16));
-    let terms = (limits.high / high.max(1)).min(limits.low / low.min(-1));
-    (terms > 0 && sew_of(nest.exprs.element(term)) == Sew::E32).then_some(terms as usize)
-}
-
 /// The bytes of one block's accumulators.
 pub fn partial_bytes(nest: &Nest, blocking: &Blocking) -> usize {
     let sew = nest.reduction.map_or(Sew::E32, |it| sew_of(nest.exprs.element(it.init)));
@@ -30,7 +23,7 @@ pub fn partial_bytes(nest: &Nest, blocking: &Blocking) -> usize {
     rows * blocking.segments * blocking.width().registers(sew) * VLEN_BYTES as usize
 }
 
-pub fn emit(asm: &mut Asm, pass: &Pass) {
+pub fn emit(asm: &mut Asm, pass: &Pass, narrow: Option<&NarrowSums>) {
     let Pass { nest, blocking, places, .. } = pass;
     let reader = Reader::new(places, blocking.vector);
 
@@ -41,7 +34,7 @@ pub fn emit(asm: &mut Asm, pass: &Pass) {
             None => vec![Value::Const(0); rows.len()],
             Some(reduction) => {
                 let sew = sew_of(nest.exprs.element(reduction.init));
-                Reducer { pass, reader: &reader, rows: &rows, reduction, sew, width }.emit(asm)
+                Reducer { pass, reader: &reader, rows: &rows, reduction, narrow, sew, width }.emit(asm)
             }
         };
         let finish = |asm: &mut Asm, (&row, total): (&Point, Value)| {
@@ -92,6 +85,7 @@ struct Reducer<'a> {
     reader: &'a Reader<'a>,
     rows: &'a [Point],
     reduction: Reduction,
+    narrow: Option<&'a NarrowSums<'a>>,
     /// The accumulators' element width.
     sew: Sew,
     width: Width,
@@ -155,8 +149,7 @@ impl Reducer<'_> {
         let all: Vec<Point> =
             steps.iter().flat_map(|step| self.rows.iter().map(|row| at(row, step))).collect();
         let reader = Reader::merging_loads(pass.places, pass.blocking, width, &all);
-        let (Method::NarrowSums { together }, Some(terms)) =
-            (pass.blocking.method, narrow_sum_terms(pass.nest))
+        let (Method::NarrowSums { together, skips }, Some(narrow)) = (pass.blocking.method, self.narrow)
         else {
             for step in &steps {
                 for (row, total) in self.rows.iter().zip(&mut *totals) {
@@ -165,10 +158,13 @@ impl Reducer<'_> {
             }
             return;
         };
-        for group in steps.chunks(terms) {
-            for (rows, totals) in self.rows.chunks(together).zip(totals.chunks_mut(together)) {
+        for group in narrow.groups(&pass.order.steps, &pass.blocking.block, skips).iter() {
+            let group: Vec<&Point> = group.iter().filter(|step| steps.contains(step)).collect();
+            for (rows, totals) in
+                self.rows.chunks(together).zip(totals.chunks_mut(together)).filter(|_| !group.is_empty())
+            {
                 let mut sums = vec![Total::Shared(Value::Const(0)); rows.len()];
-                for step in group {
+                for step in &group {
                     for (row, sum) in rows.iter().zip(&mut sums) {
                         sum.add(
                             &mut pass.evaluator(asm, &reader, width, at(row, step)),

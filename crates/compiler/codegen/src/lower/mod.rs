@@ -8,6 +8,7 @@ mod reshape;
 mod softmax;
 mod storage;
 mod structured;
+mod sums;
 mod view;
 
 use std::collections::BTreeMap;
@@ -32,6 +33,7 @@ pub fn lower(model: &Model, target: &Target, refusals: &mut Refusals) -> Flow {
     loop {
         let (mut flow, written_once) = lower_steps(model, target, refusals);
         forward::forward_copies(&mut flow, written_once, target);
+        sums::fold(&mut flow, target.features);
         let known = refusals.len();
         for item in &mut flow.items {
             let Item::Nest(nest) = item else { continue };

@@ -116,7 +116,7 @@ pub fn banded(nest: Nest, features: Features) -> Nest {
     let (width, count) = (nest.extents()[channels], nest.extents()[pixels]);
     let repeats = (2..=SIDE / width).rev().find(|it| count.is_multiple_of(*it) && count / it >= 2);
     let factors = Factors::of(&nest, channels).filter(|it| it.suit(features) && !it.element.is_float());
-    let (Some(repeats), Some(Factors { left, right, element })) = (repeats, factors) else { return nest };
+    let (Some(repeats), Some(Factors { left, right, element, .. })) = (repeats, factors) else { return nest };
     let [input, weights] = [left, right].map(|it| nest.exprs.access(it.load).expect("a factor is a load"));
 
     // The reduction loops that make one run of adjacent elements, the fastest first.

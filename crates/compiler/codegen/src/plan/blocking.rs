@@ -5,8 +5,8 @@ use coralnpu_target::{Features, Target, VLEN_BYTES};
 use super::matrix_seeds::{self, balanced};
 use crate::asm::{Hoist, Width};
 use crate::expr::Memory;
+use crate::kernel::NarrowSums;
 use crate::kernel::matrix::{Factors, SIDE};
-use crate::kernel::narrow_sum_terms;
 use crate::kernel::schedule::{Blocking, Epilogue, Matrix, Method};
 use crate::loops::{SINGLE, UNIT_LOOP, volume};
 use crate::nest::Nest;
@@ -23,7 +23,8 @@ const GROUP: usize = 8;
 const SHORT_REDUCTION: usize = 32;
 
 pub struct Space<'a> {
-    nest: &'a Nest,
+    pub nest: &'a Nest,
+    pub narrow: Option<NarrowSums<'a>>,
     parallel: Vec<usize>,
     reductions: Vec<usize>,
     features: Features,
@@ -32,7 +33,7 @@ pub struct Space<'a> {
 impl<'a> Space<'a> {
     pub fn new(nest: &'a Nest, target: &Target) -> Self {
         let (parallel, reductions) = (nest.parallel_loops(), nest.reduction_loops());
-        Self { nest, parallel, reductions, features: target.features }
+        Self { nest, narrow: NarrowSums::of(nest), parallel, reductions, features: target.features }
     }
 
     /// For each vector loop, lane count and method, blockings from the boldest to the plainest.
@@ -53,8 +54,8 @@ impl<'a> Space<'a> {
                     continue;
                 }
                 seeds.push(vec![self.bold(plain), self.unrolled(plain), plain]);
-                if narrow_sum_terms(self.nest).is_some() {
-                    let narrow = |together| plain.with_method(Method::NarrowSums { together });
+                if self.narrow.is_some() {
+                    let narrow = |together| plain.with_method(Method::NarrowSums { together, skips: 0 });
                     seeds.push(
                         [4, 2, 1]
                             .map(|it| self.bold(narrow(it)))
@@ -189,15 +190,28 @@ impl<'a> Space<'a> {
         self.steps(blocking).fold(blocking.with_short_tail(None), |it, d| resized(it, d, steps(d)))
     }
 
+    /// A blocking on the matrix unit with one loop fewer unrolled, if it has several.
+    pub fn shorter(&self, blocking: Blocking) -> Option<Blocking> {
+        let mut unrolled = self.steps(blocking).filter(|&d| blocking.block[d] > 1);
+        unrolled.next().filter(|_| unrolled.next().is_some()).map(|d| resized(blocking, d, 1))
+    }
+
     pub fn other_rows(&self, blocking: Blocking) -> Vec<Blocking> {
         if let Some(matrix) = blocking.matrix() {
             // Two tiles are drained side by side only where that leaves the tiles as they are.
             let lanes = blocking.block[blocking.vector];
             let pairs = lanes > SIDE && (lanes < 2 * SIDE || lanes.is_multiple_of(2 * SIDE));
-            let drains = [(SIDE, 1), (SIDE, 2), (SIDE, 3), (SIDE, 4), (SIDE, 5), (2 * SIDE, 1)].into_iter();
-            let with =
-                |(piece, drained)| blocking.with_method(Method::Matrix(Matrix { piece, drained, ..matrix }));
-            return drains.filter(|(piece, _)| *piece == SIDE || pairs).map(with).collect();
+            let with = |piece, stores_late| {
+                move |drained| {
+                    blocking.with_method(Method::Matrix(Matrix { piece, drained, stores_late, ..matrix }))
+                }
+            };
+            let run = blocking.block[matrix.inner];
+            let late =
+                [2, 3, 4].into_iter().chain([5, 6, 7].into_iter().find(|it| run % it == 0 && run % 4 != 0));
+            let late = late.map(with(SIDE, true)).filter(|_| lanes >= SIDE);
+            let others = [1, 2, 4].map(with(SIDE, false));
+            return late.chain(others).chain(pairs.then(|| with(2 * SIDE, false)(1))).collect();
         }
         let most = ((REGISTERS - 1) / self.accumulator_registers(blocking)).min(MAX_ROWS);
         let mut single = blocking.with_short_tail(None);
@@ -262,16 +276,37 @@ impl<'a> Space<'a> {
         if !self.reductions.is_empty() {
             trials.extend([0, 2, 4, 8].map(|burst| blocking.with_burst(burst)));
         }
-        if let Method::NarrowSums { .. } = blocking.method {
+        if let Method::NarrowSums { skips, .. } = blocking.method {
             let rows: usize = self.row_loops(blocking).map(|d| blocking.block[d]).product();
             trials.extend(
-                (1..=rows.min(4)).map(|together| blocking.with_method(Method::NarrowSums { together })),
+                (1..=rows.min(4))
+                    .map(|together| blocking.with_method(Method::NarrowSums { together, skips })),
             );
         }
         let extent = self.nest.extents()[blocking.vector];
         trials.push(resized(blocking, blocking.vector, balanced(extent, blocking.block[blocking.vector])));
         trials.retain(|it| (!self.nest.reduces[it.vector] && it.segments == 1) || it.block == blocking.block);
         trials
+    }
+
+    /// Only those that need fewer wide additions.
+    pub fn other_grouping(&self, blocking: Blocking) -> Vec<Blocking> {
+        let (Method::NarrowSums { together, skips }, Some(narrow)) = (blocking.method, &self.narrow) else {
+            return Vec::new();
+        };
+        let loops = blocking.order(self.nest).steps;
+        let count = |skips| narrow.groups(&loops, &blocking.block, skips).len();
+        let mut least = count(skips);
+        let fewer = [1, 2, 4, 8].into_iter().filter(|&it| {
+            count(it) < least && {
+                least = count(it);
+                true
+            }
+        });
+        let with = |skips| {
+            [together, 1].map(|together| blocking.with_method(Method::NarrowSums { together, skips }))
+        };
+        fewer.flat_map(with).collect()
     }
 
     fn is_short(&self, blocking: &Blocking) -> bool {

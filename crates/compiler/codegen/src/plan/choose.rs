@@ -61,20 +61,21 @@ pub struct Chosen {
     pub instructions: Vec<Inst>,
     pub constants: Vec<u8>,
     pub uses_matrix: bool,
+    pub uses_dma: bool,
     pub cycles: u64,
     pub workspace_bytes: usize,
 }
 
 /// The first relaxation of `blocking` that fits the registers and ITCM, with its code and its cost.
 fn realise<'a>(
-    nest: &'a Nest,
+    &Space { nest, ref narrow, .. }: &Space<'a>,
     blocking: Blocking,
     tiling: impl Fn(&Plan) -> Tiling,
     site: &Site,
 ) -> Option<(Plan<'a>, Vec<Inst>, BlockCost)> {
     let (plan, code) = relaxations(cap_unrolling(nest, blocking, site.target)).find_map(|blocking| {
         let plan = Plan::new(nest, blocking)?;
-        let code = emit(&Layout::new(&plan, tiling(&plan)), site)?;
+        let code = emit(&Layout::new(&plan, tiling(&plan)), narrow.as_ref(), site)?;
         Some((plan, code))
     })?;
     let instructions = code.instructions();
@@ -88,11 +89,15 @@ fn realise<'a>(
 /// The best few blockings of a nest whose operands are all in DTCM.
 fn search(nest: &Nest, space: &Space, site: &Site) -> Vec<Blocking> {
     let total = |cost: BlockCost| cost.cycles + cost.code_cycles;
-    let mut climber = Climber::new(|blocking| Some(total(realise(nest, blocking, ideal, site)?.2)));
+    let mut climber = Climber::new(|blocking| Some(total(realise(space, blocking, ideal, site)?.2)));
 
     let plainer = |seed| std::iter::once(seed).chain(space.other_rows(seed));
     let mut on_matrix: Vec<_> = (space.matrix_seeds().into_iter())
-        .filter_map(|seed| plainer(seed).filter_map(|it| climber.cost(it)).min_by_key(|(cycles, _)| *cycles))
+        .filter_map(|seed| {
+            let best =
+                |seed| plainer(seed).filter_map(|it| climber.cost(it)).min_by_key(|(cycles, _)| *cycles);
+            std::iter::successors(Some(seed), |&it| space.shorter(it)).find_map(best)
+        })
         .collect();
     on_matrix.sort_by_key(|(cycles, _)| *cycles);
     let mut blockings: Vec<Blocking> = on_matrix.iter().map(|(_, blocking)| *blocking).collect();
@@ -157,12 +162,19 @@ impl<'a> Options<'a> {
             .entry((nest.outline(), target.kernel_bytes(), runs.ilog2()))
             .or_insert_with(|| search(nest, &space, &site));
         let candidates: Vec<_> = (blockings.iter())
-            .filter_map(|&blocking| realise(nest, blocking, ideal, &site).map(|(plan, _, cost)| (plan, cost)))
+            .filter_map(|&blocking| {
+                realise(&space, blocking, ideal, &site).map(|(plan, _, cost)| (plan, cost))
+            })
             .collect();
         let sizes = candidates.iter().map(|(plan, _)| Layout::new(plan, Tiling::whole(nest)).constant_bytes);
         let least = sizes.clone().min()?;
         let constant_bytes = sizes.filter(|&bytes| bytes <= least * 2).take(2).max()?;
         Some(Self { nest, constants, constant_bytes, target, space, candidates, ranked: RefCell::default() })
+    }
+
+    /// Those that it takes with every operand in DTCM.
+    pub fn least_cycles(&self) -> u64 {
+        self.candidates.iter().map(|(_, cost)| cost.cycles).min().unwrap_or(0)
     }
 
     /// The best tiling of each candidate, cheapest first.
@@ -195,7 +207,8 @@ impl<'a> Options<'a> {
         let nest = self.nest;
         let mut climber = Climber::new(|(blocking, tiling): (Blocking, Tiling)| {
             let holds_a_block = tiling.tile.iter().zip(blocking.block).all(|(tile, block)| block <= *tile);
-            let (plan, _, cost) = realise(nest, Some(blocking).filter(|_| holds_a_block)?, |_| tiling, site)?;
+            let (plan, _, cost) =
+                realise(&self.space, Some(blocking).filter(|_| holds_a_block)?, |_| tiling, site)?;
             let fits = site.constants.is_external()
                 || Layout::new(&plan, tiling).constant_bytes <= self.constant_bytes;
             fits.then_some(cost.cycles + cost.code_cycles)
@@ -217,16 +230,21 @@ impl<'a> Options<'a> {
             |tiling: Tiling, blockings: Vec<Blocking>| blockings.into_iter().map(|it| (it, tiling)).collect();
         let other_loading = |(it, tiling)| with(tiling, self.space.other_loading(it));
         let other_unrolling = |(it, tiling)| with(tiling, self.space.other_unrolling(it));
-        let (_, (blocking, tiling)) = climber.climb(best, &[&other_loading, &other_unrolling]);
+        let other_grouping = |(it, tiling)| with(tiling, self.space.other_grouping(it));
+        let (_, (blocking, tiling)) =
+            climber.climb(best, &[&other_loading, &other_unrolling, &other_grouping]);
         // Polishing may add a few `vsetvli`, for which ITCM may have no room.
-        let polished = realise(nest, blocking, |_| tiling, &Site { purpose: Purpose::Run, ..site.clone() });
-        let (plan, instructions, cost) = polished.or_else(|| realise(nest, blocking, |_| tiling, site))?;
+        let polished =
+            realise(&self.space, blocking, |_| tiling, &Site { purpose: Purpose::Run, ..site.clone() });
+        let (plan, instructions, cost) =
+            polished.or_else(|| realise(&self.space, blocking, |_| tiling, site))?;
         let layout = Layout::new(&plan, tiling);
         let (constants, workspace_bytes) = (layout.constants(), layout.workspace_bytes);
         Some(Chosen {
             instructions,
             constants,
             cycles: cost.cycles,
+            uses_dma: tiling.prefetched != 0,
             uses_matrix: blocking.is_matrix(),
             workspace_bytes,
         })

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::flow::{BufferId, Does, Flow, Item, Place, needed_until};
+use crate::flow::{BufferId, Claim, Does, Flow, Item, Place, needed_until};
 
 /// A buffer that is no view, and that some item uses.
 #[derive(Clone)]
@@ -13,6 +13,7 @@ pub struct Lifetime {
     pub items: RangeInclusive<usize>,
     /// How often it is written or read in all, which is at least once.
     pub uses: u64,
+    pub claim: Claim,
     /// Itself and its views, each with its offset.
     pub names: Vec<(BufferId, u32)>,
     /// Whether a general kernel uses it, which finds it through a pointer that commands set.
@@ -44,6 +45,7 @@ pub fn lifetimes(flow: &Flow, times: &[u64]) -> Vec<Lifetime> {
                     bytes,
                     items: index..=index,
                     uses: 1,
+                    claim: flow.buffers[buffer].claim,
                     names: Vec::new(),
                     is_pointed_to: false,
                 });

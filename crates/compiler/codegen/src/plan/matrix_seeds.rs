@@ -23,14 +23,22 @@ pub fn seeds(nest: &Nest, starts: impl Iterator<Item = Blocking>, features: Feat
     let mut all: Vec<(f64, Blocking)> = Vec::new();
     for start in starts {
         let Some(factors) = Factors::of(nest, start.vector).filter(|it| it.suit(features)) else { continue };
-        let shapes = shapes(nest, unrolled(nest, start, factors), factors).into_iter();
+        let shapes = shapes(nest, unrolled(nest, start, factors), factors);
+        let windows: Vec<Blocking> = shapes.iter().filter_map(|&it| windowed(nest, it, factors)).collect();
+        let shapes = shapes.into_iter().chain(windows);
         all.extend(shapes.filter_map(|blocking| Some((cycles(nest, blocking, factors)?, blocking))));
     }
     all.sort_by(|a, b| a.0.total_cmp(&b.0));
     let Some(&(least, _)) = all.first() else { return Vec::new() };
     // Which feed and width is best depends on where the operands will be, so each has its best shape tried.
-    let kind =
-        |it: &Blocking| (it.matrix().map(|matrix| matrix.feed), it.block[it.vector].div_ceil(SIDE).min(2));
+    // A window's has the more code, so it comes beside the others.
+    let kind = |it: &Blocking| {
+        let is_windowed = it
+            .matrix()
+            .and_then(|it| it.outer)
+            .is_some_and(|row| (0..MAX_LOOPS).any(|tap| it.block[tap] > 1 && nest.slides(tap, row)));
+        (it.matrix().map(|matrix| matrix.feed), it.block[it.vector].div_ceil(SIDE).min(2), is_windowed)
+    };
     let mut kept: Vec<Blocking> = Vec::new();
     for (_, blocking) in all.into_iter().take_while(|(cycles, _)| *cycles < HOPELESS * least) {
         kept.extend(kept.iter().all(|other| kind(other) != kind(&blocking)).then_some(blocking));
@@ -57,6 +65,26 @@ fn unrolled(nest: &Nest, mut blocking: Blocking, factors: Factors) -> Blocking {
     blocking
 }
 
+/// The same columns in tiles that lie one behind another under a window. Those then share their loads.
+fn windowed(nest: &Nest, mut blocking: Blocking, factors: Factors) -> Option<Blocking> {
+    let (extents, group) = (nest.extents(), GROUP_BYTES / SIDE / factors.element.bytes());
+    let matrix = blocking.matrix().filter(|it| it.feed == Feed::InPlace && it.outer.is_none())?;
+    let (reductions, rows) = (nest.reduction_loops(), nest.parallel_loops());
+    let channels = *reductions.last().filter(|&&d| extents[d].is_multiple_of(group))?;
+    let tap = |row: usize| {
+        reductions.iter().find(|&&tap| nest.slides(tap, row) && tap != channels).map(|&tap| (row, tap))
+    };
+    let (outer, tap) = rows.into_iter().filter(|&d| d != matrix.inner).find_map(tap)?;
+    let most = ACCUMULATORS / blocking.block[blocking.vector].div_ceil(SIDE);
+    reductions.iter().for_each(|&d| blocking.block[d] = 1);
+    (blocking.block[tap], blocking.block[channels]) = (extents[tap], group);
+    blocking.block[matrix.inner] = balanced(extents[matrix.inner], SIDE);
+    blocking.block[outer] = balanced(extents[outer], most);
+    // One column of tiles keeps a group of weights in the registers for each tap.
+    (most == 2 || most > 2 && extents[tap] <= 3)
+        .then(|| blocking.with_method(Method::Matrix(Matrix { outer: Some(outer), ..matrix })))
+}
+
 fn shapes(nest: &Nest, start: Blocking, factors: Factors) -> Vec<Blocking> {
     let extents = nest.extents();
     let strides = |load| nest.exprs.access(load).expect("a factor is a load").strides;
@@ -71,7 +99,7 @@ fn shapes(nest: &Nest, start: Blocking, factors: Factors) -> Vec<Blocking> {
         let (most, columns) = (ACCUMULATORS / across * SIDE, extents[start.vector]);
         for &inner in &rows {
             let mut shape = |outer: Option<usize>, count: usize| {
-                let matrix = Matrix { inner, outer, feed, piece: SIDE, drained: 4 };
+                let matrix = Matrix { inner, outer, feed, piece: SIDE, drained: 4, stores_late: false };
                 let mut blocking = start.with_method(Method::Matrix(matrix));
                 blocking.block[start.vector] =
                     balanced(columns, across * SIDE).next_multiple_of(SIDE).min(columns);

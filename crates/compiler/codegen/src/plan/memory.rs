@@ -5,13 +5,14 @@ use std::ops::Range;
 use coralnpu_image::{Base, Pointer, table};
 use coralnpu_target::{ROW_BYTES, Target};
 
+use super::ahead::Ahead;
 use super::arena::{self, Block};
 use super::choose::Options;
 use super::lifetime::{Lifetime, lifetimes};
 use super::limits::usable_dtcm;
 use super::residency::Stretch;
-use crate::flow::{BufferId, Flow, Item, Nesting, Place};
-use crate::kernel::Home;
+use crate::flow::{BufferId, Claim, Flow, Item, Nesting, Place};
+use crate::kernel::{Home, prefetch};
 
 /// The search for residency is quadratic in the items of a stretch. A cut costs one trip through external memory.
 const MAX_STRETCH: usize = 1024;
@@ -54,27 +55,35 @@ pub struct Memory {
 pub fn plan(
     flow: &Flow,
     options: &[Option<Options>],
-    nestings: &[Nesting],
+    (nestings, aheads): (&[Nesting], &[Option<Ahead>]),
     bindings: Bindings,
     target: &Target,
 ) -> Memory {
     let times: Vec<u64> = nestings.iter().map(|it| it.runs).collect();
     let lifetimes = lifetimes(flow, &times);
-    // A nest's constants could be held for all of the innermost repeat, unless each turn of that has its own.
-    let held = |(options, nesting): (&Option<Options>, &Nesting)| {
-        let (options, (start, end)) = (options.as_ref()?, nesting.inner?);
+    // A nest's constants could be held for all of the innermost repeat, unless each turn of that has its own,
+    // or from when the DMA engine starts to fetch them.
+    let held = |(index, options): (usize, &Option<Options>)| {
+        let (options, nesting) = (options.as_ref()?, nestings[index]);
         let (buffer, bytes) = (options.constants, options.constant_bytes);
-        let lifetime = Lifetime {
+        let (items, bytes, claim) = match (aheads[index], nesting.inner) {
+            (Some(ahead), _) => (ahead.during..=index, bytes + prefetch::descriptor_bytes(1), Claim::None),
+            (None, Some((start, end))) if bytes > 0 && (nesting.depth > 1 || options.nest.slices() == 1) => {
+                (start..=end, bytes, Claim::Expected)
+            }
+            _ => return None,
+        };
+        Some(Lifetime {
             buffer,
             bytes,
-            items: start..=end,
+            items,
             uses: nesting.runs,
+            claim,
             names: vec![(buffer, 0)],
             is_pointed_to: false,
-        };
-        (bytes > 0 && (nesting.depth > 1 || options.nest.slices() == 1)).then_some(lifetime)
+        })
     };
-    let weights: Vec<Lifetime> = options.iter().zip(nestings).filter_map(held).collect();
+    let weights: Vec<Lifetime> = options.iter().enumerate().filter_map(held).collect();
     let moves: Vec<Vec<i64>> = (0..flow.buffers.len()).map(|it| flow.locate(it).1.strides).collect();
     let turns_slot = table::binding_offset(bindings.count());
     let reserved =

@@ -1,5 +1,6 @@
 //! Chooses where each buffer lives and how each nest is scheduled.
 
+mod ahead;
 mod arena;
 mod blocking;
 mod choose;
@@ -34,19 +35,31 @@ use crate::lower::has_vectors;
 /// What outlasts one attempt at a plan.
 pub struct Planner<'a> {
     model: &'a Model,
-    target: &'a Target,
+    target: Target,
     searched: Searched,
     /// The steps that have no schedule within the kernels' share of ITCM, and may take all of it.
     oversized: BTreeSet<usize>,
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(model: &'a Model, target: &'a Target) -> Self {
-        Self { model, target, searched: Searched::default(), oversized: BTreeSet::new() }
+    pub fn new(model: &'a Model, target: &Target) -> Self {
+        Self { model, target: *target, searched: Searched::default(), oversized: BTreeSet::new() }
     }
 
     /// On failure, gives the layers for which no schedule fits the core.
     pub fn plan(&mut self, flow: &Flow) -> Result<Plan, BTreeSet<usize>> {
+        let plan = self.fitting(flow)?;
+        if !self.target.fetches_by_dma {
+            return Ok(plan);
+        }
+        // Room for what the engine fetches is taken from tiles and tensors, which now and then costs more than it saves.
+        self.target.fetches_by_dma = false;
+        let without = self.fitting(flow);
+        self.target.fetches_by_dma = true;
+        Ok(without.ok().filter(|it| it.cycles(&self.target) <= plan.cycles(&self.target)).unwrap_or(plan))
+    }
+
+    fn fitting(&mut self, flow: &Flow) -> Result<Plan, BTreeSet<usize>> {
         loop {
             let failed = match self.attempt(flow) {
                 Ok(plan) => return Ok(plan),
@@ -84,7 +97,8 @@ impl<'a> Planner<'a> {
             outputs: model.outputs.len(),
             have_rooms: !model.is_stretch,
         };
-        let mut memory = memory::plan(flow, &options, &nestings, bindings, self.target);
+        let aheads = ahead::find(&options, &nestings, &self.target);
+        let mut memory = memory::plan(flow, &options, (&nestings, &aheads), bindings, &self.target);
         let general: BTreeSet<_> = flow.items.iter().filter_map(Item::general_step).collect();
         let room = (self.target.kernel_bytes() as usize / 4).saturating_sub(FRAME_INSTRUCTIONS);
         // For each item: the code of a nest, or for a repeat that which brings constants into DTCM before it.
@@ -95,17 +109,15 @@ impl<'a> Planner<'a> {
             let layer =
                 model.steps.get(nest.step).and_then(Step::layer).filter(|_| !general.contains(&nest.step));
             let (nesting, options) = (nestings[index], options[index].as_ref());
+            let earlier = aheads[index].and_then(|it| Some((&mut code[it.during].last_mut()?.1, it.bytes)));
             let Some((own, before)) =
-                parts(flow, &mut memory, (index, nest), nesting, options, &targets[index])
+                parts(flow, &mut memory, (index, nest), nesting, earlier, options, &targets[index])
             else {
                 failed.insert(nest.step);
                 continue;
             };
+            code[nesting.inner.map_or(index, |(start, _)| start)].extend(before.map(|part| (layer, part)));
             code[index].push((layer, own));
-            before
-                .zip(nesting.inner)
-                .into_iter()
-                .for_each(|(part, (start, _))| code[start].push((layer, part)));
         }
         let (mut all, mut parts) = (Vec::new(), Vec::new());
         for (item, code) in flow.items.iter().zip(code) {
@@ -115,7 +127,7 @@ impl<'a> Planner<'a> {
                 Item::General { step, operands } => {
                     let that = |does| {
                         let buffers = operands.iter().filter(|it| it.1 == does);
-                        buffers.map(|it| locate(flow, &memory, it.0, self.target)).collect()
+                        buffers.map(|it| locate(flow, &memory, it.0, &self.target)).collect()
                     };
                     Stage::General {
                         layer: model.steps[*step].layer().expect("only a layer is general").clone(),
@@ -142,7 +154,7 @@ impl<'a> Planner<'a> {
             let (_, offset) = flow.locate(buffer);
             offset.strides.iter().chain([&offset.start]).all(|it| it % i64::from(ROW_BYTES) == 0)
         };
-        let Target { memory, fetches_by_dma, limits, .. } = *self.target;
+        let Target { memory, fetches_by_dma, limits, .. } = self.target;
         let is_oversized = item.nest().is_some_and(|nest| self.oversized.contains(&nest.step));
         // The kernels of a repeat are loaded once if they fit together, so each keeps to its share if that is enough.
         let share = |(start, end): (usize, usize)| {
@@ -158,7 +170,7 @@ impl<'a> Planner<'a> {
         Target {
             fetches_by_dma: fetches_by_dma && item.buffers().into_iter().all(starts_a_row),
             limits: Limits { kernel_bytes: kernel_bytes.or(limits.kernel_bytes), ..limits },
-            ..*self.target
+            ..self.target
         }
     }
 }

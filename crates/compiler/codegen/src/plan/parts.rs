@@ -6,18 +6,20 @@ use coralnpu_target::Target;
 use super::choose::Options;
 use super::memory::{Memory, append_rows};
 use super::value::{Address, Located, Part};
+use crate::asm::Code;
 use crate::flow::{BufferId, Flow, Nesting};
-use crate::kernel::frame::Units;
-use crate::kernel::{Home, Purpose, Site, scalar, stage_constants, turns};
+use crate::kernel::frame::{FRAME_INSTRUCTIONS, Units};
+use crate::kernel::{Home, Purpose, Site, constants, scalar, turns};
 use crate::nest::Nest;
 
-/// The code of the nest at an index, and any that brings its constants into DTCM before its repeat. Adds the constants
-/// to `memory`.
+/// The code of the nest at an index, and any that brings its constants into DTCM before it or its repeat. Adds the
+/// constants to `memory`. The DMA engine fetches up to so many of them during an `earlier` part.
 pub fn parts(
     flow: &Flow,
     memory: &mut Memory,
     (index, nest): (usize, &Nest),
     nesting: Nesting,
+    earlier: Option<(&mut Part, usize)>,
     options: Option<&Options>,
     target: &Target,
 ) -> Option<(Part, Option<Part>)> {
@@ -60,14 +62,26 @@ pub fn parts(
     before = None;
     match options.and_then(|options| options.choose(&site)) {
         Some(chosen) => {
-            part.units = Units { vectors: true, floats: nest.uses_floats(), matrix: chosen.uses_matrix };
+            part.units = Units {
+                vectors: true,
+                floats: nest.uses_floats(),
+                matrix: chosen.uses_matrix,
+                dma: chosen.uses_dma,
+            };
             part.dtcm_bytes += chosen.workspace_bytes as u32;
             (part.instructions, part.cycles, constants) =
                 (chosen.instructions, Some(chosen.cycles), chosen.constants);
             if let Some(Home::Dtcm { address }) = held.filter(|_| !constants.is_empty()) {
                 let bytes = constants.len() / nest.slices();
-                let code = stage_constants(&site, stored, bytes, nest.slices())?;
-                before = Some(Part {
+                let mut fetched = 0;
+                if let Some((earlier, most)) = earlier.filter(|(it, _)| !it.units.dma) {
+                    let room = address + options?.constant_bytes as u32;
+                    let code = constants::fetch(&site, stored, address, most.min(bytes), room)?;
+                    fetched = surround(earlier, code, target).map_or(0, |_| most.min(bytes));
+                }
+                let stride = if nest.slices() > 1 { bytes } else { 0 };
+                let code = (fetched < bytes).then(|| constants::copy(&site, stored, fetched..bytes, stride));
+                before = code.map(|it| it.expect("a copy fits the registers")).map(|code| Part {
                     instructions: code.instructions(),
                     units: Units { vectors: true, ..Units::default() },
                     cycles: Some(code.cycles(target)),
@@ -96,6 +110,16 @@ pub fn parts(
     }
     append_rows(&mut memory.constants, &constants);
     part.instructions.iter().all(|inst| inst.encode().is_ok()).then_some((part, before))
+}
+
+/// Puts the code that starts the DMA engine before a part's own, and that which waits after, if ITCM has room.
+fn surround(part: &mut Part, code: [Code; 2], target: &Target) -> Option<()> {
+    let [start, wait] = code.each_ref().map(Code::instructions);
+    let all = [&start[..], &part.instructions, &wait].concat();
+    (4 * (all.len() + FRAME_INSTRUCTIONS) <= target.kernel_bytes() as usize).then(|| {
+        part.cycles = part.cycles.map(|own| own + code.iter().map(|it| it.cycles(target)).sum::<u64>());
+        (part.instructions, part.units.dma) = (all, true);
+    })
 }
 
 pub fn locate(flow: &Flow, memory: &Memory, buffer: BufferId, target: &Target) -> Located {

@@ -41,9 +41,7 @@ impl<'a> Stretch<'a> {
         let mut best = all_external.clone();
         let mut by_traffic: Vec<&Lifetime> =
             self.candidates.iter().copied().filter(|it| it.bytes <= self.dtcm.len()).collect();
-        by_traffic.sort_by_key(|it| {
-            std::cmp::Reverse(it.bytes.next_multiple_of(ROW_BYTES as usize) as u64 * it.uses)
-        });
+        by_traffic.sort_by_key(|it| std::cmp::Reverse((it.claim, u64::from(rows(it)) * it.uses)));
         // Moves each of `buffers` to the other memory, if that is faster.
         let mut try_moving = |buffers: &[&Lifetime], resident: &mut [bool]| {
             buffers.iter().for_each(|it| resident[it.buffer] ^= true);
@@ -64,6 +62,12 @@ impl<'a> Stretch<'a> {
                 if resident[inside.buffer] && !resident[outside.buffer] {
                     try_moving(&[outside, inside], &mut resident);
                 }
+            }
+        }
+        // What made way for one may have left room for more.
+        for buffer in &by_traffic {
+            if !resident[buffer.buffer] {
+                try_moving(&[buffer], &mut resident);
             }
         }
         best

@@ -6,6 +6,7 @@ use std::ops::Range;
 use coralnpu_graph::Layer;
 use coralnpu_image::{Base, Binding, Codegen, Pointer};
 use coralnpu_isa::Inst;
+use coralnpu_target::{ROW_BYTES, Target};
 
 use crate::kernel::frame::Units;
 
@@ -80,6 +81,38 @@ impl Tuned {
     }
 }
 
+impl Plan {
+    /// Each stage, with how often the body of each repeat around it runs. The list starts with 1, for the launch.
+    fn runs(&self) -> impl Iterator<Item = (&Stage, Vec<u64>)> {
+        self.stages.iter().scan(vec![1u64], |times, stage| {
+            times.pop_if(|_| matches!(stage, Stage::End));
+            let around = times.clone();
+            if let Stage::Repeat(count) = stage {
+                times.push(around[around.len() - 1] * u64::from(*count));
+            }
+            Some((stage, around))
+        })
+    }
+
+    /// An estimate for the tuned kernels, each of which is loaded once.
+    pub(super) fn cycles(&self, target: &Target) -> u64 {
+        let kernel = |(stage, times): (&Stage, Vec<u64>)| {
+            let Stage::Tuned(kernel) = stage else { return 0 };
+            let loading = target.external_cycles(4 * kernel.instructions() as u64 / u64::from(ROW_BYTES));
+            kernel.parts.iter().map(|part| part.all_cycles(&times)).fold(loading, u64::saturating_add)
+        };
+        self.runs().map(kernel).fold(0, u64::saturating_add)
+    }
+}
+
+impl Part {
+    fn all_cycles(&self, times: &[u64]) -> u64 {
+        let runs =
+            self.turns.as_ref().map_or(times[times.len() - 1], |it| times[times.len() - 2] * it.len() as u64);
+        self.cycles.unwrap_or(0).saturating_mul(runs)
+    }
+}
+
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "arena {} B, constants {} B", self.arena_bytes, self.constants.len())?;
@@ -87,17 +120,11 @@ impl fmt::Display for Plan {
             let room = arena_offset.map(|offset| format!(", room at arena+{offset}")).unwrap_or_default();
             writeln!(f, "binding{index}: {access:?}, {bytes} B{room}")?;
         }
-        let (mut times, mut total, mut unknown) = (vec![1u64], 0u64, 0);
-        for stage in &self.stages {
-            if let Stage::End = stage {
-                times.pop();
-            }
-            let (indent, runs) = ("  ".repeat(times.len() - 1), times[times.len() - 1]);
+        let (mut total, mut unknown) = (0u64, 0);
+        for (stage, times) in self.runs() {
+            let indent = "  ".repeat(times.len() - 1);
             match stage {
-                Stage::Repeat(count) => {
-                    times.push(runs * u64::from(*count));
-                    writeln!(f, "{indent}repeat {count}")?;
-                }
+                Stage::Repeat(count) => writeln!(f, "{indent}repeat {count}")?,
                 Stage::End => writeln!(f, "{indent}end")?,
                 Stage::General { layer, reads, writes, .. } => {
                     unknown += 1;
@@ -115,13 +142,13 @@ impl fmt::Display for Plan {
                         kernel.codegen().as_str(),
                         kernel.instructions()
                     )?;
-                    for Part { cycles, turns, reads, writes, .. } in &kernel.parts {
-                        let runs = turns.as_ref().map_or(runs, |it| times[times.len() - 2] * it.len() as u64);
+                    for part @ Part { cycles, turns, reads, writes, .. } in &kernel.parts {
                         let turns = turns.as_ref().map(|it| format!(", in turns {it:?}")).unwrap_or_default();
-                        total = total.saturating_add(cycles.unwrap_or(0).saturating_mul(runs));
+                        total = total.saturating_add(part.all_cycles(&times));
                         unknown += usize::from(cycles.is_none());
                         let cycles = cycles.map(|cycles| format!(", {cycles} cycles")).unwrap_or_default();
-                        writeln!(f, "{indent}  {writes} <- {}{cycles}{turns}", list(reads))?;
+                        let dma = if part.units.dma { ", beside DMA" } else { "" };
+                        writeln!(f, "{indent}  {writes} <- {}{cycles}{turns}{dma}", list(reads))?;
                     }
                 }
             }

@@ -258,7 +258,18 @@ impl Family {
             };
             (0..self.count).map(total).collect::<Vec<_>>()
         });
-        self.evaluate(nest, channel, nest.result, known, totals.as_deref())
+        let pooled = || {
+            let Reduction { combine, init, term } = nest.reduction?;
+            let [inits, terms] = [init, term].map(|it| self.evaluate(nest, channel, it, known, None));
+            let steps = (volume(nest.extents()) / volume(&nest.parallel_extents())) as i64;
+            let total = |(init, term): (Option<i64>, Option<i64>)| match combine {
+                Binary::AddI => Some(init?.wrapping_add(term?.wrapping_mul(steps))),
+                Binary::MaxSI => Some(init?.max(term?)),
+                _ => None,
+            };
+            Some(inits.into_iter().zip(terms).map(total).collect())
+        };
+        self.evaluate(nest, channel, nest.result, known, totals.or_else(pooled).as_deref())
     }
 
     /// A member with only the channels that are `kept`.

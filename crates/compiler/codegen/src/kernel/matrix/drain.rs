@@ -7,7 +7,7 @@ use crate::asm::{Arg, Asm, Cursor, File, Op, Opcode, Reg, Step, Width};
 use crate::kernel::block::Pass;
 use crate::kernel::reader::{Place, Reader};
 use crate::kernel::schedule::Matrix;
-use crate::kernel::value::Value;
+use crate::kernel::value::{Value, sew_of};
 use crate::loops::ORIGIN;
 
 /// The rows of all four accumulators are numbered in one run. A row's number times this has its place in the tile
@@ -15,10 +15,15 @@ use crate::loops::ORIGIN;
 const NEXT_ROW: i64 = 1 + NEXT_ACCUMULATOR / SIDE as i64;
 const SELECTOR_MASK: i64 = (ACCUMULATORS as i64 - 1) * NEXT_ACCUMULATOR + SIDE as i64 - 1;
 
+/// The rows whose sums fit the registers beside the constants and the rows that wait.
+const MOST_WITH_LATE_STORES: usize = 4;
+
 impl Block<'_> {
     pub(super) fn drain(&self, asm: &mut Asm) {
         let Pass { nest, blocking, places, .. } = self.pass;
-        let (Matrix { inner, outer, drained, .. }, Some(reduction)) = (self.matrix, nest.reduction) else {
+        let (Matrix { inner, outer, drained, stores_late, .. }, Some(reduction)) =
+            (self.matrix, nest.reduction)
+        else {
             return;
         };
         let (reader, width) = (Reader::new(places, blocking.vector), Width::new(blocking.piece()));
@@ -43,11 +48,12 @@ impl Block<'_> {
         let is_a_number = down > 1;
         let may_cross = is_a_number && [run, pitch, SIDE].iter().any(|it| it % unrolled != 0);
         let next_tile = if is_a_number { SIDE as i64 } else { NEXT_ACCUMULATOR };
+        let late =
+            stores_late.then(|| LateStores::new(asm, &reader, width, unrolled, places.output.unit[inner]));
         begin(asm, blocking.vector, width.lanes, Step::by((tiles * down) as i64 * next_tile));
         outer.iter().for_each(|&d| begin(asm, d, 1, Step::by(pitch as i64)));
         begin(asm, inner, unrolled, Step::covering(run, unrolled, 1));
 
-        configure(asm, Sew::E32, 1, false);
         let (selectors, registers) =
             (Selectors { row, is_a_number, may_cross }, Width::new(SIDE).registers(Sew::E32));
         let read = |asm: &mut Asm, index: usize| {
@@ -59,10 +65,10 @@ impl Block<'_> {
                         .to(sums.part(tile * registers, registers)),
                 );
             }
+            late.iter().for_each(|it| it.store(asm, index));
             Value::Reg(sums.part(0, width.registers(Sew::E32)))
         };
-        let sums: Vec<Value> = (0..unrolled).map(|index| read(asm, index)).collect();
-        asm.in_lockstep(sums.into_iter().enumerate(), |asm, (index, sums)| {
+        let finish = |asm: &mut Asm, (index, sums): (usize, Value)| {
             let mut point = ORIGIN;
             point[inner] = index;
             let mut evaluator = self.pass.evaluator(asm, &reader, width, point);
@@ -70,9 +76,56 @@ impl Block<'_> {
                 Value::Const(0) => sums,
                 init => evaluator.vectors.binary(reduction.combine, Sew::E32, sums, init),
             };
-            evaluator.store(nest.result);
-        });
+            match &late {
+                Some(late) => evaluator.set(late.rows[index], nest.result),
+                None => evaluator.store(nest.result),
+            }
+        };
+        let together =
+            unrolled.div_ceil(unrolled.div_ceil(if stores_late { MOST_WITH_LATE_STORES } else { SIDE }));
+        for first in (0..unrolled).step_by(together) {
+            configure(asm, Sew::E32, 1, false);
+            let sums: Vec<_> =
+                (first..unrolled.min(first + together)).map(|it| (it, read(asm, it))).collect();
+            asm.in_lockstep(sums, finish);
+        }
+        late.iter().for_each(|it| it.aim(asm));
         asm.end_loops(2 + outer.iter().len());
+        late.iter().for_each(|it| (0..unrolled).for_each(|index| it.store(asm, index)));
+    }
+}
+
+/// Finished rows that wait in registers. At first those hold rubbish, which goes where the first rows will replace it.
+struct LateStores<'a> {
+    reader: &'a Reader<'a>,
+    width: Width,
+    rows: Vec<Reg>,
+    /// Where the first belongs, and the bytes from each to the next.
+    address: Reg,
+    stride: i64,
+}
+
+impl<'a> LateStores<'a> {
+    fn new(asm: &mut Asm, reader: &'a Reader, width: Width, count: usize, stride: i64) -> Self {
+        let registers = width.registers(sew_of(reader.places.output.element));
+        let rows: Vec<Reg> = (0..count).map(|_| asm.variable(File::V, registers)).collect();
+        rows.iter().for_each(|&row| asm.emit(Op::new(Opcode::Reserve, Arg::None, Arg::None).to(row)));
+        let this = Self { reader, width, rows, address: asm.variable(File::X, 1), stride };
+        this.aim(asm);
+        this
+    }
+
+    /// They belong where the output's cursor now is.
+    fn aim(&self, asm: &mut Asm) {
+        let output = &self.reader.places.output;
+        let first = asm.address(output.cursor, output.offset);
+        asm.emit(Op::new(Opcode::Alu(AluOp::Add), first, 0).to(self.address));
+    }
+
+    fn store(&self, asm: &mut Asm, index: usize) {
+        let offset = (index as i64 * self.stride) as i32;
+        let address = if offset == 0 { self.address } else { asm.alu(AluOp::Add, self.address, offset) };
+        self.reader.store_at(asm, self.rows[index], address, self.width);
     }
 }
 

@@ -3,7 +3,7 @@
 use coralnpu_graph::{Binary, Cast, Element};
 use coralnpu_target::Features;
 
-use crate::expr::{Expr, Exprs, Node};
+use crate::expr::{Expr, Exprs, Node, Range};
 use crate::nest::Nest;
 
 #[derive(Clone, Copy)]
@@ -19,6 +19,8 @@ pub struct Factors {
     pub right: Factor,
     /// What both are stored as.
     pub element: Element,
+    /// What `right` is stored less, so that it fits. Each multiply is followed by one with this.
+    pub offset: i64,
 }
 
 impl Factors {
@@ -34,6 +36,7 @@ impl Factors {
         let (a, b) = (factor(exprs, a), factor(exprs, b));
         let (left, mut right) = if strides(a)?[vector] == 0 { (a, b) } else { (b, a) };
         let element = exprs.element(left.load);
+        let mut offset = 0;
         let is_stored_so = match element {
             _ if !exprs.is_known(right.load) => exprs.element(right.load) == element,
             Element::Bf16 => {
@@ -42,8 +45,13 @@ impl Factors {
             Element::F32 => true,
             _ => {
                 let range = exprs.range(right.load);
-                right.signed = range.fits(element.bits());
-                right.signed || range.within(0, u8::MAX.into())
+                let (limits, is_unsigned) = (Range::of(element), range.within(0, u8::MAX.into()));
+                right.signed = range.fits(element.bits()) || !is_unsigned;
+                if right.signed {
+                    offset = (range.high - limits.high).max(0) + (range.low - limits.low).min(0);
+                }
+                let stored = Range { low: range.low - offset, high: range.high - offset };
+                !right.signed || stored.hull(Range { low: offset, high: offset }).fits(element.bits())
             }
         };
         let exists = match element {
@@ -65,7 +73,7 @@ impl Factors {
             && reduces(right)
             && !used_elsewhere
             && !exprs.is_known(left.load))
-        .then_some(Self { left, right, element })
+        .then_some(Self { left, right, element, offset })
     }
 
     /// Whether a core with these features has a multiply for them.

@@ -7,16 +7,17 @@ mod side;
 use coralnpu_graph::Element;
 use coralnpu_isa::{MatMulOp, Sew, Tile};
 use coralnpu_target::VLEN_BYTES;
+use rustc_hash::{FxHashMap as HashMap, FxHashSet as HashSet};
 
 pub use self::factors::Factors;
 pub use self::side::{GROUP_CYCLES, Side};
-use self::side::{Loader, steps_in_group};
+use self::side::{Loader, Source, steps_in_group};
 use super::block::Pass;
 use super::reader::Place;
 use super::schedule::Matrix;
-use super::value::sew_of;
+use super::value::{Value, Vectors, sew_of};
 use crate::asm::{Arg, Asm, Config, Cursor, Op, Opcode, Reg, Step, Width};
-use crate::loops::{Extents, points};
+use crate::loops::{Extents, Point, points};
 
 /// The rows and the columns of a tile.
 pub const SIDE: usize = 16;
@@ -86,13 +87,18 @@ impl Block<'_> {
 
     fn emit(&self, asm: &mut Asm) {
         let partial = self.pass.places.partial;
+        let offsets = (self.factors.offset != 0).then(|| {
+            let sew = sew_of(self.factors.element);
+            let mut vectors = Vectors { asm, width: Width::new(GROUP_BYTES / sew.bytes() as usize) };
+            vectors.variable(Value::Const(self.factors.offset as i32), sew)
+        });
         self.configure(asm, self.factors.depth());
         match partial.filter(|_| self.pass.resumes) {
             Some(cursor) => self.move_accumulators(asm, Opcode::LoadSlice, cursor),
             None => (0..self.tiles())
                 .for_each(|it| asm.emit(Op::new(Opcode::ZeroTile(tile(it)), Arg::None, Arg::None))),
         }
-        self.pass.reduce(asm, |asm, extents| self.multiply(asm, extents));
+        self.pass.reduce(asm, |asm, extents| self.multiply(asm, extents, offsets));
         match partial.filter(|_| self.pass.suspends) {
             Some(cursor) => self.move_accumulators(asm, Opcode::StoreSlice, cursor),
             None => self.drain(asm),
@@ -116,8 +122,33 @@ impl Block<'_> {
         asm.end_loops(2);
     }
 
-    fn multiply(&self, asm: &mut Asm, extents: &Extents) {
-        let Factors { left, right, element } = self.factors;
+    /// Those of the rows and of the columns that make a tile.
+    fn strips(&self, tile: usize) -> [usize; 2] {
+        let down = self.sides[0].strips.len();
+        [tile % down, tile / down]
+    }
+
+    fn source(&self, side: usize, strip: usize, steps: &[Point]) -> Source {
+        match self.places[side].group_at(strip, &steps[0]) {
+            Some(start) => (vec![start], SIDE),
+            None => self.sides[side].source(strip, steps, &self.places[side].unit),
+        }
+    }
+
+    /// Each group of steps with each tile. Where one column of tiles shares rows of a window, each is used up at once.
+    fn in_order<'p>(&self, groups: impl Iterator<Item = &'p [Point]>) -> Vec<(&'p [Point], usize)> {
+        let mut all: Vec<_> =
+            groups.flat_map(|steps| (0..self.tiles()).map(move |tile| (steps, tile))).collect();
+        let rows = |&(steps, tile): &(&[Point], usize)| self.source(0, tile, steps);
+        if self.sides[1].strips.len() == 1 && all.iter().map(rows).collect::<HashSet<_>>().len() < all.len() {
+            all.sort_by_key(rows);
+        }
+        all
+    }
+
+    /// `offsets` is a group that holds the factors' offset, if they have one.
+    fn multiply(&self, asm: &mut Asm, extents: &Extents, offsets: Option<Reg>) {
+        let Factors { left, right, element, .. } = self.factors;
         let (sew, full) = (sew_of(element), self.factors.depth());
         let op = match element {
             Element::F32 => MatMulOp::F32,
@@ -126,24 +157,25 @@ impl Block<'_> {
             _ => MatMulOp::Unsigned,
         };
         // Packed integers end in zeros, so it does not matter what the other factor has there.
-        let ends_in_zeros = !element.is_float() && self.pass.nest.exprs.is_known(right.load);
-        let [down, across] = [0, 1].map(|side| self.sides[side].strips.len());
+        let ends_in_zeros =
+            !element.is_float() && offsets.is_none() && self.pass.nest.exprs.is_known(right.load);
         let (mut loader, mut depth) = (Loader { asm, sew, lanes: SIDE }, full);
-        for steps in points(&self.pass.order.steps, extents).chunks(steps_in_group(sew)) {
-            let mut groups: [Vec<Option<Reg>>; 2] = [vec![None; down], vec![None; across]];
-            for index in 0..self.tiles() {
-                let strips = [index % down, index / down];
-                let [rows, columns] = [0, 1].map(|side| {
-                    let load = || loader.group(self.places[side], &self.sides[side], strips[side], steps);
-                    *groups[side][strips[side]].get_or_insert_with(load)
-                });
-                loader.set_lanes(SIDE);
-                for phase in 0..steps.len().min(2) {
-                    let wanted = if ends_in_zeros { full } else { (steps.len() - phase).div_ceil(2) };
-                    if std::mem::replace(&mut depth, wanted) != wanted {
-                        self.configure(loader.asm, depth);
-                    }
-                    let first = phase * sew.bytes() as usize;
+        let all_steps = points(&self.pass.order.steps, extents);
+        let mut groups: [HashMap<Source, Reg>; 2] = Default::default();
+        for (steps, index) in self.in_order(all_steps.chunks(steps_in_group(sew))) {
+            let [rows, columns] = [0, 1].map(|side| {
+                let (place, strip) = (self.places[side], self.strips(index)[side]);
+                let load = || loader.group(place, &self.sides[side], strip, steps);
+                *groups[side].entry(self.source(side, strip, steps)).or_insert_with(load)
+            });
+            loader.set_lanes(SIDE);
+            for phase in 0..steps.len().min(2) {
+                let wanted = if ends_in_zeros { full } else { (steps.len() - phase).div_ceil(2) };
+                if std::mem::replace(&mut depth, wanted) != wanted {
+                    self.configure(loader.asm, depth);
+                }
+                let first = phase * sew.bytes() as usize;
+                for columns in [columns].into_iter().chain(offsets) {
                     let [a, b] = [rows, columns].map(|group| group.part(first, GROUP_REGISTERS - first));
                     loader.asm.emit(Op::new(Opcode::Multiply(op, tile(index), sew), a, b));
                 }

@@ -6,6 +6,7 @@
 
 use coralnpu_isa::Sew;
 use coralnpu_target::latency::memory::RESPONSE;
+use rustc_hash::FxHashSet as HashSet;
 
 use super::{GROUP_REGISTERS, SIDE};
 use crate::asm::{Arg, Asm, File, Op, Opcode, Reg};
@@ -24,6 +25,9 @@ pub struct Strip {
     pub offset: i64,
     pub lanes: usize,
 }
+
+/// What a group holds: the offset of each step's first lane, and how many lanes.
+pub type Source = (Vec<i64>, usize);
 
 pub struct Side {
     pub strips: Vec<Strip>,
@@ -70,6 +74,11 @@ impl Side {
         Self { strips: strips.collect(), spacing, pitch: 0 }
     }
 
+    pub fn source(&self, strip: usize, steps: &[Point], strides: &Strides) -> Source {
+        let Strip { offset, lanes } = self.strips[strip];
+        (steps.iter().map(|step| offset + offset_of(step, strides)).collect(), lanes)
+    }
+
     /// About how long the loads of `steps` take for all the strips, from a tensor with `strides`.
     pub fn cycles(&self, steps: &[Point], strides: &Strides, sew: Sew) -> f64 {
         let bytes = sew.bytes() as usize;
@@ -84,8 +93,15 @@ impl Side {
             );
             rows + if run.len() > 1 { (run.len() * bytes + 1) as f64 } else { RESPONSE.into() }
         };
-        let all = steps.chunks(steps_in_group(sew)).flat_map(|chunk| runs(chunk, strides, sew));
-        all.map(|run| self.strips.iter().map(|strip| load(run, strip)).sum::<f64>()).sum()
+        let all = steps
+            .chunks(steps_in_group(sew))
+            .flat_map(|group| (0..self.strips.len()).map(move |it| (group, it)));
+        let mut loaded = HashSet::default();
+        let new = all.filter(|&(group, strip)| loaded.insert(self.source(strip, group, strides)));
+        new.flat_map(|(group, strip)| {
+            runs(group, strides, sew).map(move |run| load(run, &self.strips[strip]))
+        })
+        .sum()
     }
 }
 
