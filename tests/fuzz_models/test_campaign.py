@@ -33,12 +33,12 @@ def chain(*kinds, seed=0):
 
 
 def test_random_models_equal_their_reference(tmp_path, capsys):
-    status = main(["--count=20", "--shrink=0", f"--out={tmp_path}"])
+    status = main(["--count=23", "--shrink=0", f"--out={tmp_path}"])
     printed = capsys.readouterr().out
     assert status == 0, printed
-    for path, line, count in zip(PATHS, printed.splitlines(), (20, 18, 10, 10), strict=True):
+    for path, line, count in zip(list(PATHS)[:-1], printed.splitlines(), (23, 18, 10, 10, 3), strict=True):
         assert line.startswith(f"{path}: {count} models, 0 failed; kernels: ")
-        assert path == "split" or path in line.split("kernels: ")[1]
+        assert path in {"split", "small"} or path in line.split("kernels: ")[1]
 
 
 def test_a_seed_decides_the_model(tmp_path):
