@@ -78,7 +78,9 @@ impl Exprs {
     pub(super) fn fold(&mut self, element: Element, node: &Node) -> Option<Expr> {
         let operands = node.operands();
         let turns = |operand| matches!(self.access(operand), Some(Access { memory: Memory::Table(it), .. }) if it.turns().len() > 1);
-        if !operands.iter().all(|&operand| self.is_known(operand) && !turns(operand)) {
+        if matches!(node, Node::Kept(_))
+            || !operands.iter().all(|&operand| self.is_known(operand) && !turns(operand))
+        {
             return None;
         }
         let from = self.element(*operands.last()?);

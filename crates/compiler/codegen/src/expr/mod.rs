@@ -1,6 +1,7 @@
 //! Scalar expressions over a nest's loops, shared, folded and bounded as they are built.
 
 mod fold;
+mod offset;
 mod range;
 mod simplify;
 mod table;
@@ -85,6 +86,8 @@ pub enum Node {
     },
     /// The result of the nest's reduction, with its bounds.
     Accumulator(Range),
+    /// The value of a table, which is not folded into what uses it.
+    Kept(Expr),
     Cast(Cast, Expr),
     Unary(Unary, Expr),
     Binary(Binary, Expr, Expr),
@@ -112,6 +115,7 @@ impl Node {
             Self::Gather { ref memory, offset } => {
                 Self::Gather { memory: memory.clone(), offset: change(offset) }
             }
+            Self::Kept(a) => Self::Kept(change(a)),
             Self::Cast(op, a) => Self::Cast(op, change(a)),
             Self::Unary(op, a) => Self::Unary(op, change(a)),
             Self::Binary(op, a, b) => Self::Binary(op, change(a), change(b)),
@@ -210,6 +214,11 @@ impl Exprs {
     pub fn load(&mut self, element: Element, access: Access) -> Expr {
         let strides = per_loop(|d| if self.extents[d] > 1 { access.strides[d] } else { 0 });
         self.make(element, Node::Load(Access { strides, ..access }))
+    }
+
+    /// `a`, which is no longer known if it was a table.
+    pub fn keep(&mut self, a: Expr) -> Expr {
+        self.make(self.element(a), Node::Kept(a))
     }
 
     pub fn cast(&mut self, op: Cast, to: Element, a: Expr) -> Expr {

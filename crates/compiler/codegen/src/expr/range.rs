@@ -5,6 +5,9 @@ use coralnpu_graph::{Binary, Cast, Element};
 use super::{Exprs, Fixed, Memory, Node, fold};
 use crate::loops::moving;
 
+/// The bytes of the largest table whose entries bound a look-up.
+const MAX_BOUNDED_TABLE: usize = 4096;
+
 /// Inclusive bounds on the sign-extended bits of a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Range {
@@ -64,6 +67,15 @@ impl Exprs {
             }
             Node::Accumulator(range) => Some(range),
             _ if element.is_float() => None,
+            Node::Gather { memory: Memory::Table(ref table), .. }
+                if table.bytes().len() <= MAX_BOUNDED_TABLE =>
+            {
+                let entries = (0..table.bytes().len())
+                    .step_by(element.bytes())
+                    .map(|it| table.read(element, it as i64));
+                entries.map(|it| Range { low: it, high: it }).reduce(Range::hull)
+            }
+            Node::Kept(a) => Some(self.range(a)),
             Node::Cast(Cast::Unsigned, a) if self.range(a).low < 0 => {
                 let bits = self.element(a).bits();
                 (bits < element.bits()).then(|| Range { low: 0, high: (1 << bits) - 1 })

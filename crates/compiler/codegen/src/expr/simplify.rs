@@ -12,6 +12,7 @@ fn commutes(op: Binary) -> bool {
 impl Exprs {
     pub(super) fn simplify(&mut self, element: Element, node: &Node) -> Option<Expr> {
         match *node {
+            Node::Kept(a) => (!self.is_known(a) || self.as_const(a).is_some()).then_some(a),
             Node::Cast(op, a) => self.simplify_cast(op, element, a),
             Node::Binary(op, a, b) => self.simplify_binary(op, element, a, b),
             Node::Fixed(Fixed::ShiftRound, a, b) if self.as_const(b) == Some(0) => Some(a),
@@ -48,6 +49,17 @@ impl Exprs {
             (AddI | SubI | OrI | XorI | ShlI | ShrSI | ShrUI, Some(0)) | (AndI, Some(-1)) => Some(a),
             (MulI | DivSI | DivUI, Some(1)) => Some(a),
             (ShrUI, _) if self.range(a).low >= 0 => Some(self.binary(ShrSI, a, b)),
+            (MinUI | MaxUI, _) if self.range(a).low >= 0 && self.range(b).low >= 0 => {
+                Some(self.binary(if op == MinUI { MinSI } else { MaxSI }, a, b))
+            }
+            (ShrSI, Some(1)) => {
+                let (shifted, one) = self.as_binary(AddI, a).filter(|_| element == Element::I32)?;
+                let (value, amount) = self.as_binary(ShrSI, shifted)?;
+                (self.as_const(one) == Some(1) && self.range(amount).within(1, 30)).then(|| {
+                    let amount = self.with(AddI, amount, 1);
+                    self.fixed(Fixed::ShiftRound, value, amount)
+                })
+            }
             (MaxSI, _) if self.range(a).low >= self.range(b).high => Some(a),
             (MinSI, _) if self.range(a).high <= self.range(b).low => Some(a),
             (SubI, _) if self.is_known(b) && !self.is_known(a) => {

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap as HashMap;
 
 use coralnpu_graph::{Binary, Cast, Unary};
-use coralnpu_isa::{Sew, VOp};
+use coralnpu_isa::{AluOp, Sew, VOp};
 
 use super::reader::{Places, Reader};
 use super::total::Total;
@@ -36,6 +36,7 @@ impl Widths {
                 Node::Load(_) => sew_of(places.loads[&expr].element),
                 _ if exprs.element(expr).is_float() => own,
                 Node::Const(_) => holding,
+                Node::Kept(a) => widths[&a],
                 Node::Binary(Binary::MinSI | Binary::MaxSI, _, b) if exprs.as_const(b).is_some() => holding,
                 Node::Cast(Cast::Signed | Cast::Unsigned, a) => holding.max(widths[&a]),
                 Node::Binary(op, a, b) if is_narrowable(op) => holding.max(widths[&a]).max(widths[&b]),
@@ -131,6 +132,7 @@ impl<'a> Evaluator<'a> {
             Node::Load(_) => {
                 return self.reader.load(self.vectors.asm, expr, &self.point, self.vectors.width, wanted);
             }
+            Node::Kept(a) => return self.compute(a, wanted),
             Node::Cast(Cast::Signed, a) if wanted <= own || exprs.range(a).fits(own.bits()) => {
                 return (self.get(a, wanted), wanted);
             }
@@ -176,13 +178,47 @@ impl<'a> Evaluator<'a> {
                 };
                 self.vectors.apply(op, own, a, b)
             }
-            Node::Gather { offset, .. } => {
-                let offsets = self.get(offset, Sew::E32);
-                let base = self.vectors.asm.address(self.reader.places.gathers[&expr], 0);
-                self.vectors.gather(base, offsets, own)
-            }
+            Node::Gather { offset, .. } => self.gather(expr, offset),
         };
         (value, own)
+    }
+
+    fn gather(&mut self, gather: Expr, offset: Expr) -> Value {
+        let sew = sew_of(self.exprs.element(gather));
+        if let Some((address, step)) = self.run(gather, offset) {
+            return self.vectors.load(address, step, sew);
+        }
+        let offsets = self.get(offset, Sew::E32);
+        let base = self.vectors.asm.address(self.reader.places.gathers[&gather], 0);
+        self.vectors.gather(base, offsets, sew)
+    }
+
+    /// The address of a gather's first lane and the bytes to the next, if its lanes lie in equal steps upwards.
+    fn run(&mut self, gather: Expr, offset: Expr) -> Option<(Reg, i64)> {
+        let (exprs, reader) = (self.exprs, self.reader);
+        let is_scalar = |&term: &Expr| {
+            matches!(exprs.node(term), Node::Const(_) | Node::Load(_) | Node::Kept(_))
+                && !self.varies_along_lanes(term)
+        };
+        let (scalars, others): (Vec<_>, Vec<_>) = exprs.terms(offset).into_iter().partition(is_scalar);
+        let [ramp] = others[..] else { return None };
+        let (table, first, step) = exprs.as_ramp(ramp, reader.vector).filter(|(.., step)| *step > 0)?;
+        let start = match self.vectors.width.lanes == exprs.extents[reader.vector] {
+            true => Value::Const(first as i32),
+            false => Value::Reg(reader.first_lane(self.vectors.asm, table, &self.point)),
+        };
+        let mut address = self.vectors.asm.address(reader.places.gathers[&gather], 0);
+        let mut parts: Vec<Value> =
+            [start].into_iter().chain(scalars.into_iter().map(|it| self.get(it, Sew::E32))).collect();
+        parts.sort_by_key(|part| matches!(part, Value::Reg(_)));
+        for part in parts {
+            address = match part {
+                Value::Const(0) => address,
+                Value::Const(bytes) => self.vectors.asm.alu(AluOp::Add, address, bytes),
+                Value::Reg(bytes) => self.vectors.asm.alu(AluOp::Add, address, bytes),
+            };
+        }
+        Some((address, step))
     }
 
     fn unary(&mut self, op: VOp, a: Expr) -> Value {
@@ -260,7 +296,7 @@ impl<'a> Evaluator<'a> {
         match *self.exprs.node(expr) {
             Node::Const(_) => false,
             Node::Load(_) => self.reader.places.loads[&expr].unit[self.reader.vector] != 0,
-            Node::Cast(_, a) => self.varies_along_lanes(a),
+            Node::Cast(_, a) | Node::Kept(a) => self.varies_along_lanes(a),
             _ => true,
         }
     }

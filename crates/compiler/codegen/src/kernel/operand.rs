@@ -1,6 +1,6 @@
 //! The streams of data that a nest reads and writes, each of which needs one pointer.
 
-use coralnpu_graph::Element;
+use coralnpu_graph::{Binary, Element};
 
 use super::matrix::Factors;
 use super::schedule::{Blocking, Feed};
@@ -97,20 +97,27 @@ fn is_weight(nest: &Nest, table: Expr) -> bool {
     nest.exprs.span(table).iter().zip(nest.reduces).any(|(&extent, reduces)| reduces && extent > 1)
 }
 
-/// Weights are stored as narrow as their values allow, and shift amounts as `vnclip` takes them.
-/// Other constants are few, and are stored at the width at which they are used.
+/// Weights are stored as narrow as their values allow, shift amounts as `vnclip` takes them, factors as a
+/// widening product does, and offsets in 16 bits. Other constants are few, and are stored at the width at which they are used.
 fn storage(nest: &Nest, live: &[Expr], table: Expr) -> Element {
     let exprs = &nest.exprs;
     let shifts_by_it = |&user: &Expr| match *exprs.node(user) {
         Node::Fixed(Fixed::ShiftRound | Fixed::ShiftRoundAway, _, amount) => amount == table,
         _ => false,
     };
+    let is_kept = |&user: &Expr| *exprs.node(user) == Node::Kept(table);
+    let widens_by_it = |&user: &Expr| {
+        exprs
+            .as_binary(Binary::MulI, user)
+            .is_some_and(|(other, factor)| factor == table && exprs.range(other).fits(16))
+    };
     let element = exprs.element(table);
     let narrower: &[Element] = match element {
         _ if element.is_float() => &[],
         Element::I1 => &[Element::I8],
         _ if is_weight(nest, table) => &[Element::I8, Element::I16],
-        _ if live.iter().any(shifts_by_it) => &[Element::I16],
+        _ if element == Element::I16 && live.iter().any(widens_by_it) => &[Element::I8],
+        _ if live.iter().any(|it| shifts_by_it(it) || is_kept(it) || widens_by_it(it)) => &[Element::I16],
         _ => &[],
     };
     narrower.iter().copied().find(|it| exprs.range(table).fits(it.bits())).unwrap_or(element)

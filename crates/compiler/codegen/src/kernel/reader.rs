@@ -111,7 +111,7 @@ impl<'a> Reader<'a> {
         let Some(start) = self.merged_start(load, offset, WORD_BYTES, place.element.bytes() as i64) else {
             let (file, code) = match place.element {
                 Element::F32 => (File::F, Opcode::LoadFloat),
-                _ => (File::X, Opcode::Load([LoadOp::Lb, LoadOp::Lh, LoadOp::Lw][sew as usize])),
+                _ => (File::X, scalar_load(sew)),
             };
             return (Value::Reg(asm.load_scalar(file, code, place.cursor, offset)), Sew::E32);
         };
@@ -124,6 +124,12 @@ impl<'a> Reader<'a> {
         }
         let low = if below == 0 { word } else { asm.alu(AluOp::Sra, word, below) };
         (Value::Reg(low), if above == 0 { Sew::E32 } else { sew })
+    }
+
+    /// What an integer `load` has in its first lane at `point`.
+    pub fn first_lane(&self, asm: &mut Asm, load: Expr, point: &Point) -> Reg {
+        let place = &self.places.loads[&load];
+        asm.load_scalar(File::X, scalar_load(sew_of(place.element)), place.cursor, place.offset_at(point))
     }
 
     fn load_vector(&self, asm: &mut Asm, load: Expr, offset: i64, config: Config) -> Reg {
@@ -149,6 +155,10 @@ impl<'a> Reader<'a> {
         let stride = if width.lanes > 1 { stride_of(asm, place.unit[self.vector], sew) } else { Arg::None };
         asm.emit(Op::new(Opcode::StoreVector(Config { width, sew }), address, stride).with_data(data));
     }
+}
+
+fn scalar_load(sew: Sew) -> Opcode {
+    Opcode::Load([LoadOp::Lb, LoadOp::Lh, LoadOp::Lw][sew as usize])
 }
 
 /// The words that each hold several of the sorted `offsets`, and end no later than the last of them.

@@ -3,6 +3,7 @@
 use coralnpu_graph::{Binary, Element, FloatPredicate, IntPredicate};
 use coralnpu_isa::{AluOp, Sew, Shape, VOp};
 
+use super::copy::stride_of;
 use crate::asm::{Arg, Asm, Config, File, Op, Opcode, Reg, Width};
 
 /// The RTL returns garbage from a gather of one or two lanes.
@@ -217,6 +218,16 @@ impl Vectors<'_> {
                 self.convert(value, half, to, signed)
             }
         }
+    }
+
+    /// The elements from `address` on, `step` bytes apart.
+    pub fn load(&mut self, address: Reg, step: i64, sew: Sew) -> Value {
+        let (config, stride) = (Config { width: self.width, sew }, stride_of(self.asm, step, sew));
+        Value::Reg(self.asm.value(
+            File::V,
+            self.width.registers(sew),
+            Op::new(Opcode::LoadVector(config), address, stride),
+        ))
     }
 
     /// The elements at byte `offsets` after `base`.

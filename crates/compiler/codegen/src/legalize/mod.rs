@@ -1,15 +1,19 @@
 //! Rewrites a nest in terms of what 32-bit vector lanes can do, and folds what is constant.
 
 mod constants;
+mod groups;
 mod long_sum;
 mod math;
 mod rescale;
+mod tables;
+mod weights;
 mod wide;
 
 use rustc_hash::FxHashMap as HashMap;
 
 use coralnpu_graph::Element::{Bf16, F16, F32, I1, I8, I32, I64};
 use coralnpu_graph::{Binary, Cast, Element, IntPredicate};
+use coralnpu_target::Features;
 
 use crate::error::Unsupported;
 use crate::expr::{Access, Expr, Exprs, Memory, Node, Range};
@@ -22,7 +26,7 @@ use wide::Pair;
 
 const ARITHMETIC_ON_BITS: Unsupported = Unsupported("this arithmetic on i1");
 
-pub fn legalize(nest: &Nest, fast_math: bool) -> Result<Nest, Unsupported> {
+pub fn legalize(nest: &Nest, fast_math: bool, features: Features) -> Result<Nest, Unsupported> {
     let mut nest = constants::fold_into_init(long_sum::narrowed(nest).as_ref().unwrap_or(nest));
     let steps = (volume(nest.extents()) / volume(&nest.parallel_extents())) as i128;
     let mut legalizer = Legalizer {
@@ -45,10 +49,17 @@ pub fn legalize(nest: &Nest, fast_math: bool) -> Result<Nest, Unsupported> {
         nest.reduction = Some(Reduction { combine, init, term });
     }
     let result = legalizer.legal(nest.result)?;
-    nest.result = match nest.exprs.element(result) {
+    let result = match nest.exprs.element(result) {
         I1 => zero_or_one(&mut nest.exprs, result, I8),
         _ => result,
     };
+    let (results, terms) = (volume(&nest.parallel_extents()), volume(nest.extents()));
+    nest.result = tables::tabulate(&mut nest.exprs, result, results);
+    if let Some(reduction) = &mut nest.reduction {
+        reduction.term = tables::tabulate(&mut nest.exprs, reduction.term, terms);
+    }
+    let mut nest = groups::joined(&nest, features).unwrap_or(nest);
+    weights::narrow(&mut nest);
     Ok(nest)
 }
 
@@ -93,7 +104,7 @@ impl Legalizer<'_> {
             Node::Accumulator(range) => exprs.make(element, Node::Accumulator(self.total.unwrap_or(range))),
             // Tiles are staged and walked upwards, so a reversed read is a gather.
             Node::Load(Access { memory, offset, strides }) if strides.iter().any(|&stride| stride < 0) => {
-                let offset = exprs.ramp(offset, &strides)?;
+                let offset = exprs.offset(offset, &strides, Vec::new())?;
                 let gather = exprs.make(element, Node::Gather { memory, offset });
                 let gather = exprs.node(gather).clone();
                 self.build(element, gather)?

@@ -65,8 +65,23 @@ impl Legalizer<'_> {
         }
     }
 
+    /// `min((a · b + 2³⁰) >> 31, limit)` as an `i32`, if that is what `vsmul` gives.
+    pub(super) fn saturated_product(&mut self, shifted: Expr, limit: Expr) -> Option<Expr> {
+        let exprs = &*self.exprs;
+        let (sum, shift) = exprs.as_binary(ShrSI, shifted)?;
+        let (product, half) = exprs.as_binary(AddI, sum)?;
+        let (a, b) = exprs.as_binary(MulI, product)?;
+        if [limit, shift, half].map(|it| exprs.as_const(it)) != [i32::MAX.into(), 31, 1 << 30].map(Some) {
+            return None;
+        }
+        let (a, b) = (self.as_word(a)?, self.as_word(b)?);
+        Some(self.exprs.fixed(Fixed::MulRound, a, b))
+    }
+
     fn round_twice(&mut self, x: Expr, multiplier: Expr, shift: Expr, rounds_twice: Expr) -> Option<Expr> {
-        if self.exprs.range(multiplier).low < 0 {
+        // Only the second rounding goes by the sign, and only the square of the least word saturates.
+        let has_room = self.exprs.as_const(shift) == Some(31) && self.exprs.range(x).low > i32::MIN.into();
+        if self.exprs.range(multiplier).low < 0 && !has_room {
             return None;
         }
         if self.exprs.as_const(multiplier) == Some(1 << 30) && self.exprs.range(shift).high <= 30 {

@@ -60,6 +60,14 @@ impl Legalizer<'_> {
         Ok(pair)
     }
 
+    fn in_one_word(&mut self, op: Binary, a: Expr, b: Expr) -> Option<Expr> {
+        match op {
+            ShrSI => self.rescale(a, b),
+            MinSI => self.saturated_product(a, b),
+            _ => None,
+        }
+    }
+
     fn split(&mut self, expr: Expr) -> Result<Pair, Unsupported> {
         if self.exprs.is_known(expr) {
             let high = self.exprs.with(ShrSI, expr, 32);
@@ -90,7 +98,7 @@ impl Legalizer<'_> {
                 let (condition, a, b) = (self.legal(condition)?, self.pair(a)?, self.pair(b)?);
                 select(self.exprs, condition, a, b)
             }
-            Node::Binary(op, a, b) => match (op == ShrSI).then(|| self.rescale(a, b)).flatten() {
+            Node::Binary(op, a, b) => match self.in_one_word(op, a, b) {
                 Some(word) => extended(self.exprs, word),
                 None => {
                     let (a, b) = (self.pair(a)?, self.pair(b)?);

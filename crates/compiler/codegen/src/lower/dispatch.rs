@@ -1,16 +1,24 @@
 //! Decides which values of a dispatch get a nest and a buffer, and which are fused into their user.
 
+mod invariants;
+mod periods;
+mod pieces;
+mod windows;
+
 use rustc_hash::FxHashMap as HashMap;
 
-use coralnpu_graph::{Dispatch, ScalarOp, Structured, ValueId, ValueOp};
+use coralnpu_graph::{Binary, Dispatch, ScalarOp, Structured, ValueId, ValueOp};
 
 use super::view::{Index, RESHAPING_SLICE, View, realign};
 use super::{Contents, TOO_MANY_LOOPS};
 use crate::error::Unsupported;
-use crate::expr::{Access, Expr, Exprs, Memory, Table};
+use crate::expr::{Access, Expr, Exprs, Memory, Node, Table};
 use crate::flow::{Flow, Place};
 use crate::loops::{MAX_LOOPS, PerLoop, SINGLE, UNIT_LOOP, moving, volume};
 use crate::nest::{Nest, Output, Reduction};
+
+/// Fewer adjacent elements are gathered as fast as they are loaded.
+const LEAST_RUN: usize = 8;
 
 /// A nest under construction.
 pub struct Draft {
@@ -106,11 +114,22 @@ impl<'a> DispatchLowering<'a> {
         let Access { offset, strides, .. } = view.at(&indices);
         let Draft { exprs, reduces, reduction, .. } = draft;
         let output = Output { buffer, offset, strides };
-        self.flow.push(Nest { step: self.step, exprs, reduces, reduction, result, output, turns: None });
+        self.push(Nest { step: self.step, exprs, reduces, reduction, result, output, turns: None });
         if lasts {
             self.stored.entry(value).or_insert(view);
         }
         Ok(())
+    }
+
+    /// Adds `nest`, or the nests that do its work faster.
+    fn push(&mut self, nest: Nest) {
+        let (mut nest, edges) = periods::cut(&nest).unwrap_or((nest, Vec::new()));
+        edges.into_iter().for_each(|edge| windows::push(self.flow, edge));
+        invariants::hoist(self.flow, &mut nest);
+        match pieces::by_weights(self.flow, &nest) {
+            Some(pieces) => pieces.into_iter().for_each(|piece| self.flow.push(piece)),
+            None => windows::push(self.flow, nest),
+        }
     }
 
     /// The element of `value` at `indices`.
@@ -182,6 +201,24 @@ impl<'a> DispatchLowering<'a> {
             access
         };
         Ok(draft.exprs.load(ty.element, access))
+    }
+
+    /// The `terms` of a gather's offset beside its `walk`. If they are computed at run time and stay the same along a
+    /// run of elements, a nest of their own adds them up, so that each run is one load from a stored offset.
+    pub fn with_run_starts_stored(&mut self, draft: &mut Draft, walk: &Index, terms: Vec<Expr>) -> Vec<Expr> {
+        let exprs = &mut draft.exprs;
+        let (mut known, computed): (Vec<_>, Vec<_>) = terms.iter().partition(|&&it| exprs.is_known(it));
+        let Some(sum) = computed.into_iter().reduce(|a, b| exprs.binary(Binary::AddI, a, b)) else {
+            return terms;
+        };
+        let (span, run) = (exprs.variation(sum), exprs.run(&walk.steps));
+        let needs_total =
+            exprs.reachable([sum]).into_iter().any(|it| matches!(exprs.node(it), Node::Accumulator(_)));
+        if needs_total || volume(&run) < LEAST_RUN || (0..MAX_LOOPS).any(|d| span[d] > 1 && run[d] > 1) {
+            return terms;
+        }
+        known.push(invariants::stored(self.flow, self.step, exprs, sum));
+        known
     }
 
     /// Before `source` is read through `view`: if the view has several users, so has what it shows.

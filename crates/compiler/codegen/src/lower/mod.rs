@@ -99,7 +99,7 @@ pub fn has_vectors(target: &Target) -> bool {
 }
 
 fn legalized(nest: &Nest, fast_math: bool, target: &Target) -> Result<Nest, Unsupported> {
-    let nest = legalize(nest, fast_math)?;
+    let nest = legalize(nest, fast_math, target.features)?;
     if !target.features.zve32f && nest.uses_floats() {
         return Err(Unsupported("floats on a core without zve32f"));
     }

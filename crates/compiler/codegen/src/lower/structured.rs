@@ -112,17 +112,22 @@ impl DispatchLowering<'_> {
                 {
                     return self.load(draft, tensor, &subscripts);
                 }
-                let indices = indices
-                    .iter()
-                    .map(|&index| self.scalar(draft, at, index))
-                    .collect::<Result<Vec<_>, _>>()?;
                 let view = self.dense(tensor)?;
-                let mut offset = draft.exprs.constant(Element::I32, 0);
-                for (index, stride) in indices.into_iter().zip(view.strides) {
-                    let step = draft.exprs.with(Binary::MulI, index, stride);
-                    offset = draft.exprs.binary(Binary::AddI, step, offset);
+                let (mut walk, mut terms) = (Index::default(), Vec::new());
+                for (&index, stride) in indices.iter().zip(&view.strides) {
+                    match linear[index] {
+                        Some(it) => walk = Index::combine(0, [(&1, &walk), (stride, &it)]),
+                        None => {
+                            let index = self.scalar(draft, at, index)?;
+                            terms.push(draft.exprs.with(Binary::MulI, index, *stride));
+                        }
+                    }
                 }
-                Node::Gather { memory: view.memory, offset }
+                let terms = self.with_run_starts_stored(draft, &walk, terms);
+                Node::Gather {
+                    memory: view.memory,
+                    offset: draft.exprs.offset(walk.constant, &walk.steps, terms)?,
+                }
             }
         };
         let expr = draft.exprs.make(element, node);
