@@ -134,8 +134,11 @@ impl<'b> Filter<'b> {
             Slide { size, stride: 1, dilation: 1, before: size - 1, count }
         });
         let [height, width] = plain.map(|it| it.count);
-        let blocks =
-            phases.convolve(x, &plain, finish)?.reshape(&[batch, height, width, down, across, units]);
+        // IREE would move the requantisation behind the transposition, and so store the sums.
+        let blocks = phases
+            .convolve(x, &plain, finish)?
+            .stored()
+            .reshape(&[batch, height, width, down, across, units]);
         let whole =
             blocks.transpose(&[0, 1, 3, 2, 4, 5]).reshape(&[batch, height * down, width * across, units]);
         Ok((0..2)

@@ -2,7 +2,7 @@
 //! nearest one inside, and a constant one is a fault.
 
 use crate::reduce::around;
-use crate::{Compare, Fault, Result, Run, Scalar, Tensor, Value, count};
+use crate::{Builder, Compare, Fault, Indexed, Result, Run, Scalar, Tensor, Value, count};
 
 fn inside(index: Value, size: usize) -> Value {
     index.to(Scalar::I32).clamp([0, size as i64 - 1])
@@ -120,6 +120,20 @@ fn corner<'b>(x: Tensor<'b>, starts: Tensor<'b>, shape: &[usize]) -> Result<Tens
     Ok(x.builder().map([starts, room], |[start, room]| start.to(Scalar::I32).max(0).min(room)))
 }
 
+/// The shapes of `x` and of a box in it, with the trailing dimensions that the box fills as one.
+fn in_rows(x: Tensor, shape: &[usize]) -> [Vec<usize>; 2] {
+    let kept =
+        x.shape().iter().zip(shape).rposition(|(whole, part)| whole != part).map_or(0, |axis| axis + 1);
+    [&x.shape()[..], shape].map(|it| [&it[..kept], &[count(&it[kept..])]].concat())
+}
+
+/// The position along each dimension of `shape` but the last, as inputs. IREE joins no loops that those follow.
+fn positions<'b>(builder: &'b Builder, shape: &[usize]) -> Vec<Indexed<'b>> {
+    (0..shape.len() - 1)
+        .map(|axis| builder.generate(&[], &[shape[axis]], |_| builder.position(0)).along([axis]))
+        .collect()
+}
+
 /// The box of `shape` at `starts`.
 pub fn slice<'b>(x: Tensor<'b>, starts: Tensor<'b>, shape: &[usize]) -> Result<Tensor<'b>> {
     let (builder, corner) = (x.builder(), corner(x, starts, shape)?);
@@ -132,9 +146,13 @@ pub fn slice<'b>(x: Tensor<'b>, starts: Tensor<'b>, shape: &[usize]) -> Result<T
                 .collect::<Vec<_>>(),
         ));
     }
-    let index =
-        |axis: usize| corner.at(&[builder.integer(Scalar::I32, axis as i64)]) + builder.position(axis);
-    Ok(builder.generate(&[], shape, |_| x.at(&(0..shape.len()).map(index).collect::<Vec<_>>())))
+    let [whole, part] = in_rows(x, shape);
+    let (matrix, last) = (x.reshape(&whole), part.len() - 1);
+    let taken = builder.generate(&positions(builder, &part), &part, |at| {
+        let index = |axis: usize| at[axis] + corner.at(&[builder.integer(Scalar::I32, axis as i64)]);
+        matrix.at(&(0..last).map(index).chain([builder.position(last)]).collect::<Vec<_>>())
+    });
+    Ok(taken.reshape(shape))
 }
 
 /// `x` with `update` at `starts`.
@@ -144,12 +162,18 @@ pub fn update<'b>(x: Tensor<'b>, update: Tensor<'b>, starts: Tensor<'b>) -> Resu
     if update.count() == 0 {
         return Ok(x);
     }
-    Ok(x.map(|old| {
-        let offset =
-            |axis: usize| builder.position(axis) - corner.at(&[builder.integer(Scalar::I32, axis as i64)]);
-        let offsets: Vec<_> = (0..shape.len()).map(offset).collect();
-        let near: Vec<_> = offsets.iter().zip(&shape).map(|(&offset, &size)| inside(offset, size)).collect();
+    let [whole, part] = in_rows(x, &shape);
+    let (update, last) = (update.reshape(&part), part.len() - 1);
+    let inputs = [positions(builder, &whole), vec![x.reshape(&whole).along(0..=last)]].concat();
+    let updated = builder.generate(&inputs, &whole, |at| {
+        let offset = |axis: usize| at[axis] - corner.at(&[builder.integer(Scalar::I32, axis as i64)]);
+        let offsets: Vec<_> = (0..last).map(offset).collect();
+        let mut near: Vec<_> =
+            offsets.iter().zip(&part).map(|(&offset, &size)| inside(offset, size)).collect();
         let hits = offsets.iter().zip(&near).map(|(offset, &near)| offset.is(Compare::Equal, near));
-        hits.fold(builder.integer(Scalar::I1, 1), |all, hit| all & hit).select(update.at(&near), old)
-    }))
+        let is_hit = hits.fold(builder.integer(Scalar::I1, 1), |all, hit| all & hit);
+        near.push(builder.position(last));
+        is_hit.select(update.at(&near), at[last])
+    });
+    Ok(updated.reshape(&x.shape()))
 }

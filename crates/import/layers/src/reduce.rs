@@ -1,6 +1,8 @@
 //! Layers that combine the elements along some dimensions.
 
-use crate::{Compare, Fault, Result, Scalar, Tensor, Value, count};
+use coralnpu_mlir_text::Element;
+
+use crate::{Compare, Fault, Indexed, Result, Scalar, Tensor, Value, count};
 
 /// `shape` as what is before `axis`, along it, and after it.
 pub fn around(shape: &[usize], axis: usize) -> Result<[usize; 3]> {
@@ -51,16 +53,10 @@ pub fn index_of_extreme(x: Tensor, axis: usize, largest: bool) -> Result<Tensor>
     shape.remove(axis);
     let (x, extents) = (x.reshape(&[outer, length, inner]), [&[outer, inner][..], &[length]]);
     let (elements, last) = (x.along([0, 2, 1]), length as i64 - 1);
-    let room = 32u32.saturating_sub(x.element().bits()).min(24);
-    if !x.is_float() && length <= 1 << room {
-        // Each element and its distance from the end share a word, so one pass finds both.
-        let keys = builder.reduce(&[elements], extents, builder.extremes(Scalar::I32)[0], |best, it| {
-            let value = it[0].to(Scalar::I32);
-            best.max(
-                (if largest { value } else { !value } << i64::from(room)) + (-builder.position(2) + last),
-            )
-        });
-        return Ok(keys.map(|key| -(key & ((1 << room) - 1)) + last).reshape(&shape));
+    if let Some(indices) =
+        index_by_keys(std::slice::from_ref(&elements), (extents[0], length), x.element(), largest, |it| it[0])
+    {
+        return Ok(indices.reshape(&shape));
     }
     let best = extreme(x, &[1], largest)?.along([0, 1]);
     let indices =
@@ -70,6 +66,26 @@ pub fn index_of_extreme(x: Tensor, axis: usize, largest: bool) -> Result<Tensor>
             first.min((it[0].is(Compare::Equal, it[1]) | leads).select(index, last))
         });
     Ok(indices.reshape(&shape))
+}
+
+/// For each point of `shape`, the index of the first extreme `value` of the `inputs` along one more loop of `length`.
+///
+/// A value and its distance from the end share an integer, so one pass finds both. `None` if they do not fit one.
+pub(crate) fn index_by_keys<'b>(
+    inputs: &[Indexed<'b>],
+    (shape, length): (&[usize], usize),
+    element: Scalar,
+    largest: bool,
+    value: impl Fn(&[Value<'b>]) -> Value<'b>,
+) -> Option<Tensor<'b>> {
+    let (builder, last) = (inputs.first().filter(|_| !element.is_float())?.0.builder(), length as i64 - 1);
+    let room = |key: Scalar| i64::from(key.bits().saturating_sub(element.bits().max(8)));
+    let key = [Scalar::I16, Scalar::I32].into_iter().find(|&it| room(it) > 0 && last >> room(it) == 0)?;
+    let keys = builder.reduce(inputs, [shape, &[length]], builder.extremes(key)[0], |best, it| {
+        let (value, distance) = (value(it).to(key), (-builder.position(shape.len()) + last).to(key));
+        best.max((if largest { value } else { !value } << room(key)) + distance)
+    });
+    Some(keys.map(|it| -(it.to(Scalar::I32) & ((1 << room(key)) - 1)) + last))
 }
 
 /// For each index along `axis`, the sum of `term` over the indices that compare so with it.
@@ -87,6 +103,19 @@ pub fn cumulative<'b>(
         builder.position(3).is(counts, builder.position(1)).select(it[0], 0)
     });
     Ok(sums.reshape(&x.shape()))
+}
+
+/// The same for int8 less a `zero_point`, in i32. A short axis is a product with a triangle of ones.
+pub fn cumulative_of_bytes(x: Tensor, axis: usize, counts: Compare, zero_point: i64) -> Result<Tensor> {
+    const MAX_TRIANGLE: usize = 256;
+    let (builder, shape @ [_, length, _]) = (x.builder(), around(&x.shape(), axis)?);
+    if length > MAX_TRIANGLE {
+        return cumulative(x, axis, counts, |it| it.to(Scalar::I32) - zero_point);
+    }
+    let ones = builder
+        .generate(&[], &[length; 2], |_| builder.position(1).is(counts, builder.position(0)).to(Scalar::I8));
+    let factors = [x.reshape(&shape).along([0, 3, 2]), ones.along([1, 3])];
+    Ok(crate::matmul::contract(builder, factors, [&shape, &[length]], [zero_point, 0]).reshape(&x.shape()))
 }
 
 /// The `k` largest elements along the last dimension, and their i32 indices. Of equal ones the first leads.

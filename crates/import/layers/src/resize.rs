@@ -1,6 +1,7 @@
 //! Resizes of `[batch, height, width, channels]`.
 
-use crate::{Compare, Fault, Indexed, Result, Scalar, Tensor, Value};
+use crate::reduce::index_by_keys;
+use crate::{Fault, Indexed, Result, Scalar, Tensor, Value};
 
 /// A resize has a table as long as each side of its result.
 const MAX_SIDE: usize = 1 << 16;
@@ -20,6 +21,12 @@ pub struct Resize {
 struct Axis {
     size: i64,
     spans: [i64; 2],
+}
+
+/// For each position along one side of the result: the pixels before and after it, and the weight of the latter.
+struct Taps<T> {
+    pixels: Vec<[i64; 2]>,
+    weights: Vec<T>,
 }
 
 impl Resize {
@@ -47,26 +54,63 @@ impl Resize {
         Ok(builder.generate(&tables, &shape, |at| pixel(x, at[0], at[1])))
     }
 
-    /// In floats, to which `load` converts each pixel. `finish` gets each result.
-    pub fn bilinear<'b>(
+    pub fn bilinear<'b>(self, x: Tensor<'b>) -> Result<Tensor<'b>> {
+        self.in_floats(x, |x| x, |y| y)
+    }
+
+    /// Of uint8 that is held as int8. The arithmetic is that of floats, and halves go up.
+    pub fn bilinear_unsigned<'b>(self, x: Tensor<'b>) -> Result<Tensor<'b>> {
+        let finish = |y: Value<'b>| ((y + 0.5).to(Scalar::I32) - 128).to(Scalar::I8);
+        self.in_floats(x, |x| (x ^ -128).unsigned_to(Scalar::F32), finish)
+    }
+
+    /// The same in integers, if that is exact.
+    pub fn blend_unsigned<'b>(self, x: Tensor<'b>) -> Result<Option<Blend<'b>>> {
+        /// With weights of no more fractional bits, no float is rounded.
+        const EXACT_BITS: i64 = 7;
+        let scaled = |taps: Taps<f32>| {
+            let whole = |weight: f32| Some(weight * (1 << EXACT_BITS) as f32).filter(|it| it.fract() == 0.0);
+            let weights =
+                taps.weights.into_iter().map(|it| Some(whole(it)? as i64)).collect::<Option<_>>()?;
+            Some(Taps { pixels: taps.pixels, weights })
+        };
+        let [down, across] = self.float_taps(x)?.map(scaled);
+        Ok(down.zip(across).map(|taps| Blend::new(x, taps.into(), EXACT_BITS, false)))
+    }
+
+    /// In integers, with positions of ten fractional bits. Halves go away from zero.
+    pub fn blend<'b>(self, x: Tensor<'b>) -> Result<Blend<'b>> {
+        let (_, axes) = self.over(x)?;
+        let taps = [0, 1].map(|axis| {
+            let Axis { size, spans: [distance, steps] } = axes[axis];
+            let step = ((distance << BITS) + steps / 2) / steps.max(1);
+            let start = if self.half_pixel_centers { step / 2 - (1 << (BITS - 1)) } else { 0 };
+            let pixel = |place: i64| (place / (1 << BITS)).clamp(0, size - 1);
+            let places = || (0..self.sides[axis] as i64).map(|index| start + index * step);
+            let pixels: Vec<_> =
+                places().map(|place| [pixel(place), pixel(place + (1 << BITS) - 1)]).collect();
+            Taps { weights: places().map(|place| place - (pixel(place) << BITS)).collect(), pixels }
+        });
+        Ok(Blend::new(x, taps, BITS, true))
+    }
+
+    /// `load` converts each pixel to a float, and `finish` gets each result.
+    fn in_floats<'b>(
         self,
         x: Tensor<'b>,
         load: impl Fn(Value<'b>) -> Value<'b>,
         finish: impl Fn(Value<'b>) -> Value<'b>,
     ) -> Result<Tensor<'b>> {
-        let (builder, (shape, axes)) = (x.builder(), self.over(x)?);
-        let tables = [0, 1].map(|axis| {
-            let Axis { size, spans: [distance, steps] } = axes[axis];
-            let (step, half) =
-                (distance as f32 / steps as f32, if self.half_pixel_centers { 0.5 } else { 0.0 });
-            let places = || (0..self.sides[axis]).map(|index| (index as f32 + half) * step - half);
-            let pixel = |place: f32| (place as i64).clamp(0, size - 1);
-            let weights: Vec<_> = places().map(|place| place - pixel(place.floor()) as f32).collect();
-            let [before, after] =
-                [f32::floor, f32::ceil].map(|round| builder.words(places().map(round).map(pixel)));
-            [before, after, builder.floats(&[weights.len()], &weights)].map(|table| table.along([axis + 1]))
-        });
-        Ok(blend(x, tables, &shape, |[[a, b], [c, d]], [down, across]| {
+        let taps = self.float_taps(x)?;
+        let weights = taps.each_ref().map(|it| x.builder().floats(&[it.weights.len()], &it.weights));
+        let stays = |axis: usize| {
+            taps[axis].pixels.iter().copied().eq((0..x.shape()[axis + 1] as i64).map(|it| [it; 2]))
+        };
+        if stays(0) && stays(1) {
+            return Ok(x);
+        }
+        Ok(x.builder().generate(&tables(&taps, weights), &shape(x, &taps), |entries| {
+            let ([[a, b], [c, d]], [down, across]) = corners(entries, |row, column| pixel(x, row, column));
             let [up, back] = [down, across].map(|weight| -weight + 1);
             finish(
                 load(a) * up * back + load(c) * down * back + load(b) * up * across + load(d) * down * across,
@@ -74,27 +118,18 @@ impl Resize {
         }))
     }
 
-    /// In integers, with positions of ten fractional bits. Halves go away from zero.
-    pub fn bilinear_integers<'b>(self, x: Tensor<'b>) -> Result<Tensor<'b>> {
-        let (builder, (shape, axes)) = (x.builder(), self.over(x)?);
-        let tables = [0, 1].map(|axis| {
+    fn float_taps(self, x: Tensor) -> Result<[Taps<f32>; 2]> {
+        let (_, axes) = self.over(x)?;
+        Ok([0, 1].map(|axis| {
             let Axis { size, spans: [distance, steps] } = axes[axis];
-            let step = ((distance << BITS) + steps / 2) / steps.max(1);
-            let start = if self.half_pixel_centers { step / 2 - (1 << (BITS - 1)) } else { 0 };
-            let pixel = |place: i64| (place / (1 << BITS)).clamp(0, size - 1);
-            let columns: [&dyn Fn(i64) -> i64; 3] =
-                [&pixel, &|place| pixel(place + (1 << BITS) - 1), &|place| place - (pixel(place) << BITS)];
-            let places = || (0..self.sides[axis] as i64).map(|index| start + index * step);
-            columns.map(|column| builder.words(places().map(column)).along([axis + 1]))
-        });
-        let wide = if x.element() == Scalar::I8 { Scalar::I32 } else { Scalar::I64 };
-        Ok(blend(x, tables, &shape, |pixels, [down, across]| {
-            let between =
-                |[before, after]: [Value<'b>; 2], weight| (before << BITS) + (after - before) * weight;
-            let lines = pixels.map(|line| between(line.map(|it| it.to(Scalar::I32)), across).to(wide));
-            let sum = between(lines, down.to(wide));
-            let size = ((sum.abs() + (1 << (2 * BITS - 1))) >> (2 * BITS)).to(Scalar::I32);
-            sum.is(Compare::Less, 0).select(-size, size).to(x.element())
+            let (step, half) =
+                (distance as f32 / steps as f32, if self.half_pixel_centers { 0.5 } else { 0.0 });
+            let places = || (0..self.sides[axis]).map(|index| (index as f32 + half) * step - half);
+            let pixel = |place: f32| (place as i64).clamp(0, size - 1);
+            Taps {
+                pixels: places().map(|place| [place.floor(), place.ceil()].map(pixel)).collect(),
+                weights: places().map(|place| place - pixel(place.floor()) as f32).collect(),
+            }
         }))
     }
 
@@ -122,15 +157,100 @@ fn pixel<'b>(x: Tensor<'b>, row: Value<'b>, column: Value<'b>) -> Value<'b> {
     x.at(&[x.builder().position(0), row, column, x.builder().position(3)])
 }
 
-/// `tables` have, for each dimension, the pixel before, the pixel after and the weight of the latter. `body` takes the
-/// four pixels by rows, and the two weights.
-fn blend<'b>(
+/// A bilinear resize in integers.
+pub struct Blend<'b> {
     x: Tensor<'b>,
-    tables: [[Indexed<'b>; 3]; 2],
-    shape: &[usize],
-    body: impl Fn([[Value<'b>; 2]; 2], [Value<'b>; 2]) -> Value<'b>,
-) -> Tensor<'b> {
-    x.builder().generate(tables.as_flattened(), shape, |it| {
-        body([0, 1].map(|row| [3, 4].map(|column| pixel(x, it[row], it[column]))), [it[2], it[5]])
-    })
+    taps: [Taps<i64>; 2],
+    /// The fractional bits of the weights along each side.
+    bits: [i64; 2],
+    /// Whether halves go away from zero, rather than up.
+    is_symmetric: bool,
+}
+
+impl<'b> Blend<'b> {
+    fn new(x: Tensor<'b>, mut taps: [Taps<i64>; 2], bits: i64, is_symmetric: bool) -> Self {
+        let bits = [0, 1].map(|axis| {
+            let (Taps { pixels, weights }, last) = (&mut taps[axis], x.shape()[axis + 1] as i64 - 1);
+            // A pixel with no weight may be any, and tuned code is fastest if it is always the next.
+            for ([before, after], weight) in pixels.iter_mut().zip(&mut *weights) {
+                (*weight, *after) = (if before == after { 0 } else { *weight }, last.min(*before + 1));
+            }
+            // The weights of the usual factors have few bits, and then all the arithmetic is in narrow lanes.
+            let spare = weights.iter().fold(1 << bits, |all, it| all | it).trailing_zeros();
+            weights.iter_mut().for_each(|it| *it >>= spare);
+            bits - i64::from(spare)
+        });
+        Self { x, taps, bits, is_symmetric }
+    }
+
+    pub fn pixels(&self) -> Tensor<'b> {
+        let stays = |axis: usize| {
+            self.taps[axis].pixels.iter().map(|it| it[0]).eq(0..self.x.shape()[axis + 1] as i64)
+        };
+        if self.bits == [0; 2] && stays(0) && stays(1) {
+            return self.x;
+        }
+        self.x.builder().generate(&self.tables(), &shape(self.x, &self.taps), |it| {
+            self.element(corners(it, |row, column| pixel(self.x, row, column)))
+        })
+    }
+
+    /// For each of the [`Self::pixels`], which are never stored, its first largest channel or its first least.
+    ///
+    /// `None` unless it enlarges by whole factors, since any other is faster in two passes.
+    pub fn extreme_channels(&self, largest: bool) -> Option<Tensor<'b>> {
+        let is_even = |taps: &Taps<i64>| {
+            let lengths: Vec<usize> = taps.pixels.chunk_by(|a, b| a == b).map(<[_]>::len).collect();
+            matches!(lengths[..], [_, ref inner @ .., _] if inner.first().is_some_and(|&first| first > 1 && inner.iter().all(|&it| it == first)))
+        };
+        let [ref pixels @ .., channels] =
+            Some(shape(self.x, &self.taps)).filter(|_| self.taps.iter().all(is_even))?;
+        // With its columns last, vectors run along those.
+        let (builder, turned) = (self.x.builder(), self.x.transpose(&[0, 1, 3, 2]).stored());
+        index_by_keys(&self.tables(), (pixels, channels), turned.element(), largest, |it| {
+            self.element(corners(it, |row, column| {
+                turned.at(&[builder.position(0), row, builder.position(3), column])
+            }))
+        })
+    }
+
+    fn tables(&self) -> Vec<Indexed<'b>> {
+        tables(&self.taps, self.taps.each_ref().map(|it| self.x.builder().words(it.weights.iter().copied())))
+    }
+
+    fn element(&self, ([[a, b], [c, d]], [down, across]): Corners<'b>) -> Value<'b> {
+        let (element, [down_bits, across_bits]) = (self.x.element(), self.bits);
+        let between = |pair: [Value<'b>; 2], weight: Value<'b>, own_bits: i64, bits: i64| {
+            let holds = |it: &Scalar| i64::from(element.bits()) + bits <= it.bits().into();
+            let wide = [Scalar::I16, Scalar::I32].into_iter().find(holds).unwrap_or(Scalar::I64);
+            pair[0].to(wide) * (-weight + (1 << own_bits)).to(wide) + pair[1].to(wide) * weight.to(wide)
+        };
+        let (columns, bits) =
+            ([[a, c], [b, d]].map(|it| between(it, down, down_bits, down_bits)), down_bits + across_bits);
+        let sum = between(columns, across, across_bits, bits);
+        let nudged = if self.is_symmetric { sum + (sum >> i64::from(sum.element().bits() - 1)) } else { sum };
+        if bits == 0 { sum } else { (nudged + (1 << (bits - 1))) >> bits }.to(element)
+    }
+}
+
+fn shape<T>(x: Tensor, [down, across]: &[Taps<T>; 2]) -> [usize; 4] {
+    [x.shape()[0], down.pixels.len(), across.pixels.len(), x.shape()[3]]
+}
+
+/// For each side: the pixel before, the pixel after and the weight of the latter.
+fn tables<'b, T>(taps: &[Taps<T>; 2], weights: [Tensor<'b>; 2]) -> Vec<Indexed<'b>> {
+    let along = |axis: usize| {
+        let [before, after] =
+            [0, 1].map(|side| weights[0].builder().words(taps[axis].pixels.iter().map(|it| it[side])));
+        [before, after, weights[axis]].map(|table| table.along([axis + 1]))
+    };
+    (0..2).flat_map(along).collect()
+}
+
+/// The four pixels by rows, and the two weights.
+type Corners<'b> = ([[Value<'b>; 2]; 2], [Value<'b>; 2]);
+
+/// From an entry of each of the [`tables`], and the `pixel` at a row and a column.
+fn corners<'b>(entries: &[Value<'b>], pixel: impl Fn(Value<'b>, Value<'b>) -> Value<'b>) -> Corners<'b> {
+    ([0, 1].map(|row| [3, 4].map(|column| pixel(entries[row], entries[column]))), [entries[2], entries[5]])
 }

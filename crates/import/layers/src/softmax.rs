@@ -2,7 +2,7 @@
 
 use std::convert::identity;
 
-use crate::fixed::{self, Affine, Interpolated, Multiplier, halve};
+use crate::fixed::{self, Affine, Interpolated, Multiplier, saturated_product, shifter};
 use crate::reduce::{extreme, sum};
 use crate::{Compare, Fault, Function, Result, Scalar, Tensor, Value, count};
 
@@ -131,9 +131,10 @@ pub fn int8(x: Tensor, step: f64, stored: Scalar) -> Result<Tensor> {
     let (rows, y) = (Rows::new(x)?, Affine { scale: 1.0, zero_point: stored.limits()[0], stored });
     let [powers, sums] = Exponents::new(step)?.powers(&rows)?;
     let inverses = sums.map(|sum| fixed::inverse(sum)[0]);
-    let shares = rows.map(powers, &[inverses, sums], |it| {
-        let shift = -it[2].apply(Function::LeadingZeros) + (30 + SUM_BITS - i64::from(stored.bits()));
-        y.store(((fixed::product(it[0], it[1]) >> shift.min(31)) + 1) >> 1)
+    let shifters = sums
+        .map(|sum| shifter(-sum.apply(Function::LeadingZeros) + (31 + SUM_BITS - i64::from(stored.bits()))));
+    let shares = rows.map(powers, &[inverses, shifters], |it| {
+        y.store(saturated_product(saturated_product(it[0], it[1]), it[2]))
     });
     Ok(shares.reshape(&rows.shape))
 }
@@ -145,10 +146,11 @@ pub fn int8_logarithm(x: Tensor, step: f64) -> Result<Tensor> {
     let backwards = Multiplier::new(2f64.powi(shift as i32) / fraction as f64)?;
     let logarithms = exponents.powers(&rows)?[1].map(fixed::logarithm);
     let y = Affine { scale: 1.0 / 16.0, zero_point: 127, stored: Scalar::I8 };
-    let results = rows.map(rows.x, &[rows.largest, logarithms], |it| {
+    let reaches = logarithms.map(|it| (-backwards.apply(it + i64::from(i32::MIN))).min(exponents.radius + 1));
+    let results = rows.map(rows.x, &[rows.largest, logarithms, reaches], |it| {
         let distance = it[1].to(Scalar::I32) - it[0].to(Scalar::I32);
-        let reach = (-backwards.apply(it[2] + i64::from(i32::MIN))).min(exponents.radius + 1);
-        distance.is(Compare::Less, reach).select(y.store(halve(exponents.of(distance) - it[2], 22)), -128)
+        let exact = exponents.of(distance) - it[2];
+        distance.is(Compare::Less, it[3]).select(y.store((((exact + (exact >> 31)) >> 21) + 1) >> 1), -128)
     });
     Ok(results.reshape(&rows.shape))
 }
@@ -167,13 +169,17 @@ pub fn int16(x: Tensor, step: f64) -> Result<Tensor> {
     let inverse =
         Interpolated::new(builder, [covering(1.0, i16::MIN), covering(2.0, 0)], |x| x.constant(1) / (x + 1));
     let factor = Multiplier::new(step / (10.0 / 65535.0))?;
-    let powers =
-        rows.powers(|x, largest| exp.at(factor.apply(x.to(Scalar::I32) - largest.to(Scalar::I32)) + 65535));
-    let shares = rows.map(powers, &[saturated_sum(powers, i16::MAX as usize, identity)?], |it| {
-        let zeros = it[1].apply(Function::LeadingZeros);
-        let normal = (((it[1] << (zeros - 1)) >> 13) + 1) >> 1;
-        let product = it[0] * inverse.at(normal - (1 << 16));
-        (((product >> (-zeros + 30)) + 1) >> 1).min(32767).to(Scalar::I16)
+    let powers = rows.powers(|x, largest| {
+        exp.at(factor.apply(x.to(Scalar::I32) - largest.to(Scalar::I32)) + 65535).to(Scalar::I16)
+    });
+    let sums = saturated_sum(powers, i16::MAX as usize, |it| it.to(Scalar::I32))?;
+    let inverses = sums.map(|sum| {
+        let normal = (((sum << (sum.apply(Function::LeadingZeros) - 1)) >> 13) + 1) >> 1;
+        inverse.at(normal - (1 << 16))
+    });
+    let shifters = sums.map(|sum| shifter(-sum.apply(Function::LeadingZeros) + 31));
+    let shares = rows.map(powers, &[inverses, shifters], |it| {
+        saturated_product(it[0].to(Scalar::I32) * it[1], it[2]).clamp(Scalar::I16.limits()).to(Scalar::I16)
     });
     Ok(shares.reshape(&rows.shape))
 }

@@ -2,7 +2,7 @@
 //!
 //! "With n whole bits" means that 31 - n bits are the fraction.
 
-use super::{halve, product, widen};
+use super::{halve, saturated_product as product, widen};
 use crate::{Compare, Function, Value};
 
 /// The largest number with no whole bits, which stands for 1.

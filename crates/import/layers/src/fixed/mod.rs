@@ -130,6 +130,24 @@ pub fn product<'b>(a: Value<'b>, b: Value<'b>) -> Value<'b> {
     scale(a, b, a.constant(31), Rounding::Once)
 }
 
+/// The same where nothing is known of either number. The one product that is too large saturates.
+pub fn saturated_product<'b>(a: Value<'b>, b: Value<'b>) -> Value<'b> {
+    ((a.to(Scalar::I64) * b.to(Scalar::I64) + (1 << 30)) >> 31).min(i64::from(i32::MAX)).to(Scalar::I32)
+}
+
+/// [`scale`], rounding twice, for a `shift` up to 62 that is computed at run time. `x` has room for one below 31,
+/// and `fraction` is positive.
+pub fn scale_varying<'b>(x: Value<'b>, fraction: Value<'b>, shift: Value<'b>) -> Value<'b> {
+    let (high, bits) = (saturated_product(x << (-shift + 31).max(0), fraction), (shift - 31).max(0));
+    // Both factors are negated, since a fraction can be -1 and not 1. A half is rounded up, so a negative one steps down.
+    saturated_product((high.shr_unsigned(31) & bits.min(1)) - high, bits.constant(i32::MIN.into()) >> bits)
+}
+
+/// The fraction whose [`saturated_product`] with a number of at least 0 shifts that by `bits`, at least 1, with halves up.
+pub fn shifter(bits: Value) -> Value {
+    bits.constant(1 << 30) >> (bits - 1).min(31)
+}
+
 /// Divides by `2^bits`, with halves away from zero.
 pub fn halve(x: Value, bits: i64) -> Value {
     match bits {
@@ -182,6 +200,9 @@ mod tests {
             let high = (i64::from(x) * factor.fraction + (1 << 30)) >> 31;
             let wanted = Some((high as f64 / 2f64.powi(bits as i32)).round() as i64);
             assert_eq!(factor.apply(builder.integer(Scalar::I32, x.into())).as_integer(), wanted);
+            let [word, fraction, shift] =
+                [x.into(), factor.fraction, factor.shift].map(|it| builder.integer(Scalar::I32, it));
+            assert_eq!(scale_varying(word, fraction, shift).as_integer(), wanted);
             assert_eq!(halve(builder.integer(Scalar::I32, high), bits).as_integer(), wanted);
         }
     }

@@ -141,10 +141,20 @@ impl<'b> Tensor<'b> {
             return constant;
         }
         if runs.iter().any(|run| run.step < 1) {
-            let index =
-                |(axis, run): (usize, &Run)| builder.position(axis) * run.step as i64 + run.first as i64;
-            return builder
-                .generate(&[], &shape, |_| self.at(&runs.iter().enumerate().map(index).collect::<Vec<_>>()));
+            // With no input that follows a loop, IREE would join all of them, and divide to get each index.
+            let moved: Vec<_> =
+                (0..runs.len()).filter(|&axis| runs[axis] != Run::new(0, old[axis])).collect();
+            let table = |&axis: &usize| {
+                let Run { first, step, count } = runs[axis];
+                builder
+                    .generate(&[], &[count], |_| builder.position(0) * step as i64 + first as i64)
+                    .along([axis])
+            };
+            return builder.generate(&moved.iter().map(table).collect::<Vec<_>>(), &shape, |found| {
+                let index =
+                    |axis| moved.binary_search(&axis).map_or_else(|_| builder.position(axis), |it| found[it]);
+                self.at(&(0..runs.len()).map(index).collect::<Vec<_>>())
+            });
         }
         let (firsts, steps): (Vec<_>, Vec<_>) = runs.iter().map(|run| (run.first, run.step as usize)).unzip();
         let written = self.written();

@@ -22,6 +22,8 @@ pub struct Call<'b> {
     subgraph: usize,
     index: usize,
     slots: Vec<Option<Slot<'b>>>,
+    /// The operator just before it.
+    previous: Option<Box<Self>>,
 }
 
 #[derive(Clone, Copy)]
@@ -56,7 +58,18 @@ impl<'b> Call<'b> {
             subgraph,
             index,
             slots,
+            previous: None,
         }
+    }
+
+    pub(super) fn after(&self, previous: Option<Self>) -> Self {
+        Self { previous: previous.map(Box::new), ..self.clone() }
+    }
+
+    /// The operator just before it, if that made an input.
+    pub fn producer(&self, position: usize) -> Option<&Self> {
+        let input = self.tensor_index(position).ok()?;
+        self.previous.as_deref().filter(|it| it.operator.outputs == [input])
     }
 
     /// The same call, for one part of each input of a paired type.

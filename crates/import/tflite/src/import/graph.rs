@@ -49,6 +49,7 @@ pub struct Pass<'b> {
     context: &'b Context<'b>,
     subgraph: usize,
     slots: HashMap<usize, Slot<'b>>,
+    last: Option<Call<'b>>,
 }
 
 impl<'b> Context<'b> {
@@ -120,6 +121,7 @@ impl<'b> Pass<'b> {
             context,
             subgraph,
             slots: graph.inputs.iter().copied().zip(arguments.iter().copied()).collect(),
+            last: None,
         })
     }
 
@@ -135,9 +137,10 @@ impl<'b> Pass<'b> {
         }
         let lowering = operators::find(operator)?;
         let inputs = operator.inputs.iter().map(|input| input.map(|it| self.slot(it)).transpose());
-        let results = inputs
-            .collect::<Result<_>>()
-            .and_then(|it| lowering.apply(Call::new(self.context, self.subgraph, index, it)));
+        let results = inputs.collect::<Result<_>>().and_then(|it| {
+            let call = Call::new(self.context, self.subgraph, index, it);
+            lowering.apply(call.after(self.last.replace(call.clone())))
+        });
         // The first fault is the cause of any other.
         let results = builder.check().and(results)?;
         if results.len() != operator.outputs.len() {

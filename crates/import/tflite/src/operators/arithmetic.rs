@@ -1,6 +1,6 @@
 //! Operators that compute each element from one of each operand, which are broadcast.
 
-use coralnpu_layers::fixed::{self, Affine, Multiplier, Rounding};
+use coralnpu_layers::fixed::{self, Affine, Multiplier};
 use coralnpu_layers::{Compare, Fault, Function, Result, Scalar, Tensor, Value};
 
 use super::complex;
@@ -168,9 +168,10 @@ pub fn div<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
         let [inverse, shift] = fixed::inverse(right.abs().max(1));
         // The bits by which the dividend can be shifted left.
         let room = left.max(-left - 1).apply(Function::LeadingZeros) - 1;
-        let (quotient, shift) = (fixed::product(left << room, inverse), shift + room + factor.shift);
-        let steps =
-            fixed::scale(quotient, shift.constant(factor.fraction), shift.clamp([2, 62]), Rounding::Twice);
+        let (quotient, shift) =
+            (fixed::saturated_product(left << room, inverse), shift + room + factor.shift);
+        // With a shift below 31 any quotient but 0 saturates, as it does with that one.
+        let steps = fixed::scale_varying(quotient, shift.constant(factor.fraction), shift.clamp([31, 62]));
         shift.is(Compare::LessOrEqual, 62).select(steps, 0)
     })
 }

@@ -1,6 +1,6 @@
 //! Operators that scale each element by the others along the last dimension.
 
-use coralnpu_layers::fixed::{self, Affine, Rounding, exact_log2};
+use coralnpu_layers::fixed::{self, Affine, exact_log2};
 use coralnpu_layers::window::Slide;
 use coralnpu_layers::{Fault, Function, Result, Scalar, Tensor, pool, reduce, softmax};
 
@@ -48,7 +48,7 @@ pub fn length<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let squares = reduce::sum(input.value, &[last], |it| x.load(it) * x.load(it))?;
     let [root, shift] = [0, 1].map(|part| squares.map(|sum| fixed::inverse_root(sum)[part]).expand(last));
     Ok(builder.map([input.value, root, shift], |[it, root, shift]| {
-        y.store(fixed::scale(x.load(it), root, shift + (31 - 7), Rounding::Twice))
+        y.store(fixed::scale_varying(x.load(it), root, shift + (31 - 7)))
     }))
 }
 
@@ -60,5 +60,16 @@ pub fn local_response<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let slide = Slide::new(depth, [2 * radius + 1, 1, 1], true)?;
     let squares =
         pool::sum(x.reshape(&[x.count() / depth, depth, 1]), &[slide], |x| x * x)?.reshape(&x.shape());
-    Ok(call.builder.map([x, squares], |[x, squares]| x * (squares * alpha + bias).pow(-beta)))
+    Ok(call.builder.map([x, squares], |[x, squares]| {
+        let base = squares * alpha + bias;
+        // The usual exponents need only roots.
+        match beta {
+            0.5 => x * base.apply(Function::Rsqrt),
+            0.75 => {
+                let root = base.apply(Function::Rsqrt);
+                x * root * root.apply(Function::Sqrt)
+            }
+            _ => x * base.pow(-beta),
+        }
+    }))
 }

@@ -103,7 +103,13 @@ pub fn extreme<'b>(call: &Call<'b>, largest: bool) -> Result<Tensor<'b>> {
 
 pub fn index_of_extreme<'b>(call: &Call<'b>, largest: bool) -> Result<Tensor<'b>> {
     let x = orderable(call.input(0)?)?;
-    reduce::index_of_extreme(x, axis(call.integer(1, "axis")?, x.rank())?, largest)
+    let axis = axis(call.integer(1, "axis")?, x.rank())?;
+    // The usual end of a segmentation.
+    let resize = call.producer(0).filter(|it| axis == 3 && it.operator.builtin() == Some("RESIZE_BILINEAR"));
+    let blend = resize.map(super::spatial::blend).transpose()?.flatten();
+    blend
+        .and_then(|it| it.extreme_channels(largest))
+        .map_or_else(|| reduce::index_of_extreme(x, axis, largest), Ok)
 }
 
 pub fn top_k<'b>(call: &Call<'b>) -> Result<Vec<Tensor<'b>>> {
@@ -124,7 +130,7 @@ pub fn cumulative_sum<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     };
     match call.input(0)?.kind()? {
         Kind::Quantized(x) if tensor.is(Element::I8) => {
-            Ok(reduce::cumulative(value, axis, counts, |it| x.load(it))?
+            Ok(reduce::cumulative_of_bytes(value, axis, counts, x.zero_point)?
                 .map(finish_sum(x, call.result()?.affine()?)?))
         }
         Kind::Float | Kind::Integer => {

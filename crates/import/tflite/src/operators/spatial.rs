@@ -1,8 +1,8 @@
 //! Pools, resizes, and the operators that move pixels between the batch, the sides and the channels.
 
-use coralnpu_layers::resize::Resize;
+use coralnpu_layers::resize::{Blend, Resize};
 use coralnpu_layers::window::Slide;
-use coralnpu_layers::{Fault, Function, Result, Run, Scalar, Tensor, count, pool};
+use coralnpu_layers::{Fault, Function, Result, Run, Tensor, count, pool};
 
 use super::arithmetic::bounded;
 use super::weighted::slides;
@@ -54,16 +54,22 @@ pub fn resize(call: &Call) -> Result<Resize> {
     Ok(Resize { sides, align_corners, half_pixel_centers })
 }
 
-pub fn resize_bilinear<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
+/// A `RESIZE_BILINEAR` whose arithmetic is in integers.
+pub fn blend<'b>(call: &Call<'b>) -> Result<Option<Blend<'b>>> {
     let (input, resize) = (call.input(0)?, resize(call)?);
     match input.tensor.element {
-        Element::I8 | Element::I16 => resize.bilinear_integers(input.value),
-        Element::U8 => resize.bilinear(
-            input.value,
-            |x| input.tensor.number(x).to(Scalar::F32),
-            |y| input.tensor.holding((y + 0.5).to(Scalar::I32), Scalar::I8),
-        ),
-        _ => resize.bilinear(input.floats()?, |x| x, |y| y),
+        Element::I8 | Element::I16 => resize.blend(input.value).map(Some),
+        Element::U8 => resize.blend_unsigned(input.value),
+        _ => Ok(None),
+    }
+}
+
+pub fn resize_bilinear<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
+    let (input, resize) = (call.input(0)?, resize(call)?);
+    match blend(call)? {
+        Some(blend) => Ok(blend.pixels()),
+        None if input.tensor.is(Element::U8) => resize.bilinear_unsigned(input.value),
+        None => resize.bilinear(input.floats()?),
     }
 }
 
