@@ -44,6 +44,11 @@ class Model:
         values = np.zeros((config.kv_heads, context, config.head_width), np.float32)
         self._caches = [network.Cache(*self._put([values.transpose(0, 2, 1), values]))] * len(config.layers)
 
+    @property
+    def weight_bytes(self) -> int:
+        """What each token reads of the weights."""
+        return sum(it.nbytes for it in jax.tree.leaves([self._layers, self._final_scale, self._head]))
+
     def logits(self, tokens: Sequence[int]) -> NDArray[np.float32]:
         """The scores of what follows `tokens`. Only those that differ from the last call's are run."""
         if not 0 < len(tokens) <= self.context:

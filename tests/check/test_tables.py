@@ -1,26 +1,12 @@
 """The built-in tables against what really imports, and what `--exact` really puts on the NPU."""
 
-import json
-import warnings
-
-import onnx.backend.test.case.node
-import pytest
-from iree.compiler.extras import onnx_importer
-from iree.compiler.ir import MLIRError
-from iree.compiler.passmanager import PassManager
 from onnx.helper import make_node
 
-from dev.command import ALL_ON_NPU, ROOT
+from dev.command import ALL_ON_NPU
 from dev.tflite import schema
 from tests.check.support import backends, check, floats, onnx_model, table, write
 from tests.imports.graph import FLOAT, Graph
 from tests.support import MATMUL
-
-
-def listed(source_format):
-    return set(
-        json.loads((ROOT / f"crates/tools/check/tables/{source_format}.json").read_text())["operators"]
-    )
 
 
 def wrongly_kept_on_the_host(paths, *flags):
@@ -64,38 +50,6 @@ def test_mlir_operations_that_are_not_listed_stay_on_the_host(tmp_path):
     paths = [write(tmp_path / f"{name}.mlir", text) for name, text in programs.items()]
     reports = backends(check(*paths, "--exact", ALL_ON_NPU))
     assert [(it["basis"], it["npuCoverage"]) for it in reports] == [("compiled", "cpu-only")] * len(paths)
-
-
-@pytest.fixture(scope="module")
-def onnx_cases():
-    """ONNX's own test models of a single node, by operator."""
-    with warnings.catch_warnings(action="ignore"):
-        cases = onnx.backend.test.case.node.collect_testcases()
-    models = {}
-    for model in [case.model for case in cases if len(case.model.graph.node) == 1]:
-        if not model.graph.node[0].domain:
-            models.setdefault(model.graph.node[0].op_type, []).append(model)
-    return models
-
-
-def converts(model):
-    """Whether the host has a conversion for the model's node."""
-    try:
-        information = onnx_importer.ModelInfo(model)
-        module = information.create_module().operation
-        onnx_importer.NodeImporter.define_function(information.main_graph, module).import_all()
-        pipeline = "builtin.module(func.func(convert-torch-onnx-to-torch))"
-        PassManager.parse(pipeline, context=module.context).run(module)
-    except (MLIRError, onnx_importer.OnnxImportError):
-        return False
-    return "torch.operator" not in str(module)
-
-
-@pytest.mark.filterwarnings("ignore:Found a node without")
-def test_the_onnx_table_is_what_the_host_converts(onnx_cases):
-    converted = {name for name, models in onnx_cases.items() if any(map(converts, models[:6]))}
-    # The host converts only loops of a simpler form than those of the cases.
-    assert converted | {"Loop", "Scan"} == listed("onnx") & onnx_cases.keys()
 
 
 def test_an_onnx_operator_of_another_domain_is_not_taken_for_the_standard_one(tmp_path):

@@ -27,6 +27,10 @@ RUN_ELSEWHERE = {
 }
 
 
+#: Its commands take the files that its Python writes, and that needs PyTorch.
+PYTORCH = ROOT / "docs/pytorch.md"
+
+
 def commands(page):
     return [line for line in lines(page) if not starts_with(line, (*RUN_ELSEWHERE, *RUN_HERE))]
 
@@ -57,18 +61,25 @@ def checkout(shell, tmp_path):
     return shell
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=name)
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page) and page != PYTORCH], ids=name)
 def test_the_commands_of_a_page_run_in_order(page, checkout):
     done = bash(commands(page), checkout)
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if python(page)], ids=name)
+@pytest.mark.parametrize("page", [page for page in PAGES if python(page) and page != PYTORCH], ids=name)
 def test_the_python_of_a_page_prints_what_its_comments_say(page, checkout):
     source = python(page)
     printed = execute(sys.executable, "-c", source, env=checkout).stdout
     assert printed
     assert set(re.findall(r"^print\(.*\)  # (.*)", source, re.MULTILINE)) <= set(printed.splitlines())
+
+
+def test_a_pytorch_model_becomes_firmware(checkout):
+    pytest.importorskip("torch")
+    pytest.importorskip("onnxscript")
+    test_the_python_of_a_page_prints_what_its_comments_say(PYTORCH, checkout)
+    test_the_commands_of_a_page_run_in_order(PYTORCH, checkout)
 
 
 def test_what_runs_elsewhere_does():

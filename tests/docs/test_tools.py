@@ -22,7 +22,8 @@ KTIR_NPU, KTIR_SPEED = "scripts/ktir npu", "scripts/ktir speed"
 MODELS, PARSERS = "scripts/fuzz-models", "scripts/fuzz "
 CHAT, CHAT_BENCHMARK = "examples/chat/run.sh", "examples/chat/check.sh"
 RUN_HERE = (*LINK, *CMAKE, RTL, PLOT, TRAIN, KTIR_NPU, KTIR_SPEED, MODELS, PARSERS, CHAT, CHAT_BENCHMARK)
-RUN_HERE += WAKE_WORD
+NODES = "scripts/onnx-nodes"
+RUN_HERE += (*WAKE_WORD, NODES)
 
 #: Spike's driver speaks a test bench's commands, but gives a time where that gives cycles.
 MOCK_BENCH = """#!{python}
@@ -150,3 +151,8 @@ def test_the_chat_answers(checkout):
 
 def test_the_chat_benchmark(checkout):
     assert "ok     16 tokens equal the CPU's" in run(CHAT_BENCHMARK, checkout)
+
+
+def test_the_onnx_nodes_run(checkout):
+    printed = run(NODES, checkout, {"3000": 300}, " --only '^(test_hardmax_example|Hardmax_.*)$'")
+    assert len(re.findall(r"^(\d+) cases: \1 passed", printed, re.MULTILINE)) == 2

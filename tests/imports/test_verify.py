@@ -76,7 +76,10 @@ def test_a_fault_in_a_tflite_layer_is_named(tmp_path):
 def test_a_fault_in_an_onnx_node_is_named(tmp_path):
     onnx.save(model := network(), tmp_path / "m.onnx")
     [weights] = [it.raw_data for it in model.graph.initializer if it.name == "w1"]
-    env = with_fault(tmp_path, weights, np.float32(0.5).tobytes() + weights[4:])
+    env = with_fault(
+        tmp_path,
+        *(it.hex().upper().encode() for it in (weights[:8], np.float32(0.5).tobytes() + weights[4:8])),
+    )
     done = coralnpu("verify", tmp_path / "m.onnx", "--samples=1", env=env, check=False)
     assert_blames(done, '"/mix/Conv" (node 3, Conv)')
 

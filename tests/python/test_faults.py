@@ -101,7 +101,7 @@ def test_an_importer_that_cannot_be_installed_is_explained(cache, cause, bare_ho
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     onnx.save(network(batch=1), tmp_path / "m.onnx")
     with pytest.raises(coralnpu.ModelError, match=cause):
-        coralnpu.load(tmp_path / "m.onnx")
+        coralnpu.load(tmp_path / "m.onnx", extra_args=["--output-tensors=sum"])
 
 
 def test_two_compiles_replace_one_file_through_a_link(module, tmp_path):

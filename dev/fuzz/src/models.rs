@@ -1,6 +1,7 @@
 //! The two model formats, and what uses them before the host does.
 
 use std::num::NonZeroU16;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use coralnpu_check::operators::{Listing, read_onnx, read_tflite};
@@ -23,9 +24,10 @@ pub fn tflite(bytes: &[u8]) -> bool {
 pub fn onnx(bytes: &[u8]) -> bool {
     let Some(model) = told(coralnpu_onnx::Model::read(bytes)) else { return false };
     let graph = model.main_graph();
-    for argument in graph.arguments() {
-        _ = (argument.shape(), argument.batch_axis());
-    }
+    // No file of weights lies in this folder.
+    let (folder, sizes) = (Path::new("/dev/null"), coralnpu_onnx::Sizes::default());
+    told(coralnpu_onnx::import(&model, bytes.len(), folder, &sizes));
+    _ = coralnpu_onnx::guard_iree(&model);
     let names = graph.all_nodes().into_iter().map(|node| node.layer_name().to_owned());
     coralnpu_onnx::Model::read(&coralnpu_onnx::with_outputs(bytes, names)[..]).unwrap();
     told(read_onnx(bytes.to_vec())).map(screen).is_some()

@@ -34,6 +34,8 @@ pub enum Arithmetic {
     Narrow(Rounding),
     /// In 64 bits, and then rounding once with a short multiplier.
     Wide,
+    /// In 32 bits, with no multipliers: the results are the sums.
+    Sums,
 }
 
 /// What becomes of each result: of a float, or of a count of steps from zero in an i32.
@@ -160,6 +162,10 @@ impl<'b> Filter<'b> {
         let shifts = builder.words(multipliers().map(|it| it.shift)).to(Scalar::I8);
         let rounding = if let Arithmetic::Narrow(rounding) = arithmetic { rounding } else { Rounding::Once };
         let requantized = |sums, biases, totals, zero: i64| {
+            if arithmetic == Arithmetic::Sums {
+                return builder
+                    .map([sums, biases, totals], |[sum, bias, total]| finish(sum - total * zero + bias));
+            }
             builder.map([sums, biases, totals, fractions, shifts], |[sum, bias, total, fraction, shift]| {
                 let sum = if zero == 0 { sum } else { sum - total * zero };
                 finish(scale(sum + bias, fraction, shift, rounding))

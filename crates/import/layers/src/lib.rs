@@ -10,17 +10,22 @@
 #![forbid(unsafe_code)]
 
 pub mod convolution;
+pub mod divide;
 pub mod fixed;
 pub mod fourier;
+pub mod gated;
 pub mod gather;
 mod ir;
 pub mod matmul;
 pub mod pool;
 pub mod recurrent;
 pub mod reduce;
+pub mod resample;
 pub mod resize;
+pub mod scatter;
 pub mod softmax;
 pub mod suppression;
+pub mod wide;
 pub mod window;
 
 pub use coralnpu_mlir_text::{Scalar, Subscript};

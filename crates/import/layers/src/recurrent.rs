@@ -5,7 +5,7 @@
 
 use crate::convolution::Filter;
 use crate::fixed::{Affine, Multiplier, Sigmoid};
-use crate::{Fault, Function, Result, Run, Scalar, Tensor, Value, reduce};
+use crate::{Compare, Fault, Function, Result, Run, Scalar, Tensor, Value, reduce};
 
 /// What a gate of integers is before its activation.
 pub const GATE: Affine = Affine { scale: 1.0 / 4096.0, zero_point: 0, stored: Scalar::I16 };
@@ -30,6 +30,8 @@ pub struct Variants<'b> {
     pub norms: [Option<[Tensor<'b>; 2]>; 4],
     /// What makes the hidden state of the cell's output, and the greatest magnitude of that.
     pub projection: Option<(Filter<'b>, f32)>,
+    /// How many steps each item has. After them its states stay as they are.
+    pub lengths: Option<Tensor<'b>>,
 }
 
 impl<'b> Variants<'b> {
@@ -71,28 +73,54 @@ pub fn lstm<'b>(
     variants: &Variants<'b>,
     [hidden, state]: [Tensor<'b>; 2],
 ) -> Result<[Tensor<'b>; 3]> {
-    let (builder, [steps, batch, depth], [_, width]) = (x.builder(), x.dimensions()?, hidden.dimensions()?);
-    if x.count() == 0 || state.count() == 0 || width == 0 {
+    let builder = x.builder();
+    let share = |x, filter: &Filter<'b>| filter.convolve(x, &[], &|sum| cell.share(sum));
+    let of_input = |rows| share(rows, &filters[0]);
+    let (outputs, [hidden, state]) =
+        over_time(x, of_input, variants.lengths, [hidden, state], |given, [hidden, state]| {
+            let shares = [given, share(hidden, &filters[1])?];
+            let gate = |gate, state| variants.gate(gate, shares, state);
+            let [[a, b], [c, d], [e, f]] = [gate(0, state)?, gate(1, state)?, gate(2, state)?];
+            let state = builder.map([a, b, c, d, e, f, state], |[a, b, c, d, e, f, state]| {
+                cell.next_cell([[a, b], [c, d], [e, f]], state)
+            });
+            let [a, b] = gate(3, state)?;
+            let output = builder.map([a, b, state], |[a, b, state]| cell.next_hidden([a, b], state));
+            Ok([variants.project(output)?, state])
+        })?;
+    Ok([outputs, hidden, state])
+}
+
+/// The loop of any recurrent layer over `x`. `of_input` gives the input's share of the gates for a matrix of rows, and
+/// `step` the next states from one step's share. The first state is the hidden one.
+///
+/// Gives the hidden state at each step, and the last of all states.
+pub fn over_time<'b, const N: usize>(
+    x: Tensor<'b>,
+    of_input: impl FnOnce(Tensor<'b>) -> Result<Tensor<'b>>,
+    lengths: Option<Tensor<'b>>,
+    first: [Tensor<'b>; N],
+    step: impl FnOnce(Tensor<'b>, [Tensor<'b>; N]) -> Result<[Tensor<'b>; N]>,
+) -> Result<(Tensor<'b>, [Tensor<'b>; N])> {
+    let (builder, [steps, batch, depth], [_, width]) = (x.builder(), x.dimensions()?, first[0].dimensions()?);
+    if x.count() == 0 || first.iter().any(|state| state.count() == 0) {
         return Err(Fault::Shapes);
     }
-    let share = |x, filter: &Filter<'b>| filter.convolve(x, &[], &|sum| cell.share(sum));
-    let shares = share(x.reshape(&[steps * batch, depth]), &filters[0])?;
-    let shares = shares.reshape(&[steps, shares.count() / steps]);
-    let first = [hidden, state, builder.zeros(&[steps, batch * width], hidden.element())];
-    let [hidden, state, outputs] = builder.repeat(steps, first, |step, [hidden, state, outputs]| {
-        let recurrent = share(hidden, &filters[1])?;
-        let shares = [shares.row(step).reshape(&recurrent.shape()), recurrent];
-        let gate = |gate, state| variants.gate(gate, shares, state);
-        let [[a, b], [c, d], [e, f]] = [gate(0, state)?, gate(1, state)?, gate(2, state)?];
-        let state = builder.map([a, b, c, d, e, f, state], |[a, b, c, d, e, f, state]| {
-            cell.next_cell([[a, b], [c, d], [e, f]], state)
-        });
-        let [a, b] = gate(3, state)?;
-        let hidden =
-            variants.project(builder.map([a, b, state], |[a, b, state]| cell.next_hidden([a, b], state)))?;
-        Ok([hidden, state, outputs.with_row(step, hidden.reshape(&[1, batch * width]))])
+    let shares = of_input(x.reshape(&[steps * batch, depth]))?;
+    let [_, gates] = shares.dimensions()?;
+    let shares = shares.reshape(&[steps, batch * gates]);
+    let left = lengths.map(|it| builder.map_to(&[it], &[steps, batch], |it| it[0] - builder.position(0)));
+    let outputs = builder.zeros(&[steps, batch * width], first[0].element());
+    let last = builder.repeat_all(steps, &[&first[..], &[outputs]].concat(), |turn, carried| {
+        let old = std::array::from_fn(|index| carried[index]);
+        let mut new = step(shares.row(turn).reshape(&[batch, gates]), old)?;
+        if let Some(left) = left.map(|it| it.row(turn).reshape(&[batch, 1])) {
+            let kept = |[left, new, old]: [Value<'b>; 3]| left.is(Compare::Greater, 0).select(new, old);
+            new = std::array::from_fn(|index| builder.map([left, new[index], old[index]], kept));
+        }
+        Ok([&new[..], &[carried[N].with_row(turn, new[0].reshape(&[1, batch * width]))]].concat())
     })?;
-    Ok([outputs.reshape(&[steps, batch, width]), hidden, state])
+    Ok((last[N].reshape(&[steps, batch, width]), std::array::from_fn(|index| last[index])))
 }
 
 pub struct FloatCell<'b> {

@@ -79,8 +79,13 @@ pub fn float(x: Tensor, beta: f32) -> Result<Tensor> {
 /// The logarithm of a softmax, which does not underflow where an input is far below the largest.
 pub fn float_logarithm(x: Tensor) -> Result<Tensor> {
     let rows = Rows::new(x)?;
-    let powers = rows.powers(|x, largest| (x - largest).apply(Function::Exp));
-    let logarithms = sum(powers, &[1], identity)?.map(|it| it.apply(Function::Log));
+    // The powers that are 1 are counted apart, so that the others are not lost beside them.
+    let powers = rows.powers(|x, largest| {
+        x.is(Compare::Equal, largest).select(x - largest, (x - largest).apply(Function::Exp))
+    });
+    let ones = rows.map(rows.x, &[rows.largest], |it| it[0].is(Compare::Equal, it[1]).to(Scalar::F32));
+    let sums = [sum(powers, &[1], identity)?, sum(ones, &[1], identity)?];
+    let logarithms = x.builder().map(sums, |[rest, ones]| (ones - 1 + rest).apply(Function::Log1p));
     Ok(rows.map(rows.x, &[rows.largest, logarithms], |it| it[0] - it[1] - it[2]).reshape(&rows.shape))
 }
 

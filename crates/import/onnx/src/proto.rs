@@ -60,6 +60,8 @@ pub struct Node {
 pub struct Attribute {
     #[prost(string, tag = "1")]
     pub name: ::prost::alloc::string::String,
+    #[prost(float, tag = "2")]
+    pub f: f32,
     #[prost(int64, tag = "3")]
     pub i: i64,
     #[prost(bytes = "vec", tag = "4")]
@@ -68,26 +70,47 @@ pub struct Attribute {
     pub t: ::core::option::Option<Tensor>,
     #[prost(message, optional, tag = "6")]
     pub g: ::core::option::Option<Graph>,
+    #[prost(float, repeated, tag = "7")]
+    pub floats: ::prost::alloc::vec::Vec<f32>,
     #[prost(int64, repeated, tag = "8")]
     pub ints: ::prost::alloc::vec::Vec<i64>,
+    #[prost(bytes = "vec", repeated, tag = "9")]
+    pub strings: ::prost::alloc::vec::Vec<::prost::alloc::vec::Vec<u8>>,
     #[prost(message, repeated, tag = "11")]
     pub graphs: ::prost::alloc::vec::Vec<Graph>,
 }
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Tensor {
     #[prost(int64, repeated, tag = "1")]
     pub dims: ::prost::alloc::vec::Vec<i64>,
     #[prost(int32, tag = "2")]
     pub data_type: i32,
+    #[prost(float, repeated, tag = "4")]
+    pub float_data: ::prost::alloc::vec::Vec<f32>,
+    #[prost(int32, repeated, tag = "5")]
+    pub int32_data: ::prost::alloc::vec::Vec<i32>,
     #[prost(int64, repeated, tag = "7")]
     pub int64_data: ::prost::alloc::vec::Vec<i64>,
     #[prost(string, tag = "8")]
     pub name: ::prost::alloc::string::String,
     #[prost(bytes = "bytes", tag = "9")]
     pub raw_data: ::prost::bytes::Bytes,
+    #[prost(double, repeated, tag = "10")]
+    pub double_data: ::prost::alloc::vec::Vec<f64>,
+    #[prost(uint64, repeated, tag = "11")]
+    pub uint64_data: ::prost::alloc::vec::Vec<u64>,
+    #[prost(message, repeated, tag = "13")]
+    pub external_data: ::prost::alloc::vec::Vec<Entry>,
     /// 1 if the values are in another file.
     #[prost(int32, tag = "14")]
     pub data_location: i32,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Entry {
+    #[prost(string, tag = "1")]
+    pub key: ::prost::alloc::string::String,
+    #[prost(string, tag = "2")]
+    pub value: ::prost::alloc::string::String,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Value {

@@ -1,6 +1,6 @@
 //! The lists of operators that the compiler may place on the NPU, one for each source format.
 //!
-//! TFLite's is the importer's own. The others are data files.
+//! Those of TFLite and ONNX are the importers' own. That of MLIR is a data file.
 
 use std::collections::HashSet;
 
@@ -10,7 +10,7 @@ use crate::operators::Format;
 
 const SCHEMA: &str = "coralnpu.op-table.v1";
 
-const BUILT_IN: [&str; 2] = [include_str!("../tables/onnx.json"), include_str!("../tables/mlir.json")];
+const MLIR: &str = include_str!("../tables/mlir.json");
 
 #[derive(Debug, thiserror::Error)]
 pub enum TableError {
@@ -49,20 +49,22 @@ impl Table {
     }
 
     pub fn built_in() -> Vec<Self> {
-        let tflite = Self {
+        let imported = |format, operators: Vec<&str>| Self {
             schema: SCHEMA.into(),
-            format: Format::Tflite,
+            format,
             compiler_version: env!("CARGO_PKG_VERSION").into(),
             stance: screening(),
-            operators: coralnpu_tflite::operators().map(String::from).collect(),
+            operators: operators.into_iter().map(String::from).collect(),
             name: String::new(),
         };
-        let parse = |text| Self::parse(String::new(), text).expect("the built-in tables are well formed");
+        let tflite = imported(Format::Tflite, coralnpu_tflite::operators().collect());
+        let onnx = imported(Format::Onnx, coralnpu_onnx::operators().collect());
+        let mlir = Self::parse(String::new(), MLIR).expect("the built-in table is well formed");
         let named = |table: Self| Self {
             name: format!("{}@{}", table.format.word(), table.compiler_version),
             ..table
         };
-        [tflite].into_iter().chain(BUILT_IN.map(parse)).map(named).collect()
+        [tflite, onnx, mlir].map(named).into()
     }
 
     /// In a table for MLIR, `dialect.*` stands for every operation of the dialect.

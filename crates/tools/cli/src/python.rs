@@ -32,12 +32,15 @@ impl Script {
         verbose: bool,
     ) -> Result<std::result::Result<Vec<u8>, String>> {
         let folder = Scratch::new()?;
-        let script = folder.path().join("script.py");
+        // Python runs a folder by this file, and then also finds the modules beside it.
+        let script = folder.path().join("__main__.py");
         fs::write(&script, self.text).at(&script)?;
+        let shared = folder.path().join("onnx_weights.py");
+        fs::write(&shared, include_str!("source/onnx/onnx_weights.py")).at(&shared)?;
         let mut python = self.package.python(host)?;
         // Isolated, so that no module of the user's stands in for a library.
         let finished =
-            capture(python.args(["-I", "-X", "utf8"]).arg(script).args(arguments), activity, verbose)?;
+            capture(python.args(["-I", "-X", "utf8"]).arg(folder.path()).args(arguments), activity, verbose)?;
         if verbose {
             print_err(&finished.stderr);
         }

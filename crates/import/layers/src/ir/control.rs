@@ -91,22 +91,32 @@ impl Builder {
         first: [Tensor<'b>; N],
         body: impl FnOnce(Value<'b>, [Tensor<'b>; N]) -> Result<[Tensor<'b>; N]>,
     ) -> Result<[Tensor<'b>; N]> {
+        let array = |all: &[Tensor<'b>]| std::array::from_fn(|index| all[index]);
+        Ok(array(&self.repeat_all(count, &first, |turn, carried| body(turn, array(carried)).map(Vec::from))?))
+    }
+
+    /// The same for any number of tensors.
+    pub fn repeat_all<'b>(
+        &'b self,
+        count: usize,
+        first: &[Tensor<'b>],
+        body: impl FnOnce(Value<'b>, &[Tensor<'b>]) -> Result<Vec<Tensor<'b>>>,
+    ) -> Result<Vec<Tensor<'b>>> {
         match count {
-            0 => return Ok(first),
+            0 => return Ok(first.to_vec()),
             1 => return body(self.integer(Scalar::Index, 0), first),
             _ => {}
         }
         let bounds = [0, count as i64, 1].map(|bound| self.integer(Scalar::Index, bound).written());
         let turn = self.scalar_argument(Scalar::Index);
-        let carried = first.map(|it| self.argument(&it.shape(), it.element()));
+        let carried: Vec<_> = first.iter().map(|it| self.argument(&it.shape(), it.element())).collect();
         let opened = self.open();
-        let next = body(turn, carried).inspect_err(|_| self.out.borrow_mut().rewind(opened))?;
-        self.require(alike(&first, &next).is_ok(), Fault::Shapes);
+        let next = body(turn, &carried).inspect_err(|_| self.out.borrow_mut().rewind(opened))?;
+        self.require(alike(first, &next).is_ok(), Fault::Shapes);
         let body = self.close(opened, &[], "scf.yield", &written(&next));
-        let (first, arguments) = (written(&first), [vec![turn.written()], written(&carried)].concat());
+        let (first, arguments) = (written(first), [vec![turn.written()], written(&carried)].concat());
         let results = self.out.borrow_mut().for_loop(&bounds, &first, &arguments, &body);
-        let results = self.keep_all(results);
-        Ok(std::array::from_fn(|index| results[index]))
+        Ok(self.keep_all(results))
     }
 
     /// Runs `body` for as long as `condition` gives a tensor of one truth value that is set.

@@ -98,6 +98,8 @@ pub enum Seen {
     Unsigned,
     /// Each i64 is two floats.
     Complex,
+    /// Each i16 has the bits of a bf16.
+    Bfloat,
 }
 
 /// A point to which the builder can go back.
@@ -151,6 +153,7 @@ impl Builder {
                 Seen::Plain => return tensor.ty().to_string(),
                 Seen::Unsigned => format!("u{}", tensor.element()),
                 Seen::Complex => "complex<f32>".to_owned(),
+                Seen::Bfloat => "bf16".to_owned(),
             };
             let seen = text::syntax::tensor_type(&tensor.shape(), element).to_string();
             format!("{} {{iree.abi.encoding = {seen}}}", tensor.ty())

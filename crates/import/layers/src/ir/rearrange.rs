@@ -134,6 +134,12 @@ impl<'b> Tensor<'b> {
         if runs.iter().zip(&old).all(|(&run, &size)| run == Run::new(0, size)) {
             return self;
         }
+        // As a gather from index 0, IREE would fuse it with its source, and then compute only that element of the source.
+        if !self.is_known() && runs.iter().any(|run| run.step == 0) {
+            let once: Vec<_> =
+                runs.iter().map(|&run| if run.step == 0 { Run::new(run.first, 1) } else { run }).collect();
+            return self.slice(&once).broadcast_to(&shape);
+        }
         let pairs = || runs.iter().zip(strides(&old));
         let moves: Vec<_> = pairs().map(|(run, stride)| run.step * stride).collect();
         let start = pairs().map(|(run, stride)| run.first as isize * stride).sum();
@@ -195,6 +201,17 @@ impl<'b> Tensor<'b> {
             return self.reshape(shape);
         }
         self.builder.map_to(&[self], shape, |it| it[0])
+    }
+
+    /// Repeats the dimensions of size 1 of a constant, which stays one however large it becomes.
+    pub fn repeated_to(self, shape: &[usize]) -> Self {
+        let old = self.shape();
+        let fits =
+            old.len() == shape.len() && old.iter().zip(shape).all(|(&old, &new)| old == new || old == 1);
+        let moves: Vec<_> =
+            old.iter().zip(strides(&old)).map(|(&size, it)| if size == 1 { 0 } else { it }).collect();
+        let is_viewed = fits && count(shape) > 0 && self.builder.allows(shape);
+        is_viewed.then(|| self.viewed(shape, 0, &moves)).flatten().unwrap_or_else(|| self.broadcast_to(shape))
     }
 
     /// Repeats each dimension as a whole.

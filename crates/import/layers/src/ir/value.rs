@@ -213,6 +213,18 @@ impl<'b> Value<'b> {
         self.binary(Binary::Pow, exponent)
     }
 
+    /// `self * factor + term` of f32, rounded once.
+    pub fn mul_add(self, factor: Self, term: Self) -> Self {
+        let all = [self, self.alike(factor), self.alike(term)];
+        self.builder.require(self.element == Scalar::F32, Fault::Types);
+        match all.map(Self::known) {
+            [Some(Number::Float(a)), Some(Number::Float(b)), Some(Number::Float(c))] => {
+                self.builder.float(a.mul_add(b, c))
+            }
+            _ => self.write(all, |out, all| out.elementwise("math.fma", &all.each_ref())),
+        }
+    }
+
     pub fn atan2(self, x: Self) -> Self {
         self.binary(Binary::Atan2, x)
     }

@@ -13,6 +13,7 @@ mod tflite;
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
+use coralnpu_onnx::Sizes;
 pub use coralnpu_tflite::Ending;
 
 use crate::arguments::{Arguments, unknown_value};
@@ -100,16 +101,23 @@ struct Workspace<'a> {
 /// What the user chooses of a model before it is imported.
 #[derive(Clone, Default)]
 pub struct Selection {
-    /// The size of a dynamic batch.
-    pub batch: Option<NonZeroU16>,
+    pub sizes: Sizes,
     /// The names of the tensors at which it ends. If there are none, it keeps its own outputs.
     pub outputs: Vec<String>,
 }
 
 impl Selection {
-    /// Takes out `--batch` and `--output-tensors`.
+    /// Takes out `--batch`, `--dim` and `--output-tensors`.
     pub fn take(arguments: &mut Arguments) -> Result<Self> {
         let batch = arguments.number("--batch", &format!("1 to {}", u16::MAX), |_| true)?;
+        let mut named: Vec<(String, usize)> = Vec::new();
+        for given in arguments.values("--dim")? {
+            let pair = given.to_str().and_then(|it| it.rsplit_once('='));
+            let pair =
+                pair.and_then(|(name, size)| Some((name.to_owned(), size.parse::<u32>().ok()? as usize)));
+            let pair = pair.filter(|(name, _)| !name.is_empty() && named.iter().all(|it| it.0 != *name));
+            named.push(pair.ok_or_else(|| unknown_value("--dim", &given, "NAME=N, once for each name"))?);
+        }
         let mut outputs = Vec::new();
         for list in arguments.values("--output-tensors")? {
             for name in list.to_string_lossy().split(',') {
@@ -123,7 +131,7 @@ impl Selection {
                 outputs.push(name.to_owned());
             }
         }
-        Ok(Self { batch, outputs })
+        Ok(Self { sizes: Sizes { batch, named }, outputs })
     }
 }
 
@@ -133,7 +141,7 @@ pub struct Source {
     handler: &'static Handler,
     /// The file, or the MLIR that a text format became.
     bytes: Vec<u8>,
-    batch: Option<NonZeroU16>,
+    sizes: Sizes,
     /// Only for TFLite. An ONNX model is cut as it is read.
     ending: Option<Ending>,
     /// Whether `path` no longer gives `bytes`: it was a pipe, or the bytes were changed.
@@ -156,15 +164,18 @@ impl Source {
 
     /// The same for a file that has been read.
     pub fn new(path: &Path, bytes: Vec<u8>, selection: &Selection) -> Result<Self> {
-        let Selection { batch, outputs } = selection.clone();
+        let Selection { sizes, outputs } = selection.clone();
         let handler = detect(path, &bytes)?;
         let takes_batch =
             handler.format.is_mlir() || matches!(handler.kind, Kind::Binary { takes_batch: true, .. });
-        if batch.is_some() && !takes_batch {
+        if sizes.batch.is_some() && !takes_batch {
             return Err(Error::file(
                 path,
                 "is not a TFLite, ONNX or MLIR model, and --batch applies only to those",
             ));
+        }
+        if !sizes.named.is_empty() && handler.format != Format::Onnx {
+            return Err(Error::file(path, "is not an ONNX model, and only those have names for --dim"));
         }
         let needs_copy = !path.is_file() || path.starts_with("/dev");
         let mut source = Self {
@@ -172,7 +183,7 @@ impl Source {
             format: handler.format,
             handler,
             bytes,
-            batch,
+            sizes,
             ending: None,
             needs_copy,
         };
@@ -214,7 +225,7 @@ impl Source {
             format: handler.format,
             handler,
             bytes,
-            batch: None,
+            sizes: Sizes::default(),
             ending: None,
             needs_copy: true,
         }
@@ -236,7 +247,11 @@ impl Source {
 
     /// Fails if the importer refuses the model, where asking it needs no tool.
     pub fn try_import(&self) -> Result<()> {
-        if self.format == Format::Tflite { tflite::imported(self).map(drop) } else { Ok(()) }
+        match self.format {
+            Format::Tflite => tflite::imported(self).map(drop),
+            Format::Onnx => onnx::try_import(self),
+            _ => Ok(()),
+        }
     }
 
     /// The cause of a failed compile, with the operator that it is about if that can be found.
@@ -250,7 +265,11 @@ impl Source {
     }
 
     pub fn batch(&self) -> Option<NonZeroU16> {
-        self.batch
+        self.sizes.batch
+    }
+
+    pub fn sizes(&self) -> &Sizes {
+        &self.sizes
     }
 
     /// Where the files are that it refers to.
@@ -260,7 +279,8 @@ impl Source {
 
     /// An edited copy, which keeps the name.
     pub fn with_contents(&self, bytes: Vec<u8>) -> Self {
-        Self { path: self.path.clone(), bytes, ending: self.ending.clone(), needs_copy: true, ..*self }
+        let (path, sizes, ending) = (self.path.clone(), self.sizes.clone(), self.ending.clone());
+        Self { path, bytes, sizes, ending, needs_copy: true, ..*self }
     }
 
     pub fn ending(&self) -> Option<&Ending> {
@@ -299,10 +319,35 @@ fn by_extension(path: &Path) -> Option<&'static Handler> {
     HANDLERS.iter().copied().find(|handler| extension.eq_ignore_ascii_case(handler.extension))
 }
 
+/// What shows that a message is about MLIR, or about a crash, and not about the model.
+const INTERNALS: [&str; 8] =
+    ["' op ", "failed to ", "tensor<", "memref<", "operand #", "by signal", "PLEASE submit", "Assertion"];
+
+/// A limit of the system is the user's to lift.
+const LIMITS: [&str; 2] = ["ulimit", "lack of memory"];
+
+fn is_internal(message: &str) -> bool {
+    INTERNALS.iter().any(|it| message.contains(it)) && !LIMITS.iter().any(|it| message.contains(it))
+}
+
+/// PyTorch's own files need PyTorch, and mostly the model's Python code too.
+pub fn pytorch_advice(path: &Path) -> Option<String> {
+    let model = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some("pt2") => "torch.export.load(FILE)",
+        Some("pt" | "pth") => "model.eval(), (example,)",
+        _ => return None,
+    };
+    let advice = format!("export it to ONNX with torch.onnx.export({model}).save(\"model.onnx\")");
+    Some(format!("is a PyTorch file; {advice}, as docs/pytorch.md shows"))
+}
+
 fn detect(path: &Path, bytes: &[u8]) -> Result<&'static Handler> {
     let has_magic = |it: &Handler| matches!(it.kind, Kind::Binary { has_magic, .. } if has_magic(bytes));
     if let Some(handler) = HANDLERS.iter().find(|handler| has_magic(handler)) {
         return Ok(handler);
+    }
+    if let Some(advice) = pytorch_advice(path) {
+        return Err(Error::file(path, advice));
     }
     match by_extension(path) {
         Some(Handler { kind: Kind::Binary { description, .. }, .. }) => {

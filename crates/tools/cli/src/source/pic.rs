@@ -47,7 +47,7 @@ impl Program {
             format: Format::Pic,
             handler: &HANDLER,
             bytes,
-            batch: None,
+            sizes: Default::default(),
             ending: None,
             needs_copy: true,
         })

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use coralnpu_tflite::{Ending, Imported, Model, Request};
 
-use super::{Format, Handler, Kind, Source, Workspace};
+use super::{Format, Handler, INTERNALS, Kind, LIMITS, Source, Workspace};
 use crate::error::Result;
 use crate::process::print_err;
 use crate::scratch::write_copy;
@@ -21,10 +21,6 @@ pub(super) static HANDLER: Handler = Handler {
         blame: Some(blame),
     },
 };
-
-/// What shows that a message is about MLIR, or about a crash, and not about the model.
-const INTERNALS: [&str; 7] =
-    ["' op ", "failed to ", "tensor<", "memref<", "by signal", "PLEASE submit", "Assertion"];
 
 fn read(source: &Source) -> Result<Model<'_>> {
     Model::read(&source.bytes).map_err(|cause| source.error(cause))
@@ -49,7 +45,7 @@ fn import(source: &Source, workspace: &Workspace) -> Result<PathBuf> {
 }
 
 pub(super) fn imported(source: &Source) -> Result<Imported> {
-    let (model, request) = (read(source)?, Request { batch: source.batch, ending: source.ending.clone() });
+    let (model, request) = (read(source)?, Request { batch: source.batch(), ending: source.ending.clone() });
     coralnpu_tflite::import(&model, &request).map_err(|cause| source.error(cause))
 }
 
@@ -57,8 +53,7 @@ pub(super) fn imported(source: &Source) -> Result<Imported> {
 fn blame(source: &Source, _: &Workspace, cause: &str) -> Option<String> {
     let located = cause.strip_prefix("loc(").and_then(|rest| rest.split_once("): "));
     let (location, message) = located.or(cause.split_once(":0:0: ")).unwrap_or(("", cause));
-    // A limit of the system is the user's to lift.
-    let is_limit = ["ulimit", "lack of memory"].iter().any(|it| message.contains(it));
+    let is_limit = LIMITS.iter().any(|it| message.contains(it));
     let message = match INTERNALS.iter().any(|it| message.contains(it)) {
         true if is_limit => message.rsplit(": ").next().unwrap_or(message),
         true => "IREE cannot compile it. --verbose shows why, and --output-tensors ends the model sooner",

@@ -2,13 +2,12 @@
 
 mod request;
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 
-use coralnpu_check::operators::{Format as Listed, Listing, Operator, read_mlir, read_onnx, read_tflite};
-use coralnpu_check::{Code, Compilation, Envelope, Failure, Finding, Screen, Table, Target, bench};
+use coralnpu_check::operators::{Format as Listed, Listing, read_mlir, read_onnx, read_tflite};
+use coralnpu_check::{Code, Compilation, Envelope, Failure, Finding, Screen, Target, bench};
 use coralnpu_report::printable;
 
 use self::request::Request;
@@ -20,7 +19,7 @@ use crate::formats::text;
 use crate::process::{print_err, print_out};
 use crate::scratch::Scratch;
 use crate::source::mlir::BYTECODE_MAGIC;
-use crate::source::{Ending, Format, Source, read_source};
+use crate::source::{Ending, Format, Source, pytorch_advice, read_source};
 use crate::toolchain::{Tools, load_plugin_flag};
 
 pub const COMMAND: Command = Command {
@@ -87,9 +86,6 @@ fn check_all(request: &Request, exact: bool, envelope: &mut Envelope) {
             }
             _ => listing,
         };
-        if let (false, Listing::Read { format: Listed::Onnx, operators, .. }) = (exact, &listing) {
-            refuse_unconverted(path, operators)?;
-        }
         let screen = Screen::new(listing, &request.tables);
         let mut finding = Finding::new(path.to_owned(), targets[0], screen);
         if let Some(source) = source.filter(|_| exact) {
@@ -109,20 +105,6 @@ fn check_all(request: &Request, exact: bool, envelope: &mut Envelope) {
             }
         }
     }
-}
-
-/// ONNX's importer needs the host, which a screen does without. The built-in table lists what it converts.
-fn refuse_unconverted(path: &Path, operators: &[Operator]) -> Result<()> {
-    let tables = Table::built_in();
-    let is_listed = |name: &str| tables.iter().any(|table| table.format == Listed::Onnx && table.lists(name));
-    let names = operators.iter().map(|it| &it.name).filter(|name| !is_listed(name));
-    let names: BTreeSet<_> = names.map(|name| name.escape_debug().to_string()).collect();
-    if names.is_empty() {
-        return Ok(());
-    }
-    let names = Vec::from_iter(names).join(", ");
-    let remedy = "--output-tensors can end the model before them";
-    Err(Error::file(path, format!("has operators that cannot be imported: {names}; {remedy}")))
 }
 
 /// The contents decide the format. The extension decides whether a file that does not parse is an error.
@@ -150,7 +132,7 @@ fn list(path: &Path, bytes: &[u8], ending: Option<&Ending>) -> Result<Listing> {
         _ if coralnpu_onnx::has_magic(bytes) => read_onnx(bytes.to_vec()).or_else(|_| other()),
         // Other languages look much like MLIR, but for its functions.
         _ if text::decode(bytes).is_ok_and(|text| text.contains(".func")) => mlir(bytes).or_else(|_| other()),
-        _ => other(),
+        _ => pytorch_advice(path).map_or_else(other, |advice| not_accepted(&format!("this {advice}"))),
     }
 }
 

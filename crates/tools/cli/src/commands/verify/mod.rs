@@ -2,6 +2,7 @@
 
 mod bench;
 mod compare;
+mod drift;
 mod inputs;
 mod mlir;
 mod npu;
@@ -9,10 +10,13 @@ mod onnx;
 mod reference;
 mod tflite;
 
+use std::cell::LazyCell;
+
 use coralnpu_report::printable;
 
 use self::bench::Bench;
 use self::compare::Difference;
+use self::drift::Drift;
 use self::inputs::Sample;
 use self::npu::{Compiled, Npu, Share};
 use self::reference::Reference;
@@ -48,6 +52,11 @@ trait Subject {
     fn result_names(&self) -> Vec<String>;
     /// The tensors between the operators, in the order in which they are computed.
     fn layers(&self) -> Vec<Layer>;
+    /// The layers whose results two right implementations may round differently. If there are any, a sample of
+    /// [`Self::reference`] may have a value for each result after its inputs, which later layers then take in its place.
+    fn rounded_layers(&self) -> Vec<usize> {
+        Vec::new()
+    }
     /// The model, with the results of these layers after its own.
     fn exposing(&self, layers: &[usize]) -> Result<Source>;
     /// Runs `source`, which is the model or what [`Self::exposing`] made of it.
@@ -74,6 +83,8 @@ struct Trial<'a> {
 struct Outcome {
     reference: Reference,
     share: Share,
+    /// Ours, for each case.
+    results: Vec<Vec<Tensor>>,
     /// One for each result.
     differences: Vec<Difference>,
 }
@@ -129,7 +140,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
     };
     let trial = Trial { source: &source, subject: &*subject, bench, npu, tolerance };
 
-    let Outcome { reference, share, differences } = trial.outcome(&source, compiled)?;
+    let Outcome { reference, share, results, differences } = trial.outcome(&source, compiled)?;
     let note = reference.note.as_ref().map_or(String::new(), |note| format!(" ({note})"));
     let facts = [
         ("Reference:", format!("{}{note}", reference.name)),
@@ -137,8 +148,8 @@ fn run(mut arguments: Arguments) -> Result<()> {
         ("On the NPU:", share.to_string()),
     ];
     print_out(facts.map(|(title, fact)| format!("{title:<13}{}\n", printable(&fact))).concat())?;
-    let results = subject.result_names().into_iter().zip(&differences);
-    print_out(compare::table(["result"], results.map(|(name, difference)| ([name], difference))))?;
+    let named = subject.result_names().into_iter().zip(&differences);
+    print_out(compare::table(["result"], named.map(|(name, difference)| ([name], difference))))?;
     let wrong = differences.iter().find(|difference| !difference.is_allowed());
     if wrong.is_none() && !show_layers {
         return print_out(verdict(&reference, &share));
@@ -146,14 +157,26 @@ fn run(mut arguments: Arguments) -> Result<()> {
 
     let layers = subject.layers();
     let all: Vec<_> = (0..layers.len()).collect();
-    let of_layers = trial.differences(&layers, &all);
-    if let (true, Ok(differences)) = (show_layers, &of_layers) {
+    let of_layers = LazyCell::new(|| trial.differences(&layers, &all).map_err(|error| error.to_string()));
+    if let Some(Ok(differences)) = show_layers.then(|| &*of_layers) {
         let rows =
             layers.iter().zip(differences).map(|(layer, it)| ([layer.place.clone(), layer.name.clone()], it));
         print_out(compare::table(["layer", "name"], rows))?;
     }
-    let Some(wrong) = wrong else { return of_layers.and_then(|_| print_out(verdict(&reference, &share))) };
-    let culprit = match of_layers.and_then(|differences| trial.first_wrong(&layers, &differences)) {
+    let of_layers = || of_layers.clone().map_err(Error::Tool);
+    let Some(wrong) = wrong else { return of_layers().and_then(|_| print_out(verdict(&reference, &share))) };
+    let first = match trial.drift(&layers, &results) {
+        Ok(Drift::Rounding(count)) => {
+            let name = &reference.name;
+            return print_out(format!(
+                "\nOK: only rounding has piled up. On the same inputs, each of {count} quantised layers is within one step of {name}\n"
+            ));
+        }
+        Ok(Drift::Fault(layer, difference)) => Ok(Some((layer, difference))),
+        Ok(Drift::Unknown) => of_layers().and_then(|differences| trial.first_wrong(&layers, &differences)),
+        Err(error) => Err(error),
+    };
+    let culprit = match first {
         Ok(Some((layer, difference))) => {
             format!("the first layer that differs is {layer}, where {difference}")
         }
@@ -172,16 +195,22 @@ fn verdict(reference: &Reference, share: &Share) -> String {
 impl Trial<'_> {
     /// Runs both sides on the model, or on what [`Subject::exposing`] made of it.
     fn outcome(&self, source: &Source, compiled: Compiled) -> Result<Outcome> {
-        let mut reference = self.subject.reference(source, &self.bench)?;
+        let reference = self.subject.reference(source, &self.bench)?;
         let results = self.npu.run(&compiled, &reference, &self.bench)?;
-        let reals = |case: Vec<Tensor>| case.into_iter().map(Tensor::into_reals).collect::<Vec<_>>();
-        let cases = results.into_iter().zip(reference.results.drain(..));
+        let differences = self.compared(&results, &reference);
+        Ok(Outcome { differences, reference, results, share: compiled.share })
+    }
+
+    /// The difference of each result.
+    fn compared(&self, results: &[Vec<Tensor>], reference: &Reference) -> Vec<Difference> {
+        let reals = |case: &[Tensor]| case.iter().cloned().map(Tensor::into_reals).collect::<Vec<_>>();
+        let cases = results.iter().zip(&reference.results);
         let cases: Vec<_> = cases.map(|(got, expected)| (reals(got), reals(expected))).collect();
         let differences = reference.steps.iter().enumerate().map(|(index, &step)| {
             let pairs = cases.iter().map(|(got, expected)| (&got[index], &expected[index]));
             Difference::of(pairs, step, self.tolerance, self.bench.noun())
         });
-        Ok(Outcome { differences: differences.collect(), reference, share: compiled.share })
+        differences.collect()
     }
 
     /// The difference of each of the layers `chosen`.

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use coralnpu_onnx::{Model, Value};
+use coralnpu_onnx::{Extent, Model, Node, Value};
 
 use super::bench::Bench;
 use super::reference::{Reference, run_script};
@@ -18,6 +18,9 @@ const SCRIPT: Script = Script { package: &ONNX_RUNTIME, text: include_str!("run_
 /// The host's names for ONNX's element types, from number 1.
 const ELEMENTS: [&str; 13] =
     ["f32", "ui8", "i8", "ui16", "i16", "i32", "i64", "", "i1", "f16", "f64", "ui32", "ui64"];
+
+/// How the names of the operators start that give quantised results.
+const ROUNDING: [&str; 4] = ["QuantizeLinear", "DynamicQuantizeLinear", "QLinear", "QGemm"];
 
 pub struct Onnx<'a> {
     source: &'a Source,
@@ -47,29 +50,31 @@ impl<'a> Onnx<'a> {
             if (node.op_type != "DequantizeLinear" || is_result) && listed.insert(result) {
                 layers.push((index, result.clone()));
             }
+            // Its zero point is rounded too.
+            let zero =
+                node.output.get(2).filter(|it| node.op_type == "DynamicQuantizeLinear" && !it.is_empty());
+            layers.extend(zero.map(|it| (index, it.clone())));
         }
         Ok(Self { source, model, layers })
     }
+}
 
-    fn input(&self, value: &Value) -> Option<Input> {
-        let element =
-            Element::named(ELEMENTS.get(usize::try_from(value.element_type()?).ok()?.checked_sub(1)?)?)?;
-        let mut shape: Vec<_> =
-            value.shape()?.iter().map(|size| size.filter(|&it| it > 0).map(|it| it as usize)).collect();
-        if let Some(batch @ None) = shape.get_mut(value.batch_axis()) {
-            *batch = Some(self.source.batch().map_or(1, |batch| batch.get().into()));
-        }
-        Some(Input { name: value.name.clone(), spec: TensorType { shape, element }, range: None })
-    }
+fn input(value: &Value, shape: Option<Vec<Extent>>) -> Option<Input> {
+    let element =
+        Element::named(ELEMENTS.get(usize::try_from(value.element_type()?).ok()?.checked_sub(1)?)?)?;
+    let shape = shape?.into_iter().map(Extent::ok).collect();
+    Some(Input { name: value.name.clone(), spec: TensorType { shape, element }, range: None })
 }
 
 impl Subject for Onnx<'_> {
     fn inputs(&self) -> Result<Vec<Input>> {
-        let input = |value: &Value| {
+        let (graph, path) = (self.model.main_graph(), &self.source.path);
+        let shapes = self.source.sizes().of_inputs(&self.model).map_err(|cause| Error::file(path, cause))?;
+        let input = |(value, shape): (&Value, _)| {
             let cause = || format!("input {:?} is not a tensor of numbers with a known rank", value.name);
-            self.input(value).ok_or_else(|| Error::file(&self.source.path, cause()))
+            input(value, shape).ok_or_else(|| Error::file(path, cause()))
         };
-        self.model.main_graph().arguments().map(input).collect()
+        graph.arguments().zip(shapes).map(input).collect()
     }
 
     fn result_names(&self) -> Vec<String> {
@@ -84,6 +89,13 @@ impl Subject for Onnx<'_> {
             result: graph.output.iter().position(|output| output.name == *tensor),
         };
         self.layers.iter().map(layer).collect()
+    }
+
+    fn rounded_layers(&self) -> Vec<usize> {
+        let nodes = self.model.main_graph().node.iter();
+        let rounds = |node: &&Node| ROUNDING.iter().any(|it| node.op_type.starts_with(it));
+        let rounded: HashSet<_> = nodes.filter(rounds).flat_map(|node| &node.output).collect();
+        (0..self.layers.len()).filter(|&index| rounded.contains(&self.layers[index].1)).collect()
     }
 
     fn exposing(&self, layers: &[usize]) -> Result<Source> {

@@ -1,4 +1,7 @@
-"""Makes MLIR bytecode of an ONNX model. Arguments: MODEL WEIGHTS_FOLDER OUTPUT [BATCH]."""
+"""Makes MLIR bytecode of an ONNX model by IREE's importer. Arguments: MODEL WEIGHTS_FOLDER PREPARED OUTPUT.
+
+PREPARED gets the model as that importer takes it, with the types of its values, for the guard.
+"""
 
 import copy
 import importlib
@@ -9,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import onnx
-import onnx.inliner
 from iree.compiler.extras import onnx_importer
+from onnx_weights import load_weights
 
 #: The host converts only the later forms of some operators, such as MaxPool.
 LEAST_OPSET = 17
@@ -33,32 +36,15 @@ QUANTIZED: dict[str, tuple[str, Sequence[int], int]] = {
 }
 
 
-def fix_batch(graph: onnx.GraphProto, batch: int | None) -> None:
-    """Sizes each input's batch: the dynamic dimension that is named so, or else a dynamic first one."""
-    size, names, has_batch = batch or 1, set(), False
-    weights = {weight.name for weight in graph.initializer}
-    shapes = [value.type.tensor_type.shape.dim for value in graph.input if value.name not in weights]
-    for shape in filter(None, shapes):
-        dimension = next((it for it in shape if "batch" in it.dim_param.lower()), shape[0])
-        if dimension.dim_value <= 0:
-            names.add(dimension.dim_param)
-            dimension.dim_value = size
-        has_batch |= dimension.dim_value == size
-    if batch and not has_batch:
-        sys.exit(f"it has no input with a dynamic batch, so --batch={batch} cannot apply")
-    for dimension in (dimension for shape in shapes for dimension in shape):
-        if dimension.dim_param in names - {""}:
-            dimension.dim_value = size
-        elif dimension.dim_value < 0:
-            dimension.Clear()
-
-
-def name_nodes(graph: onnx.GraphProto) -> None:
+def tidy_nodes(graph: onnx.GraphProto) -> None:
+    """Gives each a name, and drops the omitted inputs at its end, which IREE takes for present."""
     for node in graph.node:
+        while node.input and not node.input[-1]:
+            node.input.pop()
         node.name = node.name or next(iter(node.output), "")
         for attribute in node.attribute:
             if attribute.HasField("g"):
-                name_nodes(attribute.g)
+                tidy_nodes(attribute.g)
 
 
 def spell_out(node: onnx.NodeProto) -> list[onnx.NodeProto]:
@@ -159,18 +145,12 @@ def record_interface(function: Any, graph: onnx.GraphProto) -> None:
             function.attributes["iree.reflection"] = ir.DictAttr.get({"coralnpu.interface": interface})
 
 
-def main(path: str, folder: str, output: str, batch: str | None = None) -> None:
+def main(path: str, folder: str, prepared: str, output: str) -> None:
     model = onnx.load_model_from_string(Path(path).read_bytes())
-    onnx.load_external_data_for_model(model, folder)
-    if model.functions:
-        model = onnx.inliner.inline_local_functions(model)
-    fix_batch(model.graph, int(batch) if batch else None)
-    name_nodes(model.graph)
+    load_weights(model, Path(folder))
+    tidy_nodes(model.graph)
     model.graph.name = model.graph.name or "main"
     nodes = list(model.graph.node)
-    refuse(
-        nodes, lambda it: it.domain in STANDARD and not onnx.defs.has(it.op_type), "ONNX has no such operator"
-    )
     model = replace_nodes(model, [part for node in nodes for part in spell_out(node)])
     types = {it.name: it.type.tensor_type.elem_type for it in (*model.graph.input, *model.graph.value_info)}
     model = replace_nodes(model, [part for node in model.graph.node for part in in_floats(node, types)])
@@ -180,6 +160,7 @@ def main(path: str, folder: str, output: str, batch: str | None = None) -> None:
     )
     if any(it.domain in STANDARD and it.version < LEAST_OPSET for it in model.opset_import):
         model = infer_shapes(onnx.version_converter.convert_version(model, LEAST_OPSET))
+    Path(prepared).write_bytes(model.SerializeToString())
 
     information = onnx_importer.ModelInfo(model)
     module = information.create_module().operation

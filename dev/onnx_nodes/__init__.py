@@ -1,0 +1,1 @@
+"""Small ONNX models against a reference: the format's own node tests, and random nodes."""
