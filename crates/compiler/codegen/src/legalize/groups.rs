@@ -11,8 +11,8 @@ use crate::nest::Nest;
 
 pub fn joined(nest: &Nest, features: Features) -> Option<Nest> {
     let [.., groups, units] = nest.parallel_loops()[..] else { return None };
-    let Factors { left, right, element } =
-        Factors::of(nest, units).filter(|it| it.suit(features) && !it.element.is_float())?;
+    let Factors { left, right, element, .. } = Factors::of(nest, units)
+        .filter(|it| it.suit(features) && !it.element.is_float() && it.offset == 0)?;
     let (input, weights) = (nest.exprs.access(left.load)?, nest.exprs.access(right.load)?);
     let Memory::Table(table) = &weights.memory else { return None };
     let depth = nest.loops(true).into_iter().find(|&d| input.strides[d] == element.bytes() as i64)?;
