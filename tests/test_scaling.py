@@ -141,12 +141,10 @@ def test_a_huge_tensor_costs_the_compiler_little(tmp_path, name):
 
 def test_a_chain_that_overflows_external_memory_is_cut(tmp_path):
     """Each layer fits, but the input, the result and two activations take all of the gibibyte."""
-    ty, weights = f"tensor<{2**23}x8xf32>", "tensor<8x8xf32>"
-    layers = [f"%x{i + 1} = stablehlo.dot %x{i}, %w : ({ty}, {weights}) -> {ty}" for i in range(3)]
+    ty = "tensor<8192x8192xf32>"
+    layers = [f"%x{i + 1} = stablehlo.dot %x{i}, %x{i} : ({ty}, {ty}) -> {ty}" for i in range(3)]
     source = tmp_path / "source.mlir"
-    source.write_text(
-        f"func.func @main(%x0: {ty}, %w: {weights}) -> {ty} {{ {' '.join(layers)} return %x3 : {ty} }}"
-    )
+    source.write_text(f"func.func @main(%x0: {ty}) -> {ty} {{ {' '.join(layers)} return %x3 : {ty} }}")
     coralnpu("compile", source, "-o", tmp_path / "flow.mlir", ALL_ON_NPU, "--compile-to=flow")
     flow = (tmp_path / "flow.mlir").read_text()
     assert (flow.count("flow.dispatch @__coralnpu_stub"), flow.count("flow.dispatch @")) == (2, 2)

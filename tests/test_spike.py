@@ -21,8 +21,9 @@ def compare(source, folder, *flags):
     return {row["codegen"] for row in rows}
 
 
-@pytest.mark.parametrize(("flags", "codegen"), [((), {"rvv"}), ((GENERAL,), {"general"})])
+@pytest.mark.parametrize(("flags", "codegen"), [((), {"rvv"}), ((GENERAL,), {"general", "rvv"})])
 def test_a_whole_model(flags, codegen, tmp_path):
+    """The copies between general kernels are tuned code."""
     assert compare(ROOT / "examples/digits/digits.tflite", tmp_path, *flags) == codegen
 
 

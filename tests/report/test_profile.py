@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 
-from dev.command import DMA, coralnpu, read_statistics
+from dev.command import DMA, RVV_ONLY, coralnpu, read_statistics
 from dev.tflite import Model, Quantization, Weights, Window
 from tests.check.support import write
 from tests.support import assert_one_line_failure
@@ -29,23 +29,32 @@ def tracks(path):
     return spans
 
 
-def test_host_layers_kernels_and_transfers_are_in_order(tmp_path):
+def traced(folder, side, *flags):
+    """The spans of a pointwise layer and an argmax on a square image, and each kernel's record."""
     builder, unit = Model(), Quantization(0.1, 0)
     values = np.random.default_rng(0).integers(-99, 99, (128, 1, 1, 128), np.int8)
     weights = Weights(values, np.array([0.01]), np.ones(128, np.int32))
-    y = builder.conv("conv", builder.input("x", (1, 6, 6, 128), unit), weights, Window(), unit, "NONE")
-    model = write(tmp_path / "m.tflite", builder.serialize([builder.argmax('<a "b', y)]))
-    trace, statistics = tmp_path / "trace.json", tmp_path / "statistics.jsonl"
-    flags = ["--coralnpu_stats_format=json", f"--coralnpu_stats_file={statistics}", "--input=1x6x6x128xi8=1"]
-    split = "--coralnpu-roofline-speedup-threshold=3"
-    coralnpu("run", model, DMA, split, "--coralnpu-dtcm-size-kb=16", "--profile", trace, *flags)
-    spans, [record] = tracks(trace), read_statistics(statistics)
-    (load, argmax), [kernel] = spans["Host"], spans["Core"]
+    y = builder.conv("conv", builder.input("x", (1, side, side, 128), unit), weights, Window(), unit, "NONE")
+    model = write(folder / "m.tflite", builder.serialize([builder.argmax('<a "b', y)]))
+    trace, statistics = folder / "trace.json", folder / "statistics.jsonl"
+    flags = [*flags, "--coralnpu_stats_format=json", f"--coralnpu_stats_file={statistics}"]
+    coralnpu("run", model, "--profile", trace, f"--input=1x{side}x{side}x128xi8=1", *flags)
+    return tracks(trace), read_statistics(statistics)
+
+
+def test_host_layers_and_kernels_are_in_order(tmp_path):
+    spans, [record] = traced(tmp_path, 6, "--coralnpu-roofline-speedup-threshold=3.7")
+    (load, argmax, *rest), [kernel] = spans["Host"], spans["Core"]
     assert [span["name"] for span in (load, kernel, argmax)] == ["load kernel", "conv", '<a "b']
+    assert {span["name"] for span in rest} <= {'<a "b'}
     assert (load["start"], load["end"], kernel["end"]) == (0, kernel["start"], argmax["start"])
     assert kernel["dur"] * CYCLES_A_MICROSECOND == pytest.approx(record["cycles"]["kernel"], abs=1)
-    assert "dma" not in record
 
+
+def test_transfers_lie_within_their_kernel(tmp_path):
+    spans, [record, *_] = traced(tmp_path, 16, DMA, RVV_ONLY, "--coralnpu-dtcm-size-kb=16")
+    kernel = spans["Core"][0]
+    assert "dma" not in record
     assert len(spans["DMA"]) > 1
     assert sum(span["args"]["bytes"] for span in spans["DMA"]) <= record["external_bytes"]
     for span in spans["DMA"]:

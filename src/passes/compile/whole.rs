@@ -39,6 +39,13 @@ fn global_of(op: Operation<'_>) -> Option<String> {
     op.attribute("global")?.as_flat_symbol()
 }
 
+/// A result keeps its dynamic type when the batch is fixed.
+fn forgets_shape(op: Operation<'_>) -> bool {
+    op.name() == "flow.tensor.reshape"
+        && byte_size(op.operands()[0].ty()).is_some()
+        && byte_size(op.result().ty()).is_none()
+}
+
 /// IREE hands back the buffer of an argument that is returned. In firmware the room of one that layers read goes to
 /// other tensors, so it has to be a result of the launch.
 fn export_returned_arguments(function: Operation<'_>) {
@@ -146,7 +153,7 @@ impl<'m> Compiler<'_, 'm, '_> {
             }
             stored.extend(global_of(op).filter(|_| op.name() == STORE));
             match op.name() {
-                name if SINKS.contains(&name) || follows_sink && is_alias(op) => {
+                name if SINKS.contains(&name) || follows_sink && is_alias(op) || forgets_shape(op) => {
                     sunk.extend(op.results());
                     sinks.push(op);
                 }
