@@ -10,9 +10,6 @@ from dev.command import ROOT, compile_module
 FOLDER = ROOT.parent / "shared/faults"
 LISTED = json.loads((FOLDER / "cases.json").read_text()) if FOLDER.is_dir() else []
 
-#: They give their values, but still take more cycles than they should.
-SLOW = {"enc_q4", "enc_q4qdq", "gru_ts", "pw_hswish_qdq", "softmax", "up_nearest", "vit"}
-
 
 @pytest.mark.parametrize(
     "case", [it for it in LISTED if it["file"].endswith(".onnx")], ids=lambda it: it["name"]
@@ -29,5 +26,5 @@ def test_it_gives_its_values(case, tmp_path):
         np.testing.assert_allclose(got, wanted, rtol=0, atol=case["tolerance"] * size, strict=True)
     if all(it.dtype != np.int64 for it in inputs):
         assert {it["device"] for it in module.placement} == {"npu"}
-    if "max_cycles" in case and case["name"] not in SLOW:
+    if "max_cycles" in case:
         assert sum(it["cycles"]["total"] for it in run.statistics) <= case["max_cycles"]

@@ -1,4 +1,4 @@
-"""What planning a whole model saves, each time with the reference's bytes: cascades, dead channels and more."""
+"""What planning a whole model saves, each time with the reference's bytes."""
 
 import re
 from dataclasses import dataclass

@@ -147,6 +147,26 @@ impl Flow {
         }
     }
 
+    /// For each buffer that is no view, the positions of the items that touch it, in order.
+    pub fn users(&self) -> Vec<Vec<(usize, Does)>> {
+        let mut users = vec![Vec::new(); self.buffers.len()];
+        for (position, item) in self.items.iter().enumerate() {
+            self.touches(item).iter().for_each(|it| users[it.root].push((position, it.does)));
+        }
+        users
+    }
+
+    /// For each buffer, whether the planner places it and no view shows it.
+    pub fn plain_buffers(&self) -> Vec<bool> {
+        let mut is_plain: Vec<bool> = self.buffers.iter().map(|it| it.place == Place::Free).collect();
+        for buffer in &self.buffers {
+            if let Place::Inside(parent, _) = buffer.place {
+                is_plain[parent] = false;
+            }
+        }
+        is_plain
+    }
+
     pub fn written_by(&self, nest: &Nest) -> Touch {
         self.touch(nest.output.buffer, nest.reach(&nest.output.access(), nest.output_element()), Does::Write)
     }

@@ -13,6 +13,7 @@
 mod asm;
 mod assemble;
 mod cascade;
+mod coding;
 mod error;
 mod expr;
 mod flow;

@@ -6,7 +6,7 @@
 //! The core's minimum and maximum drop a NaN. So each function has one comparison in their place, which a NaN fails:
 //! that keeps it for one more instruction.
 
-use std::f32::consts::LOG2_E;
+use std::f32::consts::{LOG2_E, SQRT_2};
 
 use crate::Builder;
 use crate::number::{Float, LN_2_HIGH, LN_2_LOW, ROUNDER};
@@ -59,20 +59,36 @@ fn over_negated<'b, B: Builder>(a: Float<'b, B>, b: Float<'b, B>) -> Float<'b, B
     b.mul_add(better, 1.0).mul_add(quotient, quotient)
 }
 
-/// `1 - (1 - t)⁴`, where `t / |x|` is of degree 7, up to 4. The powers are taken so that nothing cancels near 0.
+/// Up to [`ERF_LIMIT`], `erf` is `1 - (1 - t)⁴`, where this is `t / |x|`.
+const T_OVER_X: [f32; 8] = [
+    0.282_094_8,
+    0.119_378_79,
+    -0.015_588_711,
+    -0.018_153_27,
+    3.359_116_4e-4,
+    0.002_870_766_7,
+    -7.709_889e-4,
+    6.305_292_5e-5,
+];
+const ERF_LIMIT: f32 = 4.0;
+
+/// The powers are taken so that nothing cancels near 0.
 pub fn erf<B: Builder>(x: Float<'_, B>) -> Float<'_, B> {
-    const T_OVER_X: [f32; 8] = [
-        0.282_094_8,
-        0.119_378_79,
-        -0.015_588_711,
-        -0.018_153_27,
-        3.359_116_4e-4,
-        0.002_870_766_7,
-        -7.709_889e-4,
-        6.305_292_5e-5,
-    ];
-    let size = x.abs().above(4.0).select(4.0, x.abs());
+    let size = x.abs().above(ERF_LIMIT).select(ERF_LIMIT, x.abs());
     let t = size.polynomial(&T_OVER_X) * size;
     let t = t * (2.0 - t);
     (t * (2.0 - t)).copysign(x)
+}
+
+/// `x/2 · (1 + erf(x/√2))`, as `max(x, 0) - |x/2| · (1 - t)⁴`. The core waits for each step, and this has a third fewer.
+pub fn gelu<B: Builder>(x: Float<'_, B>) -> Float<'_, B> {
+    let term =
+        |power: usize| -f64::from(T_OVER_X[power - 1]) * (-std::f64::consts::SQRT_2).powi(power as i32);
+    let one_less_t: [f32; 9] = std::array::from_fn(|power| if power == 0 { 1.0 } else { term(power) as f32 });
+    let half = x * 0.5;
+    let negative = half.copysign(x.literal(-1.0));
+    let (positive_part, bounded) = (half - negative, negative.max(-ERF_LIMIT / SQRT_2));
+    let root = bounded.polynomial(&one_less_t);
+    let square = root * root;
+    bounded.mul_add(square * square, positive_part)
 }

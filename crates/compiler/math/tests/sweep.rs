@@ -140,6 +140,20 @@ fn fast_tanh_and_erf_saturate_at_one() {
 }
 
 #[test]
+fn fast_gelu_is_as_close_as_erf_makes_it() {
+    assert_at_most("fast gelu, over |x|", 3e-7, |x| {
+        let (got, wide) = (f64::from(f32::from_bits(coralnpu_math::gelu(value(x)).1)), f64::from(x));
+        let want = wide / 2.0 * libm::erfc(-wide / std::f64::consts::SQRT_2);
+        assert_eq!(
+            (got.is_nan(), got.is_infinite()),
+            (want.is_nan(), want.is_infinite()),
+            "gelu({x}) is {got}"
+        );
+        if want.is_finite() { (got - want) / wide.abs().max(1e-30) } else { 0.0 }
+    });
+}
+
+#[test]
 fn fast_exp_ends_in_zero_and_infinity() {
     assert_at_most("fast exp, relative", 2.2e-7, |x| {
         fast_error(Unary::Exp, x, |got| match got {

@@ -2,7 +2,7 @@
 
 use coralnpu_isa::{
     Addressing, AluOp, Condition, FReg, FloatFromXOp, FloatWidth, Inst, LoadOp, MatrixInst, Operand,
-    Rounding, Sew, StoreOp, SystemOp, TileDim, VReg, VectorAccess, XReg,
+    Rounding, Sew, StoreOp, SystemOp, TileDim, VOp, VReg, VectorAccess, XReg,
 };
 use coralnpu_target::{DMA_REGISTERS, dma};
 
@@ -177,6 +177,12 @@ impl<'a> Linker<'a> {
             Opcode::AwaitDma => return self.await_dma(self.x(dest)),
             Opcode::MoveToFloat => {
                 Inst::FloatFromX { op: FloatFromXOp::Move, rd: float, rs1: base, rounding: Rounding::Dynamic }
+            }
+            // The allocator has given a copy the registers of its source.
+            Opcode::Vector(VOp::Mv, _)
+                if matches!(b, Arg::Reg(it) if it.file == File::V) && self.v(b) == self.v(dest) =>
+            {
+                return;
             }
             Opcode::Vector(vector, _) => {
                 let last = match b {

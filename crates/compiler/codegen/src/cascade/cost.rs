@@ -8,7 +8,7 @@ use crate::flow::BufferId;
 use crate::kernel::copy::{expected_rows, row_cycles};
 use crate::kernel::frame::typical_code_bytes;
 use crate::kernel::matrix::SIDE;
-use crate::loops::{moving, volume};
+use crate::loops::{MAX_LOOPS, moving, volume};
 
 /// Cycles to start a kernel and reach its first block, and those of a copy or a fill within one.
 const START_CYCLES: f64 = 150.0;
@@ -75,14 +75,13 @@ impl Costs<'_> {
                 if is_striped { 0.0 } else { (reads * again(own)).min(own * weights * again(reads / arena)) };
             // A layer alone that has little room cuts its work into tiles that are too small.
             let is_cramped = segment.links.len() == 1 && room < CRAMPED_BYTES && reads + own > room as f64;
-            let repeated = repeated.max(0.0) + if is_cramped { CRAMPED * work(link, false) } else { 0.0 };
+            let repeated = repeated.max(0.0) + if is_cramped { CRAMPED * work(link) } else { 0.0 };
             let turns = link.turns.as_ref().map_or(segment.stripes, |it| it.len());
             let start = if matches!(link.work, Work::Nest(_)) { START_CYCLES } else { COPY_START_CYCLES };
-            turns as f64 * (work(link, segment.slices > 1) + reads + writes + repeated)
-                + segment.stripes as f64 * start
+            turns as f64 * (work(link) + reads + writes + repeated) + segment.stripes as f64 * start
         };
         let fetch = |link: &Link| link.reads.iter().map(|it| bytes_on_bus(link, it) * arena).sum::<f64>();
-        let before: f64 = segment.before.iter().map(|it| work(it, false) + fetch(it)).sum();
+        let before: f64 = segment.before.iter().map(|it| work(it) + fetch(it)).sum();
         let each_slice =
             segment.links.iter().map(link).sum::<f64>() + constants.sum::<usize>() as f64 * weights;
         let slices = segment.slices as f64;
@@ -94,8 +93,7 @@ fn code_bytes(link: &Link) -> usize {
     typical_code_bytes(if let Work::Nest(nest) = link.work { Some(nest) } else { None })
 }
 
-/// Unless it `is_sliced`, a vector may hold several pixels.
-fn work(link: &Link, is_sliced: bool) -> f64 {
+fn work(link: &Link) -> f64 {
     let results = volume(&moving(&link.extents, &link.write.strides));
     let (terms, bytes) = (volume(&link.extents) as f64, (results * link.write.element.bytes()) as f64);
     match link.work {
@@ -118,7 +116,8 @@ fn work(link: &Link, is_sliced: bool) -> f64 {
             let whole = lanes.next_multiple_of(2 * SIDE) as f64 / lanes as f64;
             let halves = 1.2 * lanes.next_multiple_of(SIDE) as f64 / lanes as f64;
             let straddles = if lanes % SIDE == 0 { 1.0 } else { 1.2 };
-            let idle = if is_sliced { whole.min(halves) * straddles } else { 1.0 };
+            // Unless it is sliced, a vector may hold several pixels.
+            let idle = if link.slices > 1 { whole.min(halves) * straddles } else { 1.0 };
             (terms * TERM_CYCLES + results as f64 * RESULT_CYCLES) * idle
         }
     }
@@ -136,5 +135,15 @@ fn bytes_on_bus(link: &Link, walk: &Walk) -> f64 {
         let rows = expected_rows(lanes, element as i64, element, others);
         return touched.min(span) * rows * f64::from(ROW_BYTES) / (lanes * element) as f64;
     }
-    if touched > span { span * HALO } else { touched }
+    if touched > span {
+        return span * HALO;
+    }
+    if !link.is_scattered(walk) {
+        return touched;
+    }
+    let mut run = element;
+    while let Some(d) = (0..MAX_LOOPS).find(|&d| link.extents[d] > 1 && walk.strides[d] == run as i64) {
+        run *= link.extents[d];
+    }
+    touched * expected_rows(run, 1, 1, run as i64) * f64::from(ROW_BYTES) / run as f64
 }

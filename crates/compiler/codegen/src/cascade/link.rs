@@ -8,7 +8,7 @@ use coralnpu_target::Features;
 use crate::expr::{Access, Memory, Node};
 use crate::flow::{BufferId, Flow, Place};
 use crate::kernel::matrix::Factors;
-use crate::loops::{Extents, MAX_LOOPS, SINGLE, Strides, dense_strides, per_loop, volume};
+use crate::loops::{Extents, MAX_LOOPS, PerLoop, SINGLE, Strides, dense_strides, per_loop, volume};
 use crate::nest::{Nest, Output};
 
 /// How a nest steps through one buffer.
@@ -34,9 +34,11 @@ pub struct Link<'a> {
     pub work: Work<'a>,
     pub step: usize,
     pub extents: Extents,
-    /// The parallel loops that are slowest and fastest in its output.
+    /// The parallel loop along which stripes are cut, and the one that is fastest in its output.
     pub slowest: usize,
     pub fastest: usize,
+    /// Whether it has shorter code of its own for a stripe that would reach past its loop.
+    pub is_exact: bool,
     /// In the order of the nest's loads.
     pub reads: Vec<Walk>,
     pub write: Walk,
@@ -44,8 +46,10 @@ pub struct Link<'a> {
     pub turns: Option<Range<u32>>,
     /// The bytes of constants that it reads in one run.
     pub constant_bytes: usize,
-    /// Whether any of those vary along the slowest loop.
-    pub has_constants_by_row: bool,
+    /// Whether any of those vary along each loop.
+    pub constants_vary: PerLoop<bool>,
+    /// How many pieces its fastest loop was cut into, which each have constants of their own.
+    pub slices: usize,
     pub suits_matrix: bool,
 }
 
@@ -81,7 +85,7 @@ impl<'a> Link<'a> {
                 .within(0, table.bytes().len() as i64 - exprs.element(expr).bytes() as i64),
             node => !matches!(node, Node::Gather { .. }),
         };
-        let (mut reads, mut constant_bytes, mut has_constants_by_row) = (Vec::new(), 0, false);
+        let (mut reads, mut constant_bytes, mut constants_vary) = (Vec::new(), 0, [false; MAX_LOOPS]);
         for (load, access) in nest.loads() {
             match access.memory {
                 Memory::Buffer(buffer) => reads.push(Walk::of(buffer, access, exprs.element(load))),
@@ -95,7 +99,7 @@ impl<'a> Link<'a> {
                     });
                     constant_bytes +=
                         volume(&exprs.span(load)) * bytes.map_or(element.bytes(), |it| it as usize);
-                    has_constants_by_row |= access.strides[slowest] != 0;
+                    constants_vary = per_loop(|d| constants_vary[d] || access.strides[d] != 0);
                 }
             }
         }
@@ -106,11 +110,13 @@ impl<'a> Link<'a> {
             extents: *nest.extents(),
             slowest,
             fastest,
+            is_exact: is_copy,
             reads,
             write: Walk::of(nest.output.buffer, &nest.output.access(), nest.output_element()),
             turns: None,
             constant_bytes,
-            has_constants_by_row,
+            constants_vary,
+            slices: 1,
             suits_matrix: Factors::of(nest, fastest).is_some_and(|it| it.suit(features)),
         })
     }
@@ -126,11 +132,13 @@ impl<'a> Link<'a> {
             extents,
             slowest: 0,
             fastest: 0,
+            is_exact: true,
             reads: Vec::new(),
             write: Walk { buffer, offset: bytes.start, strides, element, moves: [0; 2] },
             turns: None,
             constant_bytes: 0,
-            has_constants_by_row: false,
+            constants_vary: [false; MAX_LOOPS],
+            slices: 1,
             suits_matrix: false,
         }
     }
@@ -149,8 +157,13 @@ impl<'a> Link<'a> {
         self.reads.iter_mut().chain([&mut self.write])
     }
 
-    /// `slices` is how many pieces its fastest loop was cut into, which each have constants of their own.
-    pub fn nest(&self, flow: &mut Flow, slices: usize) -> Nest {
+    /// Whether `walk` has no rows, or has them in several planes, as an image with its channels first does.
+    pub fn is_scattered(&self, walk: &Walk) -> bool {
+        let plane = walk.strides[self.slowest] * self.extents[self.slowest] as i64;
+        plane == 0 || (0..MAX_LOOPS).any(|d| self.extents[d] > 1 && walk.strides[d] >= plane)
+    }
+
+    pub fn nest(&self, flow: &mut Flow) -> Nest {
         let (buffer, write) = self.write.access(flow);
         let reads: Vec<Access> = self.reads.iter().map(|it| it.access(flow).1).collect();
         let strides = per_loop(|d| if self.extents[d] > 1 { write.strides[d] } else { 0 });
@@ -162,9 +175,12 @@ impl<'a> Link<'a> {
                 let mut loads = nest.loads();
                 loads.retain(|(_, access)| matches!(access.memory, Memory::Buffer(_)));
                 let relocate = |access: &Access, _| match &access.memory {
-                    Memory::Table(table) if slices > 1 && access.strides[self.fastest] != 0 => {
+                    Memory::Table(table) if self.slices > 1 && access.strides[self.fastest] != 0 => {
                         let stride = access.strides[self.fastest] * self.extents[self.fastest] as i64;
-                        Access { memory: Memory::Table(table.in_turns(slices, stride)), ..access.clone() }
+                        Access {
+                            memory: Memory::Table(table.in_turns(self.slices, stride)),
+                            ..access.clone()
+                        }
                     }
                     _ => {
                         loads.iter().position(|(_, it)| *it == access).map_or(access, |it| &reads[it]).clone()

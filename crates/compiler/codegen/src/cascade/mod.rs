@@ -1,7 +1,7 @@
 //! Runs several layers piece by piece, so that the tensors between them never leave DTCM.
 //!
 //! A **cascade** is a repeat around smaller copies of consecutive nests. It is cut into stripes of rows, into slices of
-//! channels, or into stripes within slices. Dynamic programming over a formula chooses where cascades begin and end,
+//! channels, or into stripes within slices or within the items of a batch. Dynamic programming over a formula chooses where cascades begin and end,
 //! how each is cut, and with that which whole tensors are expected to stay in DTCM. The planner has the last word.
 
 mod cost;
@@ -9,7 +9,7 @@ mod link;
 mod rows;
 mod segment;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use coralnpu_graph::Element;
@@ -27,6 +27,9 @@ const MAX_LINKS: usize = 10;
 
 /// How many sets of resident buffers are followed past each nest.
 const STATES: usize = 4;
+
+/// With more stripes than this, a ragged last one wastes little.
+const MAX_EVEN_STRIPES: i64 = 32;
 
 /// The formula is rough, so a cascade must gain this share to be taken.
 const MARGIN: f64 = 1.02;
@@ -64,7 +67,7 @@ fn repeats(flow: &mut Flow, mut segment: Segment, first_new: BufferId) -> Vec<It
     walks.for_each(|walk| walk.buffer = *new.get(&walk.buffer).unwrap_or(&walk.buffer));
 
     let mut nests = |links: &[Link]| -> Vec<Item> {
-        links.iter().map(|link| Item::Nest(link.nest(flow, segment.slices).into())).collect()
+        links.iter().map(|link| Item::Nest(link.nest(flow).into())).collect()
     };
     let (before, body) = (nests(&segment.before), nests(&segment.links));
     let outputs = segment.links.iter().map(|it| it.write.buffer).filter(|&it| segment.inner(it).is_none());
@@ -175,7 +178,7 @@ impl<'a> Survey<'a> {
         };
         let is_safe =
             rest.is_empty() || !all.iter().flat_map(|it| &it.reads).any(|it| is_disturbed(it.buffer));
-        is_safe.then_some(Segment { before: Vec::new(), links: all, inner, slices: 1, stripes: 1 })
+        Segment { before: Vec::new(), links: all, inner, slices: 1, stripes: 1 }.aligned().filter(|_| is_safe)
     }
 
     /// The steps of the cheapest path, each with the links that it takes.
@@ -252,8 +255,8 @@ impl<'a> Survey<'a> {
 
 fn cheapest_cut<'a>(segment: &Segment<'a>, outside: &Outside, costs: &Costs) -> Option<(f64, Segment<'a>)> {
     let mut best: Option<(f64, Segment)> = None;
-    // If it all fits as it is, cutting it can only cost.
-    if costs.cycles(&segment.clone().with_padding()).is_some() {
+    // If it all fits as it is, cutting it only pays where that saves fetching something again.
+    if !segment.rereads(outside) && costs.cycles(&segment.clone().with_padding()).is_some() {
         return None;
     }
     let mut offer = |cut: Segment<'a>| {
@@ -274,17 +277,26 @@ fn cheapest_cut<'a>(segment: &Segment<'a>, outside: &Outside, costs: &Costs) -> 
             sliced.fetching(outside).map(&mut offer);
             continue;
         }
-        let Some(least) = sliced.least_rows().and_then(|it| it.last().copied()) else { continue };
-        let extent = sliced.last().extents[sliced.last().slowest] as i64;
-        // Every count up to eight, and then ever fewer.
-        let counts = std::iter::successors(Some(1), |it| Some(it + 1 + it / 8)).map(|it| it * least);
-        let mut misfits = 0;
-        for rows in counts.take_while(|rows| *rows < extent) {
-            misfits += i32::from(!sliced.striped(rows, outside).is_some_and(&mut offer));
-            if misfits > 2 {
-                break;
-            }
-        }
+        offer_stripes(&sliced, outside, &mut offer);
+    }
+    if let Some(batched) = segment.batched() {
+        offer_stripes(&batched, outside, &mut offer);
     }
     best
+}
+
+/// Offers ever longer stripes, for as long as `offer` says that they fit.
+fn offer_stripes<'a>(segment: &Segment<'a>, outside: &Outside, offer: &mut impl FnMut(Segment<'a>) -> bool) {
+    let Some(least) = segment.least_rows().and_then(|it| it.last().copied()) else { return };
+    let extent = segment.last().extents[segment.last().slowest] as i64;
+    // Every count up to eight, then ever fewer, and those that leave no remainder.
+    let sparse = std::iter::successors(Some(1), |it| Some(it + 1 + it / 8)).map(|it| it * least);
+    let divisors = (2..=MAX_EVEN_STRIPES).filter(|it| extent % (it * least) == 0).map(|it| extent / it);
+    let mut misfits = 0;
+    for rows in sparse.take_while(|rows| *rows < extent).chain(divisors).collect::<BTreeSet<_>>() {
+        misfits += i32::from(!segment.striped(rows, outside).is_some_and(&mut *offer));
+        if misfits > 2 {
+            break;
+        }
+    }
 }

@@ -6,7 +6,8 @@
 //!
 //! A link's first and last stripes may reach past its loop. It then computes rubbish there, which is either never used
 //! or is overwritten with padding. It must not reach past a buffer that is no window, so in that case a copy stands
-//! between, for a copy is cheap enough to have code of its own for those turns.
+//! between, for a copy is cheap enough to have code of its own for those turns. Where the rows of that buffer are no
+//! one run of bytes, the link itself has such code.
 
 use std::ops::Range;
 
@@ -77,10 +78,11 @@ impl<'a> Segment<'a> {
         let mut counts = vec![1i64; self.links.len()];
         for (index, link) in self.links.iter().enumerate().rev() {
             let (stride, row) = (link.write.strides[link.slowest], link.write.reach(&with_rows(link, 1)));
-            if link.has_constants_by_row || row.end - row.start > stride {
+            let is_last = index + 1 == self.links.len();
+            if link.constants_vary[link.slowest] || !is_last && row.end - row.start > stride {
                 return None;
             }
-            if index + 1 < self.links.len() {
+            if !is_last {
                 let advance = |(reader, walk): (usize, &Walk)| {
                     counts[reader] * walk.strides[self.links[reader].slowest]
                 };
@@ -96,6 +98,37 @@ impl<'a> Segment<'a> {
             }
         }
         Some(counts)
+    }
+
+    /// The same work in a turn for each item of a batch, such as a head of attention, if no item needs another.
+    pub fn batched(&self) -> Option<Self> {
+        let (counts, last) = (self.least_rows()?, self.last());
+        let turns = last.extents[last.slowest] / counts[counts.len() - 1] as usize;
+        let mut cut = Self { slices: turns, ..self.clone() };
+        cut.inner.iter_mut().for_each(|it| it.bytes /= turns.max(1));
+        for (link, count) in cut.links.iter_mut().zip(counts) {
+            let (d, extents) = (link.slowest, with_rows(link, count));
+            if link.extents[d] != turns * count as usize {
+                return None;
+            }
+            link.extents = extents;
+            for walk in link.walks_mut() {
+                let (advance, reach) = (count * walk.strides[d], walk.reach(&extents));
+                let is_apart = |inner: &Inner| {
+                    inner.padding.is_none()
+                        && inner.bytes as i64 == advance * turns as i64
+                        && 0 <= reach.start
+                        && reach.end <= advance
+                };
+                match self.inner(walk.buffer) {
+                    Some(inner) if !is_apart(inner) => return None,
+                    Some(_) => {}
+                    None => walk.moves[0] = advance,
+                }
+                walk.strides[d] *= i64::from(count > 1);
+            }
+        }
+        cut.aligned().filter(|_| turns > 1)
     }
 
     /// Those in which the last link does `rows` iterations, a multiple of its least, and turn 0 has its first ones.
@@ -165,7 +198,7 @@ impl<'a> Segment<'a> {
                 cut.links.extend((!active.is_empty()).then_some(link));
             };
             let mut active = stripe.turns();
-            if matches!(link.work, Work::Copy) {
+            if link.is_exact {
                 for turn in [active.start, active.end - 1] {
                     if active.contains(&turn) && stripe.inside(turn) != (0..stripe.count) {
                         add(turn..turn + 1, stripe.inside(turn), link, false);
@@ -193,23 +226,32 @@ impl<'a> Segment<'a> {
         sources.dedup();
         for source in sources.into_iter().filter(|&it| self.inner(it).is_none()) {
             let (bytes, readers) = ((outside.bytes)(source), self.readers(source).collect::<Vec<_>>());
-            let needs_copy = |&(index, walk): &(usize, &Walk)| {
+            let advance =
+                |index: usize, walk: &Walk| stripes[index].count * walk.strides[self.links[index].slowest];
+            let overruns = |&&(index, walk): &&(usize, &Walk)| {
                 let (link, stripe) = (&self.links[index], stripes[index]);
-                let (reach, turns) = (stripe.reach(link, walk), stripe.turns());
-                let advance = stripe.count * walk.strides[link.slowest];
+                let (reach, turns, advance) =
+                    (stripe.reach(link, walk), stripe.turns(), advance(index, walk));
                 let others = walk.moves[0] * (self.slices as i64 - 1);
-                let overruns = reach.start + turns.start * advance < 0
-                    || reach.end + (turns.end - 1) * advance + others > bytes as i64;
-                let rereads = readers.len() > 1 || reach.end - reach.start > advance;
-                advance > 0
-                    && (overruns && !matches!(link.work, Work::Copy)
-                        || rereads && walk.moves == [0; 2] && !(outside.is_resident)(source))
+                !link.is_exact
+                    && (reach.start + turns.start * advance < 0
+                        || reach.end + (turns.end - 1) * advance + others > bytes as i64)
             };
-            if readers.iter().any(needs_copy) {
-                // A copy takes every channel.
-                if readers.iter().any(|(_, walk)| walk.moves != [0; 2]) {
-                    return None;
-                }
+            let rereads = |&(index, walk): &(usize, &Walk)| {
+                let (reach, advance) = (stripes[index].reach(&self.links[index], walk), advance(index, walk));
+                (readers.len() > 1 || reach.end - reach.start > advance) && !(outside.is_resident)(source)
+            };
+            // A copy takes one run of bytes, with every channel.
+            if readers
+                .iter()
+                .any(|&(index, walk)| walk.moves != [0; 2] || self.links[index].is_scattered(walk))
+            {
+                let first = whole.links.len() - self.links.len();
+                readers
+                    .iter()
+                    .filter(overruns)
+                    .for_each(|(index, _)| whole.links[first + index].is_exact = true);
+            } else if readers.iter().any(|it| overruns(&it) || rereads(it)) {
                 let copy = new(&mut whole, bytes);
                 whole
                     .links
@@ -220,8 +262,9 @@ impl<'a> Segment<'a> {
                 whole.links.insert(0, Link::copy(self.links[0].step, (source, 0), copy, 0..bytes as i64));
             }
         }
-        if stripes[stripes.len() - 1].is_ragged() && !matches!(self.last().work, Work::Copy) {
-            let last = whole.links.len() - 1;
+        let last = whole.links.len() - 1;
+        whole.links[last].is_exact |= self.last().is_scattered(&self.last().write);
+        if stripes[stripes.len() - 1].is_ragged() && !whole.links[last].is_exact {
             let Link { write, extents, .. } = whole.links[last];
             let mut loops: Vec<usize> = (0..MAX_LOOPS).filter(|&d| write.strides[d] != 0).collect();
             loops.sort_by_key(|&d| write.strides[d]);
@@ -235,6 +278,7 @@ impl<'a> Segment<'a> {
             let computing = whole.links[last].clone();
             whole.links.push(Link {
                 work: Work::Copy,
+                is_exact: true,
                 extents,
                 reads: vec![dense],
                 constant_bytes: 0,
@@ -290,7 +334,7 @@ impl<'a> Window<'a, '_> {
         };
         let (first, last) = (stripe.turns().start, stripe.turns().end - 1);
         let mut fills = Vec::new();
-        if row.end - stride > 0 && !matches!(link.work, Work::Copy) {
+        if row.end - stride > 0 && !link.is_exact {
             fills.push(fill(first..first + 1, 0..stripe.inside(first).start));
         }
         if row.start + stripe.extent * stride < inner.bytes as i64 {

@@ -34,7 +34,7 @@ pub struct Segment<'a> {
     pub before: Vec<Link<'a>>,
     pub links: Vec<Link<'a>>,
     pub inner: Vec<Inner>,
-    /// The turns along channels, and those along rows in each of them. With 1 there is no repeat.
+    /// The turns along channels or a batch, and those along rows in each of them. With 1 there is no repeat.
     pub slices: usize,
     pub stripes: usize,
 }
@@ -46,6 +46,28 @@ impl Segment<'_> {
 
     pub fn last(&self) -> &Link<'_> {
         self.links.last().expect("a segment has links")
+    }
+
+    /// Has each link cut along the loop that is slowest in an inner buffer, however it walks those outside.
+    pub fn aligned(mut self) -> Option<Self> {
+        for index in 0..self.links.len() {
+            let link = &self.links[index];
+            let walk =
+                [&link.write].into_iter().chain(&link.reads).find(|it| self.inner(it.buffer).is_some());
+            let parallel = (0..MAX_LOOPS).filter(|&d| link.extents[d] > 1 && link.write.strides[d] != 0);
+            self.links[index].slowest = parallel.max_by_key(|&d| walk.unwrap_or(&link.write).strides[d])?;
+        }
+        Some(self)
+    }
+
+    /// Whether several links read one buffer that is in external memory.
+    pub fn rereads(&self, outside: &Outside) -> bool {
+        let reads = |link: &&Link, buffer| link.reads.iter().any(|it| it.buffer == buffer);
+        self.links.iter().flat_map(|it| &it.reads).map(|it| it.buffer).any(|buffer| {
+            self.inner(buffer).is_none()
+                && !(outside.is_resident)(buffer)
+                && self.links.iter().filter(|link| reads(link, buffer)).count() > 1
+        })
     }
 
     /// The number of channels, if each link makes a channel from the same channel of the links before.
@@ -78,7 +100,7 @@ impl Segment<'_> {
         for link in cut.links.iter_mut().filter(|_| slices > 1) {
             let channel = link.fastest;
             link.extents[channel] /= slices;
-            link.constant_bytes /= slices;
+            (link.constant_bytes, link.slices) = (link.constant_bytes / slices, slices);
             let count = link.extents[channel] as i64;
             for walk in link.walks_mut() {
                 if self.inner(walk.buffer).is_none() {

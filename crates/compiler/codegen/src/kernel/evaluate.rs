@@ -232,7 +232,7 @@ impl<'a> Evaluator<'a> {
         let sew = Sew::E32;
         let is_spent = |expr| matches!(self.exprs.node(expr), Node::Fma(..)) && self.widths.uses[&expr] == 1;
         let (spent_factor, spent_addend) = (is_spent(a), is_spent(c));
-        let [a, b, c] = [a, b, c].map(|operand| self.get(operand, sew));
+        let [c, a, b] = [c, a, b].map(|operand| self.get(operand, sew));
         let (op, result) = match (a, c) {
             (_, Value::Reg(sum)) if spent_addend => (self.vectors.operation(VOp::Fmacc, sew, a, b), sum),
             (Value::Reg(factor), _) if spent_factor => {

@@ -3,6 +3,7 @@
 use coralnpu_target::ROW_BYTES;
 
 use super::copy::Transfer;
+use super::decode::Decoder;
 use super::footprint::Footprint;
 use super::matrix::{Factors, Side};
 use super::operand::{MAX_OPERANDS, Operand, Source, Tensor, operands};
@@ -98,6 +99,16 @@ impl<'a> Plan<'a> {
             Source::Tensor(tensor) => tensor.load == Some(load),
             Source::Packed(tables) => tables.iter().any(|(table, _)| *table == load),
         })
+    }
+
+    /// The operand that `tiling` has widened, and how, if its tiles allow that.
+    pub fn decoder(&self, tiling: &Tiling, arrangements: &[Arrangement]) -> Option<(usize, Decoder)> {
+        let (coding, index) = (tiling.coding?, self.operand_of(self.factors?.right.load)?);
+        let Arrangement::Packed(packing) = &arrangements[index] else { return None };
+        let pieces = pieces(&tiling.tile, &self.blocking.block);
+        let steps = |sizes: &Extents| self.order.reductions.iter().map(|&d| sizes[d]).product();
+        let sizes = [&self.blocking.block, &tiling.tile, &pieces].map(steps);
+        Some((index, Decoder::new(coding, packing, sizes)?))
     }
 
     pub fn has_panel(&self, load: Expr) -> bool {
@@ -223,6 +234,8 @@ pub struct Layout<'a> {
     /// For each operand, where it is staged and, if it is packed, where it comes from.
     pub staged_at: Vec<Option<usize>>,
     pub packed_at: Vec<usize>,
+    /// The packed operand that is widened as it is staged.
+    decoder: Option<(usize, Decoder)>,
     /// For each operand, its panel and where that is.
     pub panels: Vec<Option<(Side, Packing, usize)>>,
     /// The tables that are indexed at run time.
@@ -254,11 +267,14 @@ impl<'a> Layout<'a> {
                 workspace = 2 * workspace + prefetch::descriptor_bytes(tiling.prefetched);
             }
         }
-        let packed_at = (arrangements.iter())
-            .map(|it| {
-                take(&mut constants, if let Arrangement::Packed(packing) = it { packing.bytes } else { 0 })
-            })
-            .collect();
+        let decoder = plan.decoder(&tiling, &arrangements);
+        let stored_bytes = |(index, arrangement): (usize, &Arrangement)| match (arrangement, decoder) {
+            (Arrangement::Packed(it), Some((coded, decoder))) if coded == index => decoder.stored(it.bytes),
+            (Arrangement::Packed(it), _) => it.bytes,
+            (Arrangement::Tensor(..), _) => 0,
+        };
+        let packed_at =
+            arrangements.iter().enumerate().map(|it| take(&mut constants, stored_bytes(it))).collect();
         let mut lookups: Vec<(Expr, &Table, usize)> = Vec::new();
         for expr in plan.nest.live() {
             if let Node::Gather { memory: Memory::Table(table), .. } = plan.nest.exprs.node(expr) {
@@ -285,6 +301,7 @@ impl<'a> Layout<'a> {
             arrangements,
             staged_at,
             packed_at,
+            decoder,
             panels,
             lookups,
             lookups_at,
@@ -292,6 +309,10 @@ impl<'a> Layout<'a> {
             workspace_bytes,
             constant_bytes: constants,
         }
+    }
+
+    pub fn decoder(&self, operand: usize) -> Option<Decoder> {
+        self.decoder.filter(|it| it.0 == operand).map(|it| it.1)
     }
 
     /// The nest's constants as its code expects them, for each of its slices.
@@ -303,9 +324,13 @@ impl<'a> Layout<'a> {
         let Plan { nest, blocking, operands, .. } = self.plan;
         let mut bytes = vec![0; self.constant_bytes];
         let mut put = |offset: usize, data: &[u8]| bytes[offset..][..data.len()].copy_from_slice(data);
-        for ((arrangement, operand), &offset) in self.arrangements.iter().zip(operands).zip(&self.packed_at) {
+        for (index, arrangement) in self.arrangements.iter().enumerate() {
             if let Arrangement::Packed(packing) = arrangement {
-                put(offset, &packing.data(nest, &operand.span, blocking, &self.tiling.tile, turn));
+                let data = packing.data(nest, &operands[index].span, blocking, &self.tiling.tile, turn);
+                put(
+                    self.packed_at[index],
+                    self.decoder(index).map(|it| it.encode(&data)).as_ref().unwrap_or(&data),
+                );
             }
         }
         self.lookups.iter().for_each(|(_, table, offset)| put(*offset, table.bytes()));

@@ -3,6 +3,7 @@
 mod block;
 pub mod constants;
 pub mod copy;
+pub mod decode;
 mod evaluate;
 mod footprint;
 pub mod frame;

@@ -1,6 +1,7 @@
 //! The streams of data that a nest reads and writes, each of which needs one pointer.
 
 use coralnpu_graph::{Binary, Element};
+use coralnpu_target::ROW_BYTES;
 
 use super::matrix::Factors;
 use super::schedule::{Blocking, Feed};
@@ -55,6 +56,8 @@ pub fn operands(nest: &Nest, blocking: &Blocking) -> Vec<Operand> {
         let is_reused =
             nest.loops(false).iter().any(|&d| strides[d] == 0 && nest.extents()[d] > blocking.block[d]);
         let (leads, feed) = match factors.filter(|(it, _)| is(it.left.load) || is(it.right.load)) {
+            // Lanes that lie close together are stored faster than their copy would be transposed.
+            None if load.is_none() && strides[blocking.vector] <= ROW_BYTES.into() => ([None; 2], None),
             None => ([Some(blocking.vector), None], None),
             Some((_, matrix)) if matrix.feed == Feed::Panel && is_reused => ([None; 2], Some(Feed::Panel)),
             Some((it, matrix)) if matrix.feed == Feed::Transposed && is(it.left.load) => {

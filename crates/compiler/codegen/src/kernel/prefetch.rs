@@ -40,7 +40,7 @@ pub fn possible(plan: &Plan, tiling: &Tiling, arrangements: &[Arrangement]) -> u
     let (extents, tile) = (plan.nest.extents(), &tiling.tile);
     let is_aligned = |bytes: i64| bytes % i64::from(ROW_BYTES) == 0;
     let is_possible = |arrangement: &Arrangement| match arrangement {
-        Arrangement::Packed(_) => true,
+        Arrangement::Packed(_) => tiling.coding.is_none(),
         Arrangement::Tensor(tensor, footprint) => {
             let step = |d: usize| Step::covering(extents[d], tile[d], tensor.strides[d]);
             footprint.transfer(tile).is_contiguous()

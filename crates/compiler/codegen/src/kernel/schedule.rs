@@ -4,6 +4,7 @@
 //! whose accumulators fit the registers. A block is straight-line code around its reduction loops.
 
 use crate::asm::{Hoist, Width};
+use crate::coding::Coding;
 use crate::loops::{Extents, MAX_LOOPS, Point, per_loop, points};
 use crate::nest::Nest;
 
@@ -89,6 +90,8 @@ pub struct Tiling {
     pub staged: u64,
     /// Those of the staged operands that the DMA engine fetches a tile ahead.
     pub prefetched: u64,
+    /// How the matrix unit's weights are stored, if they are widened as they are staged.
+    pub coding: Option<Coding>,
 }
 
 impl Blocking {
@@ -188,7 +191,7 @@ impl Order {
 impl Tiling {
     /// One tile, with every operand used where it is.
     pub fn whole(nest: &Nest) -> Self {
-        Self { tile: *nest.extents(), vector_outermost: true, staged: 0, prefetched: 0 }
+        Self { tile: *nest.extents(), vector_outermost: true, staged: 0, prefetched: 0, coding: None }
     }
 
     pub fn is_staged(&self, operand: usize) -> bool {

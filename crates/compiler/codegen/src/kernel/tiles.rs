@@ -125,13 +125,17 @@ impl Emitter<'_> {
 
     fn tile_steps(&self, d: usize) -> Vec<(Cursor, Step)> {
         let Layout { plan, tiling, arrangements, .. } = self.layout;
-        let step = |arrangement: &Arrangement| match arrangement {
+        let step = |(index, arrangement): (usize, &Arrangement)| match arrangement {
             Arrangement::Tensor(tensor, _) => {
                 self.steps(plan.nest.extents(), &tiling.tile, &tensor.strides)[d]
             }
-            Arrangement::Packed(packing) => Step::by(packing.tile[d]),
+            Arrangement::Packed(packing) => Step::by(
+                self.layout
+                    .decoder(index)
+                    .map_or(packing.tile[d], |it| it.stored(packing.tile[d] as usize) as i64),
+            ),
         };
-        self.sources.iter().copied().zip(arrangements.iter().map(step)).collect()
+        self.sources.iter().copied().zip(arrangements.iter().enumerate().map(step)).collect()
     }
 
     fn begin_prefetch(&mut self, steps: &[(Cursor, Step)], tiles: usize) -> Option<Prefetcher> {
@@ -162,9 +166,12 @@ impl Emitter<'_> {
                 let (source, local) = (self.sources[index], self.in_workspace(offset));
                 let transfer = self.layout.arrangements[index].transfer(extents);
                 let row = RowCycles::inward(self.site.target, self.home(index).place());
-                match index {
-                    0 => transfer.reversed().emit(&mut self.asm, local, source, row.reversed()),
-                    _ => transfer.emit(&mut self.asm, source, local, row),
+                match self.layout.decoder(index) {
+                    Some(decoder) => decoder.emit(&mut self.asm, source, local),
+                    None if index == 0 => {
+                        transfer.reversed().emit(&mut self.asm, local, source, row.reversed())
+                    }
+                    None => transfer.emit(&mut self.asm, source, local, row),
                 }
             }
             self.fill_panel(index, extents);

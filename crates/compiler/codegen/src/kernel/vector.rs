@@ -109,7 +109,9 @@ impl Reducer<'_> {
                     asm.emit(Op::new(Opcode::LoadVector(config), address, Arg::None).to(reg));
                     Total::Own(reg)
                 }
-                None if is_across => Total::Shared(Value::Const(identity(self.reduction.combine, sew))),
+                None if is_across => Total::Shared(Value::Const(
+                    self.start_of_every_lane().unwrap_or(identity(self.reduction.combine, sew)),
+                )),
                 None => {
                     Total::Shared(pass.evaluator(asm, self.reader, width, row).get(self.reduction.init, sew))
                 }
@@ -181,6 +183,16 @@ impl Reducer<'_> {
         }
     }
 
+    /// The bits of a float reduction's initial value, if taking it many times is the same as taking it once.
+    fn start_of_every_lane(&self) -> Option<i32> {
+        let bits = self.pass.nest.exprs.as_const(self.reduction.init)? as i32;
+        match self.reduction.combine {
+            Binary::AddF => (bits == 0).then_some(bits),
+            Binary::MinNumF | Binary::MaxNumF | Binary::MinimumF | Binary::MaximumF => Some(bits),
+            _ => None,
+        }
+    }
+
     /// Combines the lanes of `total` and the row's initial value into lane 0.
     fn across_lanes(&self, asm: &mut Asm, mut total: Value, row: Point) -> Value {
         let Self { sew, reduction: Reduction { combine, init, .. }, .. } = *self;
@@ -209,6 +221,9 @@ impl Reducer<'_> {
                 upper,
             );
             width = half;
+        }
+        if self.start_of_every_lane().is_some() {
+            return total;
         }
         Vectors { asm, width: one }.binary(combine, sew, total, init)
     }

@@ -1,6 +1,7 @@
 //! Expands the functions that the core has no instruction for, and the conversions of 16-bit floats.
 
 use std::cell::RefCell;
+use std::f32::consts::{FRAC_1_SQRT_2, SQRT_2};
 
 use coralnpu_graph::Element::{Bf16, F16, F32, I1, I16, I32};
 use coralnpu_graph::{Binary, Cast, Element, FloatPredicate, Unary};
@@ -33,6 +34,10 @@ impl<'a> Math<'a> {
         }
         let zero = self.0.borrow_mut().constant(element, 0);
         self.binary(Binary::MaxSI, x, self.binary(Binary::SubI, zero, x))
+    }
+
+    pub fn gelu(&self, x: Expr) -> Expr {
+        coralnpu_math::gelu(Float(self, x)).1
     }
 
     pub fn pow(&self, x: Expr, y: Expr) -> Expr {
@@ -71,6 +76,29 @@ impl<'a> Math<'a> {
     fn element(&self, value: Expr) -> Element {
         self.0.borrow().element(value)
     }
+}
+
+/// `x`, if `product` is that of `x`, `0.5` and `1 + erf(x/√2)`, in any order.
+pub fn gelu_argument(exprs: &Exprs, product: Expr) -> Option<Expr> {
+    let is = |expr, wanted: f32| {
+        exprs
+            .as_const(expr)
+            .is_some_and(|bits| (f32::from_bits(bits as u32) / wanted - 1.0).abs() <= f32::EPSILON)
+    };
+    let either = |op, expr| exprs.as_binary(op, expr).into_iter().flat_map(|(a, b)| [(a, b), (b, a)]);
+    let beside = |op, expr, wanted| either(op, expr).find(|it| is(it.1, wanted)).map(|it| it.0);
+    let argument = |sum: Expr| {
+        let Node::Unary(Unary::Erf, scaled) = *exprs.node(beside(Binary::AddF, sum, 1.0)?) else {
+            return None;
+        };
+        let quotient = exprs.as_binary(Binary::DivF, scaled).filter(|it| is(it.1, SQRT_2));
+        beside(Binary::MulF, scaled, FRAC_1_SQRT_2).or(quotient.map(|it| it.0))
+    };
+    let triples = either(Binary::MulF, product).flat_map(|(pair, c)| {
+        either(Binary::MulF, pair).flat_map(move |(a, b)| [[a, b, c], [b, c, a], [c, a, b]])
+    });
+    let mut matches = triples.filter(|&[x, half, sum]| is(half, 0.5) && argument(sum) == Some(x));
+    matches.next().filter(|_| exprs.element(product) == F32).map(|[x, ..]| x)
 }
 
 impl Builder for Math<'_> {

@@ -80,7 +80,12 @@ impl Legalizer<'_> {
         let element = self.exprs.element(expr);
         let node = self.exprs.node(expr).clone();
         let operands = node.operands();
+        let gelu = math::gelu_argument(self.exprs, expr).filter(|_| self.fast_math);
         let done = match element {
+            _ if let Some(x) = gelu => {
+                let x = self.legal(x)?;
+                Math::new(self.exprs).gelu(x)
+            }
             I64 => return Err(Unsupported("64-bit results")),
             _ if operands.iter().any(|&operand| self.exprs.element(operand) == I64) => {
                 self.narrow_of_wide(element, &node)?

@@ -4,6 +4,7 @@ mod dispatch;
 mod forward;
 mod layer;
 mod padding;
+mod planar;
 mod reshape;
 mod softmax;
 mod storage;
@@ -21,6 +22,7 @@ use crate::flow::{Flow, Item};
 use crate::legalize::legalize;
 use crate::nest::Nest;
 
+pub use reshape::collapsed;
 use storage::{Contents, Storage};
 
 const TOO_MANY_LOOPS: Unsupported = Unsupported("more than ten loops");
@@ -85,11 +87,12 @@ fn lower_steps(model: &Model, target: &Target, refusals: &mut Refusals) -> (Flow
 }
 
 pub fn lengthen_vectors(flow: &mut Flow, target: &Target) {
-    let nestings = flow.nestings();
-    for (item, nesting) in flow.items.iter_mut().zip(nestings) {
-        if let Item::Nest(nest) = item {
-            let banded = reshape::banded(reshape::collapsed((**nest).clone()), target.features);
-            **nest = reshape::widened(banded, nesting.runs);
+    for (position, nesting) in flow.nestings().into_iter().enumerate() {
+        if let Some(nest) = flow.items[position].nest() {
+            let banded = reshape::banded(reshape::collapsed(nest.clone()), target.features);
+            let nest = reshape::widened(banded, nesting.runs);
+            let nest = planar::with_weights_along_rows(flow, &nest, target.features).unwrap_or(nest);
+            flow.items[position] = Item::Nest(nest.into());
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use coralnpu_graph::Element;
 use coralnpu_isa::Inst;
 use coralnpu_target::{Place, ROW_BYTES, Target};
 use rustc_hash::FxHashMap as HashMap;
@@ -10,6 +11,7 @@ use super::blocking::{Space, relaxations};
 use super::limits::cap_unrolling;
 use super::search::Climber;
 use super::tiling::{BlockCost, Tiler, ideal};
+use crate::coding::Coding;
 use crate::kernel::frame::FRAME_INSTRUCTIONS;
 use crate::kernel::operand::Source;
 use crate::kernel::schedule::{Blocking, Tiling};
@@ -41,6 +43,7 @@ pub struct Options<'a> {
     pub constant_bytes: usize,
     target: &'a Target,
     space: Space<'a>,
+    coding: Option<Coding>,
     candidates: Vec<(Plan<'a>, BlockCost)>,
     /// Each candidate's best tiling, cheapest first.
     ranked: RefCell<HashMap<Residency, Vec<Ranked>>>,
@@ -169,7 +172,19 @@ impl<'a> Options<'a> {
         let sizes = candidates.iter().map(|(plan, _)| Layout::new(plan, Tiling::whole(nest)).constant_bytes);
         let least = sizes.clone().min()?;
         let constant_bytes = sizes.filter(|&bytes| bytes <= least * 2).take(2).max()?;
-        Some(Self { nest, constants, constant_bytes, target, space, candidates, ranked: RefCell::default() })
+        let factors =
+            candidates.iter().find_map(|(plan, _)| plan.factors).filter(|it| it.element == Element::F32);
+        let coding = factors.and_then(|it| Coding::of(nest, it.right.load));
+        Some(Self {
+            nest,
+            constants,
+            constant_bytes,
+            target,
+            space,
+            coding,
+            candidates,
+            ranked: RefCell::default(),
+        })
     }
 
     /// Those that it takes with every operand in DTCM.
@@ -188,8 +203,10 @@ impl<'a> Options<'a> {
                 Source::Packed(_) => homes[self.constants].place(),
             };
             let places = &plan.operands.iter().map(|it| place(&it.source)).collect::<Vec<_>>();
+            let coding =
+                self.coding.filter(|_| plan.factors.is_some() && homes[self.constants].is_external());
             let (cycles, tiling) =
-                Tiler { plan, cost: *cost, target: self.target, places, workspace_bytes }.best()?;
+                Tiler { plan, cost: *cost, target: self.target, places, workspace_bytes, coding }.best()?;
             let Layout { workspace_bytes, constant_bytes, .. } = Layout::new(plan, tiling);
             let fits = constant_bytes <= self.constant_bytes || homes[self.constants].is_external();
             fits.then_some(Ranked { cycles, workspace_bytes, blocking: plan.blocking, tiling })

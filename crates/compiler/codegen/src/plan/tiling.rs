@@ -5,6 +5,7 @@
 use coralnpu_target::{Place, ROW_BYTES, Target};
 
 use crate::asm::Hoist;
+use crate::coding::Coding;
 use crate::kernel::copy::{RowCycles, expected_rows, row_cycles};
 use crate::kernel::matrix::GROUP_BYTES;
 use crate::kernel::schedule::{Tiling, pieces};
@@ -62,6 +63,8 @@ pub struct Tiler<'a> {
     /// Where each operand lives.
     pub places: &'a [Place],
     pub workspace_bytes: usize,
+    /// How the matrix unit's weights could be stored.
+    pub coding: Option<Coding>,
 }
 
 impl Tiler<'_> {
@@ -129,21 +132,33 @@ impl Tiler<'_> {
 
     /// The cycles of the best tiling with tiles of this size, if any fits the workspace.
     fn rank(&self, tile: Extents) -> Option<(f64, Tiling)> {
+        let codings = self.coding.map(Some).into_iter().chain([None]);
+        codings.filter_map(|coding| self.rank_with(tile, coding)).min_by(|a, b| a.0.total_cmp(&b.0))
+    }
+
+    fn rank_with(&self, tile: Extents, coding: Option<Coding>) -> Option<(f64, Tiling)> {
         let arrangements = self.plan.arrange(&tile);
         // The matrix unit's loads take a part of each row that they touch, which only DTCM is quick enough for.
         let is_fed =
             |index: usize| self.plan.operands[index].feed().is_some() && self.places[index].is_external();
         let fed: u64 = (0..arrangements.len()).map(|index| u64::from(is_fed(index)) << index).sum();
-        let least =
-            Tiling { tile, vector_outermost: true, staged: self.plan.always_staged() | fed, prefetched: 0 };
+        let staged = self.plan.always_staged() | fed;
+        let mut least = Tiling { tile, vector_outermost: true, staged, prefetched: 0, coding };
+        let decoder = self.plan.decoder(&least, &arrangements);
+        if coding.is_some() {
+            least.staged |= 1 << decoder?.0;
+        }
         let mut room = self.workspace_bytes.checked_sub(self.plan.other_bytes(&least, &arrangements))?;
         for (index, arrangement) in arrangements.iter().enumerate() {
             room = room.checked_sub(if least.is_staged(index) { arrangement.staged_bytes() } else { 0 })?;
         }
         let counts = least.counts(self.plan.nest);
         let compute = self.compute_cycles(&least, &counts);
-        let costs: Vec<_> =
+        let mut costs: Vec<_> =
             arrangements.iter().enumerate().map(|(index, it)| self.operand_cost(index, it, &tile)).collect();
+        if let Some((index, decoder)) = decoder {
+            costs[index].copy = decoder.cycles(RowCycles::inward(self.target, self.places[index]));
+        }
         let panels: Vec<_> = (0..arrangements.len())
             .map(|it| self.plan.panel_cycles(it, &arrangements, least.staged, &tile))
             .collect();

@@ -18,11 +18,7 @@ use crate::nest::{Nest, Reduction};
 const GRAIN: usize = 16;
 
 pub fn drop_constant(flow: &mut Flow) {
-    let touches: Vec<_> = flow.items.iter().map(|item| flow.touches(item)).collect();
-    let mut users = vec![Vec::new(); flow.buffers.len()];
-    for (position, touches) in touches.iter().enumerate() {
-        touches.iter().for_each(|it| users[it.root].push((position, it.does)));
-    }
+    let users = flow.users();
     for position in 0..flow.items.len() {
         let Some(family) = Family::of(flow, &users, position) else { continue };
         let Some((kept, known)) = family.kept(flow) else { continue };

@@ -2,6 +2,8 @@
 
 mod affine;
 mod channels;
+mod epilogue;
+mod unread;
 
 use coralnpu_graph::Binary;
 
@@ -11,12 +13,14 @@ use crate::nest::Nest;
 
 pub fn simplify(flow: &mut Flow) {
     channels::drop_constant(flow);
+    unread::skip(flow);
     for item in &mut flow.items {
         if let Item::Nest(nest) = item {
             affine::fit(nest);
             round_away_by_multiplying(nest);
         }
     }
+    epilogue::fuse(flow);
 }
 
 /// The core rounds halves up, so to round one away from zero a negative value first steps down, in two instructions.
