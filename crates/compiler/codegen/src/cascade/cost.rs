@@ -115,7 +115,7 @@ fn work(link: &Link) -> f64 {
             // Half vectors take a fifth longer, and so do those that straddle rows.
             let whole = lanes.next_multiple_of(2 * SIDE) as f64 / lanes as f64;
             let halves = 1.2 * lanes.next_multiple_of(SIDE) as f64 / lanes as f64;
-            let straddles = if lanes % SIDE == 0 { 1.0 } else { 1.2 };
+            let straddles = if lanes.is_multiple_of(SIDE) { 1.0 } else { 1.2 };
             // Unless it is sliced, a vector may hold several pixels.
             let idle = if link.slices > 1 { whole.min(halves) * straddles } else { 1.0 };
             (terms * TERM_CYCLES + results as f64 * RESULT_CYCLES) * idle

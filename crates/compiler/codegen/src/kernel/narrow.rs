@@ -21,13 +21,16 @@ const MAX_WEIGHTS: usize = 1 << 17;
 /// Each is the steps of one 16-bit sum.
 type Groups = Rc<Vec<Vec<Point>>>;
 
+/// The loops of a block's steps, its extents, and how many steps a sum may skip.
+type Question = (Vec<usize>, Extents, usize);
+
 pub struct NarrowSums<'a> {
     nest: &'a Nest,
     /// How many terms fit whatever their values.
     sure: usize,
     /// The range of the other factor, and the weights.
     product: Option<(Range, Expr)>,
-    found: RefCell<HashMap<(Vec<usize>, Extents, usize), Groups>>,
+    found: RefCell<HashMap<Question, Groups>>,
 }
 
 impl<'a> NarrowSums<'a> {

@@ -207,8 +207,9 @@ impl<'a> Space<'a> {
                 }
             };
             let run = blocking.block[matrix.inner];
-            let late =
-                [2, 3, 4].into_iter().chain([5, 6, 7].into_iter().find(|it| run % it == 0 && run % 4 != 0));
+            let late = [2, 3, 4]
+                .into_iter()
+                .chain([5, 6, 7].into_iter().find(|it| run.is_multiple_of(*it) && !run.is_multiple_of(4)));
             let late = late.map(with(SIDE, true)).filter(|_| lanes >= SIDE);
             let others = [1, 2, 4].map(with(SIDE, false));
             return late.chain(others).chain(pairs.then(|| with(2 * SIDE, false)(1))).collect();
