@@ -89,14 +89,14 @@ def test_inputs_that_would_be_misread(command, is_stored, tmp_path):
     image, ty = np.load(SEVEN), "1x8x8x1xi8"
     np.save(tmp_path / "unsigned.npy", image.view(np.uint8))
     np.save(tmp_path / "calls.npy", [image.view(np.uint8)] * 2)
-    np.savez(tmp_path / "x.npz", image)
+    np.savez(tmp_path / "x.npz", image.view(np.uint8))
     for name, size in ("long", 65), ("short", 63):
         (tmp_path / name).write_bytes(bytes(size))
     (tmp_path / "numpy").write_bytes(SEVEN.read_bytes()[:64])
     for value, *says in [
         (f"@{tmp_path}/unsigned.npy", "unsigned.npy", "ui"),
         (f"@{tmp_path}/calls.npy", "calls.npy", "ui"),
-        (f"@{tmp_path}/x.npz", "x.npz", "numpy.save"),
+        (f"@{tmp_path}/x.npz", "x.npz", "ui"),
         (f"{ty}=@{tmp_path}/long", "long: has 65 bytes", "needs 64"),
         (f"{ty}=@{tmp_path}/short", "short: has 63 bytes", "needs 64"),
         (f"{ty}=@/dev/zero", "has more bytes"),

@@ -1,4 +1,4 @@
-"""Trains the digit classifier in NumPy, quantises it to int8, and writes digits.tflite and seven.npy.
+"""Trains the digit classifier in NumPy, quantises it to int8, and writes it and its test data.
 
 Run `python -m examples.digits.train` from the repository's root, with third_party/train.txt installed.
 """
@@ -120,6 +120,7 @@ def main() -> None:
         f"{(answers == labels[held_out]).sum()} of {len(held_out)} held-out images are right on tflite-micro"
     )
     np.save(HERE / "seven.npy", inputs[labels[held_out] == 7][0])
+    np.savez_compressed(HERE / "held_out.npz", inputs=inputs, labels=labels[held_out].astype(np.uint8))
 
 
 if __name__ == "__main__":

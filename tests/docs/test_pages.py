@@ -13,6 +13,7 @@ from dev.command import CORALNPU, ROOT, execute
 from dev.tflite import Model, Quantization
 from tests.docs.support import PAGES, bash, blocks, lines, starts_with
 from tests.docs.test_tools import RUN_HERE
+from tests.real_data.support import COLOURS, camera
 
 #: Commands that something else runs, since they build, install or take minutes; and the file that does.
 RUN_ELSEWHERE = {
@@ -58,6 +59,10 @@ def checkout(shell, tmp_path):
     (tmp_path / "model.tflite").write_bytes(model.serialize([scores]))
     np.save(tmp_path / "x.npy", x)
     Image.linear_gradient("L").resize((40, 30)).save(tmp_path / "photo.jpg")
+    (tmp_path / "mobilenet.tflite").write_bytes(camera(COLOURS))
+    for colour in COLOURS:
+        (tmp_path / "photos" / colour).mkdir(parents=True)
+        Image.new("RGB", (40, 30), colour).save(tmp_path / "photos" / colour / "a.jpg")
     return shell
 
 

@@ -8,8 +8,8 @@ mod import;
 mod operators;
 
 pub use file::{
-    Activation, Code, Element, Error, Masks, Model, Operator, Options, Quantization, Signature, Sparsity,
-    Subgraph, Tensor, Window, builtin_names, has_magic,
+    Activation, Code, Element, Error, Masks, Meaning, Metadata, Model, Operator, Options, Quantization,
+    Signature, Sparsity, Subgraph, Tensor, Window, builtin_names, has_magic,
 };
 pub use import::{Ending, ImportError, Imported, Refusal, Refusals, Request, import};
 pub use operators::operators;

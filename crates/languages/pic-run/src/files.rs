@@ -38,7 +38,20 @@ pub fn make_folder(path: &Path) -> Outcome<()> {
 }
 
 pub fn load(path: &Path) -> Outcome<Pixels> {
-    decode(path).map_err(|cause| format!("cannot load '{}': {}", path.display(), cause_of(cause)))
+    let file = fs::File::open(path).map(io::BufReader::new);
+    file.map_err(Box::from)
+        .and_then(decode)
+        .map_err(|cause| format!("cannot load '{}': {}", path.display(), cause_of(cause)))
+}
+
+/// Whether `bytes` start as a file that [`decode_image`] takes.
+pub fn is_image(bytes: &[u8]) -> bool {
+    image::guess_format(bytes).is_ok_and(|format| format.reading_enabled())
+}
+
+/// The error is the cause alone.
+pub fn decode_image(bytes: &[u8]) -> Outcome<Pixels> {
+    decode(Cursor::new(bytes)).map_err(cause_of)
 }
 
 pub fn save(pixels: &Pixels, path: &Path) -> Outcome<()> {
@@ -67,8 +80,7 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
 }
 
 /// The contents, not the extension, decide the format.
-fn decode(path: &Path) -> Attempt<Pixels> {
-    let file = io::BufReader::new(fs::File::open(path)?);
+fn decode(file: impl io::BufRead + io::Seek) -> Attempt<Pixels> {
     let mut reader = ImageReader::new(file).with_guessed_format()?;
     if !reader.format().is_some_and(|format| format.reading_enabled()) {
         return Err("it is not a PNG, JPEG, BMP or PNM image".into());

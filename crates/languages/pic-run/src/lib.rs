@@ -12,6 +12,7 @@ use std::io::{BufRead, Write};
 use std::path::Path;
 
 use coralnpu_pic::program::ImageFunction;
+pub use files::{decode_image, is_image};
 pub use interpreter::run;
 pub use profile::Profile;
 

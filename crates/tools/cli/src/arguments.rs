@@ -59,6 +59,14 @@ impl Arguments {
         self.0.extract_if(.., |word| word == flag).count() > 0
     }
 
+    /// Takes out a flag that may have a value, if no value follows it.
+    pub fn bare(&mut self, flag: &str) -> bool {
+        let has_no_value =
+            |at: usize| self.0.get(at + 1).is_none_or(|next| next.as_bytes().starts_with(b"-"));
+        let found = (0..self.0.len()).find(|&at| self.0[at] == flag && has_no_value(at));
+        found.map(|at| self.0.remove(at)).is_some()
+    }
+
     /// Takes out each `flag=value` and `flag value`.
     pub fn values(&mut self, flag: &str) -> Result<Vec<OsString>> {
         let mut values = Vec::new();
@@ -95,10 +103,15 @@ impl Arguments {
 
     /// Takes out a flag whose value names one of `choices`. The first is the default.
     pub fn choice<T: Copy>(&mut self, flag: &str, choices: &[(&str, T)]) -> Result<T> {
-        let Some(value) = self.value(flag)? else { return Ok(choices[0].1) };
+        Ok(self.optional_choice(flag, choices)?.unwrap_or(choices[0].1))
+    }
+
+    /// The same with no default.
+    pub fn optional_choice<T: Copy>(&mut self, flag: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
+        let Some(value) = self.value(flag)? else { return Ok(None) };
         let names = || choices.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(" or ");
         let chosen = choices.iter().find(|(name, _)| value == *name);
-        chosen.map(|&(_, choice)| choice).ok_or_else(|| unknown_value(flag, &value, &names()))
+        chosen.map(|&(_, choice)| Some(choice)).ok_or_else(|| unknown_value(flag, &value, &names()))
     }
 
     /// Takes out the words that start with one of `prefixes`.
@@ -108,15 +121,20 @@ impl Arguments {
         Self(self.0.extract_if(.., |word| matches(word)).collect())
     }
 
+    /// Takes out the words that are not flags.
+    pub fn files(&mut self) -> Vec<PathBuf> {
+        let files = self.0.extract_if(.., |word| word == "-" || !word.as_bytes().starts_with(b"-"));
+        files.map(|file| if file == "-" { "/dev/stdin".into() } else { file.into() }).collect()
+    }
+
     /// Takes out the one word that is not a flag.
     pub fn file(&mut self) -> Result<Option<PathBuf>> {
-        let mut files = self.0.extract_if(.., |word| word == "-" || !word.as_bytes().starts_with(b"-"));
+        let mut files = self.files().into_iter();
         match (files.next(), files.next()) {
             (Some(first), Some(second)) => Err(Error::Usage(format!(
                 "expected one file, and got {first:?} and {second:?}; write a flag's value as --flag=value"
             ))),
-            (Some(file), None) if file == "-" => Ok(Some("/dev/stdin".into())),
-            (file, _) => Ok(file.map(PathBuf::from)),
+            (file, _) => Ok(file),
         }
     }
 }

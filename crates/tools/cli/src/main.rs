@@ -4,6 +4,7 @@
 mod arguments;
 mod commands;
 mod compiler;
+mod data;
 mod diagnostics;
 mod error;
 mod files;

@@ -4,10 +4,12 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus, Output, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use signal_hook::consts::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGKILL, SIGSEGV, SIGXCPU, SIGXFSZ};
 use signal_hook::low_level::signal_name;
 
@@ -20,6 +22,9 @@ use crate::scratch::ToolFolder;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
 
 pub const CLEAR_LINE: &str = "\r\x1b[K";
+
+/// Whether a bar has the terminal's last line.
+static SHOWS_BAR: AtomicBool = AtomicBool::new(false);
 
 /// What a tool left behind.
 pub struct Finished {
@@ -94,7 +99,7 @@ pub fn output(command: &mut Command) -> Result<Output> {
 
 /// Does `work`, meanwhile showing `activity` and the time taken if standard error is a terminal.
 pub fn with_progress<T>(activity: &str, work: impl FnOnce() -> T) -> T {
-    if !io::stderr().is_terminal() {
+    if !io::stderr().is_terminal() || SHOWS_BAR.load(Ordering::Relaxed) {
         return work();
     }
     let (working, finished) = mpsc::channel::<()>();
@@ -111,6 +116,18 @@ pub fn with_progress<T>(activity: &str, work: impl FnOnce() -> T) -> T {
         let _working = working;
         work()
     })
+}
+
+/// Does `work` in so many `steps`, on any threads, under a bar if standard error is a terminal.
+pub fn with_bar<T>(activity: &'static str, steps: usize, work: impl FnOnce(&ProgressBar) -> T) -> T {
+    let style =
+        ProgressStyle::with_template("{msg} {wide_bar} {percent}%, {eta} left").expect("it is a template");
+    let bar = ProgressBar::new(steps as u64).with_style(style).with_finish(ProgressFinish::AndClear);
+    bar.set_message(activity);
+    SHOWS_BAR.store(true, Ordering::Relaxed);
+    let outcome = work(&bar);
+    SHOWS_BAR.store(false, Ordering::Relaxed);
+    outcome
 }
 
 /// Writes to standard output. A reader that has left, as `head` does, is no error.

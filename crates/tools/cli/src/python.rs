@@ -14,6 +14,12 @@ pub const TFLITE_MICRO: Package =
     Package::libraries(include_str!("../../../../third_party/tflite-micro.txt"));
 pub const LITERT: Package = Package::libraries(include_str!("../../../../third_party/litert.txt"));
 
+/// What the scripts share.
+const MODULES: [(&str, &str); 2] = [
+    ("onnx_weights.py", include_str!("source/onnx/onnx_weights.py")),
+    ("results.py", include_str!("commands/verify/results.py")),
+];
+
 /// Longer causes are cut: a library may quote a whole node.
 const MAX_CAUSE_CHARS: usize = 400;
 
@@ -35,8 +41,9 @@ impl Script {
         // Python runs a folder by this file, and then also finds the modules beside it.
         let script = folder.path().join("__main__.py");
         fs::write(&script, self.text).at(&script)?;
-        let shared = folder.path().join("onnx_weights.py");
-        fs::write(&shared, include_str!("source/onnx/onnx_weights.py")).at(&shared)?;
+        for (name, text) in MODULES {
+            fs::write(folder.path().join(name), text).at(folder.path())?;
+        }
         let mut python = self.package.python(host)?;
         // Isolated, so that no module of the user's stands in for a library.
         let finished =

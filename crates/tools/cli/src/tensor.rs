@@ -137,19 +137,23 @@ impl Element {
 
     /// One element as MLIR reads it back. A float that is not finite is spelled as Rust does.
     pub fn show(self, bytes: &[u8]) -> String {
-        let unused = 64 - 8 * bytes.len();
         match (self, self.float(bytes)) {
             (Self::F64, Some(value)) => format!("{value:?}"),
             (_, Some(value)) => format!("{:?}", value as f32),
             (Self::Bool, _) => (bytes[0] != 0).to_string(),
             (Self::Unsigned(_), _) => bits(bytes).to_string(),
-            _ => ((bits(bytes) << unused) as i64 >> unused).to_string(),
+            _ => signed(bytes).to_string(),
         }
     }
 }
 
 pub fn bits(bytes: &[u8]) -> u64 {
     bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
+}
+
+fn signed(bytes: &[u8]) -> i64 {
+    let unused = 64 - 8 * bytes.len();
+    (bits(bytes) << unused) as i64 >> unused
 }
 
 impl fmt::Display for Element {
@@ -225,6 +229,15 @@ impl Tensor {
         self.bytes.chunks_exact(self.element.bytes())
     }
 
+    /// The value of each element. A complex tensor needs [`Self::into_reals`] first.
+    pub fn numbers(&self) -> impl Iterator<Item = f64> {
+        self.elements().map(|bytes| match (self.element, self.element.float(bytes)) {
+            (_, Some(value)) => value,
+            (Element::Unsigned(_) | Element::Bool, _) => bits(bytes) as f64,
+            _ => signed(bytes) as f64,
+        })
+    }
+
     pub fn ty(&self) -> TensorType {
         TensorType { element: self.element, shape: self.shape.iter().copied().map(Some).collect() }
     }
@@ -248,12 +261,16 @@ impl Tensor {
 
     /// The tensors along the first axis.
     pub fn rows(&self) -> impl Iterator<Item = Self> {
+        (0..self.shape.first().copied().unwrap_or(0)).map(|index| self.row(index))
+    }
+
+    pub fn row(&self, index: usize) -> Self {
         let size = self.row_bytes();
-        (0..self.shape.first().copied().unwrap_or(0)).map(move |index| Self {
+        Self {
             element: self.element,
             shape: self.shape[1..].to_vec(),
             bytes: self.bytes[index * size..][..size].to_vec(),
-        })
+        }
     }
 
     /// The same, but that a complex number becomes its two parts, on a new last axis.

@@ -2,6 +2,7 @@
 //! table, as JSON, as a page and as a trace. `docs/profiling.md` describes them.
 #![forbid(unsafe_code)]
 
+mod grid;
 mod layer;
 mod page;
 mod placement;
@@ -10,7 +11,8 @@ mod table;
 mod timeline;
 mod units;
 
+pub use grid::{Align, grid};
 pub use placement::{Function, Placed, Placement};
 pub use report::Report;
 pub use table::placement_table;
-pub use units::{printable, short_name};
+pub use units::{count, percent, printable, short_name};

@@ -3,6 +3,7 @@
 use coralnpu_stats::simulator::basis;
 
 use self::Column::*;
+use crate::grid::{Align, grid};
 use crate::layer::Layer;
 use crate::placement::Placement;
 use crate::report::{Omitted, Report, Totals};
@@ -138,16 +139,7 @@ fn render(columns: &[Column], layers: &[Layer], basis: &str, totals: Option<&Tot
     let mut rows = vec![row(&|column| column.title(basis).into())];
     rows.extend(layers.iter().map(|layer| row(&|column| column.cell(layer))));
     rows.extend(totals.map(|totals| row(&|column| column.total(totals, layers))));
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    // A last column of text needs no padding, and may be wider than `format!` can pad.
-    let is_padded = |index: usize| index + 1 < columns.len() || columns[index].is_number();
-    let widths: Vec<_> =
-        (0..columns.len()).map(|index| if is_padded(index) { width(index) } else { 0 }).collect();
-    let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).zip(columns).map(|((cell, &width), column)| {
-            if column.is_number() { format!("{cell:>width$}") } else { format!("{cell:<width$}") }
-        });
-        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+    let aligns: Vec<_> =
+        columns.iter().map(|it| if it.is_number() { Align::Right } else { Align::Left }).collect();
+    grid(&aligns, &rows)
 }

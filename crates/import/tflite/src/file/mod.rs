@@ -1,5 +1,6 @@
 //! The file format.
 
+mod metadata;
 mod model;
 mod options;
 mod read;
@@ -7,6 +8,7 @@ mod schema;
 mod sparse;
 mod tensor;
 
+pub use metadata::{Meaning, Metadata};
 pub use model::{Code, Model, Operator, Signature, Subgraph, builtin_names};
 pub use options::{Activation, Masks, Options, Window};
 pub use read::{Error, has_magic};

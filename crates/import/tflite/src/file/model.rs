@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use super::{Options, Tensor};
+use super::{Metadata, Options, Tensor};
 
 static BUILTINS: LazyLock<Vec<&str>> =
     LazyLock::new(|| include_str!("builtins.txt").split_whitespace().collect());
@@ -18,6 +18,7 @@ pub struct Model<'a> {
     /// Never empty. The first is the main one.
     pub subgraphs: Vec<Subgraph<'a>>,
     pub signatures: Vec<Signature>,
+    pub metadata: Metadata,
     pub file_bytes: usize,
 }
 

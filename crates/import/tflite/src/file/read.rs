@@ -6,7 +6,8 @@ use coralnpu_layers::MAX_RANK;
 use flatbuffers::{InvalidFlatbuffer, Vector, VerifierOptions};
 
 use super::{
-    Code, Element, Model, Operator, Options, Quantization, Signature, Sparsity, Subgraph, Tensor, schema,
+    Code, Element, Metadata, Model, Operator, Options, Quantization, Signature, Sparsity, Subgraph, Tensor,
+    metadata, schema,
 };
 
 const MAGIC: &str = "TFL3";
@@ -96,7 +97,16 @@ impl<'a> Reader<'a> {
         if signatures.len() > MAX_SIGNATURES {
             return Err(format!("it has more than the limit of {MAX_SIGNATURES} signatures"));
         }
-        Ok(Model { subgraphs, signatures, file_bytes: self.file.len() })
+        let mut attachments = self.root.attachments().into_iter().flatten();
+        let about = attachments.find(|it| it.name().is_some_and(|name| name.bytes() == metadata::NAME));
+        let metadata =
+            about.and_then(|it| Metadata::read(self.buffer(it.buffer() as usize).ok()?, self.file));
+        Ok(Model {
+            subgraphs,
+            signatures,
+            metadata: metadata.unwrap_or_default(),
+            file_bytes: self.file.len(),
+        })
     }
 
     fn subgraph(&self, subgraph: schema::Subgraph<'a>) -> Result<Subgraph<'a>> {

@@ -465,6 +465,160 @@ impl<'a> ::flatbuffers::Verifiable for Indices {
 }
 impl ::flatbuffers::SimpleToVerifyInSlice for Indices {}
 pub struct IndicesUnionTableOffset {}
+#[deprecated(
+    since = "2.0.0",
+    note = "Use associated constants instead. This will no longer be generated in 2021."
+)]
+pub const ENUM_MIN_PROPERTIES: u8 = 0;
+#[deprecated(
+    since = "2.0.0",
+    note = "Use associated constants instead. This will no longer be generated in 2021."
+)]
+pub const ENUM_MAX_PROPERTIES: u8 = 4;
+#[deprecated(
+    since = "2.0.0",
+    note = "Use associated constants instead. This will no longer be generated in 2021."
+)]
+#[allow(non_camel_case_types)]
+pub const ENUM_VALUES_PROPERTIES: [Properties; 2] = [Properties::NONE, Properties::Sound];
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
+#[repr(transparent)]
+pub struct Properties(pub u8);
+#[allow(non_upper_case_globals)]
+impl Properties {
+    pub const NONE: Self = Self(0);
+    pub const Sound: Self = Self(4);
+    pub const ENUM_MIN: u8 = 0;
+    pub const ENUM_MAX: u8 = 4;
+    pub const ENUM_VALUES: &'static [Self] = &[Self::NONE, Self::Sound];
+    pub fn variant_name(self) -> Option<&'static str> {
+        match self {
+            Self::NONE => Some("NONE"),
+            Self::Sound => Some("Sound"),
+            _ => None,
+        }
+    }
+}
+impl ::core::fmt::Debug for Properties {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter) -> ::core::fmt::Result {
+        if let Some(name) = self.variant_name() {
+            f.write_str(name)
+        } else {
+            f.write_fmt(format_args!("<UNKNOWN {:?}>", self.0))
+        }
+    }
+}
+impl<'a> ::flatbuffers::Follow<'a> for Properties {
+    type Inner = Self;
+    unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+        let b = unsafe { ::flatbuffers::read_scalar_at::<u8>(buf, loc) };
+        Self(b)
+    }
+}
+impl ::flatbuffers::Push for Properties {
+    type Output = Properties;
+    unsafe fn push(&self, dst: &mut [u8], _written_len: usize) {
+        unsafe { ::flatbuffers::emplace_scalar::<u8>(dst, self.0) };
+    }
+}
+impl ::flatbuffers::EndianScalar for Properties {
+    type Scalar = u8;
+    fn to_little_endian(self) -> u8 {
+        self.0.to_le()
+    }
+    #[allow(clippy::wrong_self_convention)]
+    fn from_little_endian(v: u8) -> Self {
+        let b = u8::from_le(v);
+        Self(b)
+    }
+}
+impl<'a> ::flatbuffers::Verifiable for Properties {
+    fn run_verifier(
+        v: &mut ::flatbuffers::Verifier,
+        pos: usize,
+    ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+        u8::run_verifier(v, pos)
+    }
+}
+impl ::flatbuffers::SimpleToVerifyInSlice for Properties {}
+pub struct PropertiesUnionTableOffset {}
+#[deprecated(
+    since = "2.0.0",
+    note = "Use associated constants instead. This will no longer be generated in 2021."
+)]
+pub const ENUM_MIN_STEP_OPTIONS: u8 = 0;
+#[deprecated(
+    since = "2.0.0",
+    note = "Use associated constants instead. This will no longer be generated in 2021."
+)]
+pub const ENUM_MAX_STEP_OPTIONS: u8 = 1;
+#[deprecated(
+    since = "2.0.0",
+    note = "Use associated constants instead. This will no longer be generated in 2021."
+)]
+#[allow(non_camel_case_types)]
+pub const ENUM_VALUES_STEP_OPTIONS: [StepOptions; 2] = [StepOptions::NONE, StepOptions::Scaling];
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
+#[repr(transparent)]
+pub struct StepOptions(pub u8);
+#[allow(non_upper_case_globals)]
+impl StepOptions {
+    pub const NONE: Self = Self(0);
+    pub const Scaling: Self = Self(1);
+    pub const ENUM_MIN: u8 = 0;
+    pub const ENUM_MAX: u8 = 1;
+    pub const ENUM_VALUES: &'static [Self] = &[Self::NONE, Self::Scaling];
+    pub fn variant_name(self) -> Option<&'static str> {
+        match self {
+            Self::NONE => Some("NONE"),
+            Self::Scaling => Some("Scaling"),
+            _ => None,
+        }
+    }
+}
+impl ::core::fmt::Debug for StepOptions {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter) -> ::core::fmt::Result {
+        if let Some(name) = self.variant_name() {
+            f.write_str(name)
+        } else {
+            f.write_fmt(format_args!("<UNKNOWN {:?}>", self.0))
+        }
+    }
+}
+impl<'a> ::flatbuffers::Follow<'a> for StepOptions {
+    type Inner = Self;
+    unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+        let b = unsafe { ::flatbuffers::read_scalar_at::<u8>(buf, loc) };
+        Self(b)
+    }
+}
+impl ::flatbuffers::Push for StepOptions {
+    type Output = StepOptions;
+    unsafe fn push(&self, dst: &mut [u8], _written_len: usize) {
+        unsafe { ::flatbuffers::emplace_scalar::<u8>(dst, self.0) };
+    }
+}
+impl ::flatbuffers::EndianScalar for StepOptions {
+    type Scalar = u8;
+    fn to_little_endian(self) -> u8 {
+        self.0.to_le()
+    }
+    #[allow(clippy::wrong_self_convention)]
+    fn from_little_endian(v: u8) -> Self {
+        let b = u8::from_le(v);
+        Self(b)
+    }
+}
+impl<'a> ::flatbuffers::Verifiable for StepOptions {
+    fn run_verifier(
+        v: &mut ::flatbuffers::Verifier,
+        pos: usize,
+    ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+        u8::run_verifier(v, pos)
+    }
+}
+impl ::flatbuffers::SimpleToVerifyInSlice for StepOptions {}
+pub struct StepOptionsUnionTableOffset {}
 #[repr(transparent)]
 #[derive(Clone, Copy, PartialEq)]
 pub struct Long(pub [u8; 8]);
@@ -6549,6 +6703,930 @@ impl ::core::fmt::Debug for Signature<'_> {
         ds.finish()
     }
 }
+pub enum AttachmentOffset {}
+#[derive(Copy, Clone, PartialEq)]
+pub struct Attachment<'a> {
+    pub _tab: ::flatbuffers::Table<'a>,
+}
+impl<'a> ::flatbuffers::Follow<'a> for Attachment<'a> {
+    type Inner = Attachment<'a>;
+    unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+        Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+    }
+}
+impl<'a> Attachment<'a> {
+    pub const VT_NAME: ::flatbuffers::VOffsetT = 4;
+    pub const VT_BUFFER: ::flatbuffers::VOffsetT = 6;
+    pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+        Attachment { _tab: table }
+    }
+    #[allow(unused_mut)]
+    pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+        _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+        args: &'args AttachmentArgs<'args>,
+    ) -> ::flatbuffers::WIPOffset<Attachment<'bldr>> {
+        let mut builder = AttachmentBuilder::new(_fbb);
+        builder.add_buffer(args.buffer);
+        if let Some(x) = args.name {
+            builder.add_name(x);
+        }
+        builder.finish()
+    }
+    pub fn name(&self) -> Option<::flatbuffers::Vector<'a, u8>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, u8>>>(
+                Attachment::VT_NAME,
+                None,
+            )
+        }
+    }
+    pub fn buffer(&self) -> u32 {
+        unsafe { self._tab.get::<u32>(Attachment::VT_BUFFER, Some(0)).unwrap() }
+    }
+}
+impl ::flatbuffers::Verifiable for Attachment<'_> {
+    fn run_verifier(
+        v: &mut ::flatbuffers::Verifier,
+        pos: usize,
+    ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+        v.visit_table(pos)?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, u8>>>(
+                "name",
+                Self::VT_NAME,
+                false,
+            )?
+            .visit_field::<u32>("buffer", Self::VT_BUFFER, false)?
+            .finish();
+        Ok(())
+    }
+}
+pub struct AttachmentArgs<'a> {
+    pub name: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, u8>>>,
+    pub buffer: u32,
+}
+impl<'a> Default for AttachmentArgs<'a> {
+    fn default() -> Self {
+        AttachmentArgs { name: None, buffer: 0 }
+    }
+}
+pub struct AttachmentBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+    fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+    start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> AttachmentBuilder<'a, 'b, A> {
+    pub fn add_name(&mut self, name: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, u8>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Attachment::VT_NAME, name);
+    }
+    pub fn add_buffer(&mut self, buffer: u32) {
+        self.fbb_.push_slot::<u32>(Attachment::VT_BUFFER, buffer, 0);
+    }
+    pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> AttachmentBuilder<'a, 'b, A> {
+        let start = _fbb.start_table();
+        AttachmentBuilder { fbb_: _fbb, start_: start }
+    }
+    pub fn finish(self) -> ::flatbuffers::WIPOffset<Attachment<'a>> {
+        let o = self.fbb_.end_table(self.start_);
+        ::flatbuffers::WIPOffset::new(o.value())
+    }
+}
+impl ::core::fmt::Debug for Attachment<'_> {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        let mut ds = f.debug_struct("Attachment");
+        ds.field("name", &self.name());
+        ds.field("buffer", &self.buffer());
+        ds.finish()
+    }
+}
+pub enum SoundOffset {}
+#[derive(Copy, Clone, PartialEq)]
+pub struct Sound<'a> {
+    pub _tab: ::flatbuffers::Table<'a>,
+}
+impl<'a> ::flatbuffers::Follow<'a> for Sound<'a> {
+    type Inner = Sound<'a>;
+    unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+        Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+    }
+}
+impl<'a> Sound<'a> {
+    pub const VT_RATE: ::flatbuffers::VOffsetT = 4;
+    pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+        Sound { _tab: table }
+    }
+    #[allow(unused_mut)]
+    pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+        _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+        args: &'args SoundArgs,
+    ) -> ::flatbuffers::WIPOffset<Sound<'bldr>> {
+        let mut builder = SoundBuilder::new(_fbb);
+        builder.add_rate(args.rate);
+        builder.finish()
+    }
+    pub fn rate(&self) -> u32 {
+        unsafe { self._tab.get::<u32>(Sound::VT_RATE, Some(0)).unwrap() }
+    }
+}
+impl ::flatbuffers::Verifiable for Sound<'_> {
+    fn run_verifier(
+        v: &mut ::flatbuffers::Verifier,
+        pos: usize,
+    ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+        v.visit_table(pos)?.visit_field::<u32>("rate", Self::VT_RATE, false)?.finish();
+        Ok(())
+    }
+}
+pub struct SoundArgs {
+    pub rate: u32,
+}
+impl<'a> Default for SoundArgs {
+    fn default() -> Self {
+        SoundArgs { rate: 0 }
+    }
+}
+pub struct SoundBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+    fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+    start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SoundBuilder<'a, 'b, A> {
+    pub fn add_rate(&mut self, rate: u32) {
+        self.fbb_.push_slot::<u32>(Sound::VT_RATE, rate, 0);
+    }
+    pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SoundBuilder<'a, 'b, A> {
+        let start = _fbb.start_table();
+        SoundBuilder { fbb_: _fbb, start_: start }
+    }
+    pub fn finish(self) -> ::flatbuffers::WIPOffset<Sound<'a>> {
+        let o = self.fbb_.end_table(self.start_);
+        ::flatbuffers::WIPOffset::new(o.value())
+    }
+}
+impl ::core::fmt::Debug for Sound<'_> {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        let mut ds = f.debug_struct("Sound");
+        ds.field("rate", &self.rate());
+        ds.finish()
+    }
+}
+pub enum ContentOffset {}
+#[derive(Copy, Clone, PartialEq)]
+pub struct Content<'a> {
+    pub _tab: ::flatbuffers::Table<'a>,
+}
+impl<'a> ::flatbuffers::Follow<'a> for Content<'a> {
+    type Inner = Content<'a>;
+    unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+        Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+    }
+}
+impl<'a> Content<'a> {
+    pub const VT_PROPERTIES_TYPE: ::flatbuffers::VOffsetT = 4;
+    pub const VT_PROPERTIES: ::flatbuffers::VOffsetT = 6;
+    pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+        Content { _tab: table }
+    }
+    #[allow(unused_mut)]
+    pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+        _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+        args: &'args ContentArgs,
+    ) -> ::flatbuffers::WIPOffset<Content<'bldr>> {
+        let mut builder = ContentBuilder::new(_fbb);
+        if let Some(x) = args.properties {
+            builder.add_properties(x);
+        }
+        builder.add_properties_type(args.properties_type);
+        builder.finish()
+    }
+    pub fn properties_type(&self) -> Properties {
+        unsafe { self._tab.get::<Properties>(Content::VT_PROPERTIES_TYPE, Some(Properties::NONE)).unwrap() }
+    }
+    pub fn properties(&self) -> Option<::flatbuffers::Table<'a>> {
+        unsafe {
+            self._tab
+                .get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Table<'a>>>(Content::VT_PROPERTIES, None)
+        }
+    }
+    #[allow(non_snake_case)]
+    pub fn properties_as_sound(&self) -> Option<Sound<'a>> {
+        if self.properties_type() == Properties::Sound {
+            self.properties().map(|t| unsafe { Sound::init_from_table(t) })
+        } else {
+            None
+        }
+    }
+}
+impl ::flatbuffers::Verifiable for Content<'_> {
+    fn run_verifier(
+        v: &mut ::flatbuffers::Verifier,
+        pos: usize,
+    ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+        v.visit_table(pos)?
+            .visit_union::<Properties, _>(
+                "properties_type",
+                Self::VT_PROPERTIES_TYPE,
+                "properties",
+                Self::VT_PROPERTIES,
+                false,
+                |key, v, pos| match key {
+                    Properties::Sound => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Sound>>(
+                        "Properties::Sound",
+                        pos,
+                    ),
+                    _ => Ok(()),
+                },
+            )?
+            .finish();
+        Ok(())
+    }
+}
+pub struct ContentArgs {
+    pub properties_type: Properties,
+    pub properties: Option<::flatbuffers::WIPOffset<::flatbuffers::UnionWIPOffset>>,
+}
+impl<'a> Default for ContentArgs {
+    fn default() -> Self {
+        ContentArgs { properties_type: Properties::NONE, properties: None }
+    }
+}
+pub struct ContentBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+    fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+    start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ContentBuilder<'a, 'b, A> {
+    pub fn add_properties_type(&mut self, properties_type: Properties) {
+        self.fbb_.push_slot::<Properties>(Content::VT_PROPERTIES_TYPE, properties_type, Properties::NONE);
+    }
+    pub fn add_properties(&mut self, properties: ::flatbuffers::WIPOffset<::flatbuffers::UnionWIPOffset>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Content::VT_PROPERTIES, properties);
+    }
+    pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ContentBuilder<'a, 'b, A> {
+        let start = _fbb.start_table();
+        ContentBuilder { fbb_: _fbb, start_: start }
+    }
+    pub fn finish(self) -> ::flatbuffers::WIPOffset<Content<'a>> {
+        let o = self.fbb_.end_table(self.start_);
+        ::flatbuffers::WIPOffset::new(o.value())
+    }
+}
+impl ::core::fmt::Debug for Content<'_> {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        let mut ds = f.debug_struct("Content");
+        ds.field("properties_type", &self.properties_type());
+        match self.properties_type() {
+            Properties::Sound => {
+                if let Some(x) = self.properties_as_sound() {
+                    ds.field("properties", &x)
+                } else {
+                    ds.field("properties", &"InvalidFlatbuffer: Union discriminant does not match value.")
+                }
+            }
+            _ => {
+                let x: Option<()> = None;
+                ds.field("properties", &x)
+            }
+        };
+        ds.finish()
+    }
+}
+pub enum ScalingOffset {}
+#[derive(Copy, Clone, PartialEq)]
+pub struct Scaling<'a> {
+    pub _tab: ::flatbuffers::Table<'a>,
+}
+impl<'a> ::flatbuffers::Follow<'a> for Scaling<'a> {
+    type Inner = Scaling<'a>;
+    unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+        Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+    }
+}
+impl<'a> Scaling<'a> {
+    pub const VT_MEAN: ::flatbuffers::VOffsetT = 4;
+    pub const VT_DEVIATION: ::flatbuffers::VOffsetT = 6;
+    pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+        Scaling { _tab: table }
+    }
+    #[allow(unused_mut)]
+    pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+        _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+        args: &'args ScalingArgs<'args>,
+    ) -> ::flatbuffers::WIPOffset<Scaling<'bldr>> {
+        let mut builder = ScalingBuilder::new(_fbb);
+        if let Some(x) = args.deviation {
+            builder.add_deviation(x);
+        }
+        if let Some(x) = args.mean {
+            builder.add_mean(x);
+        }
+        builder.finish()
+    }
+    pub fn mean(&self) -> Option<::flatbuffers::Vector<'a, f32>> {
+        unsafe {
+            self._tab
+                .get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, f32>>>(Scaling::VT_MEAN, None)
+        }
+    }
+    pub fn deviation(&self) -> Option<::flatbuffers::Vector<'a, f32>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, f32>>>(
+                Scaling::VT_DEVIATION,
+                None,
+            )
+        }
+    }
+}
+impl ::flatbuffers::Verifiable for Scaling<'_> {
+    fn run_verifier(
+        v: &mut ::flatbuffers::Verifier,
+        pos: usize,
+    ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+        v.visit_table(pos)?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, f32>>>(
+                "mean",
+                Self::VT_MEAN,
+                false,
+            )?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, f32>>>(
+                "deviation",
+                Self::VT_DEVIATION,
+                false,
+            )?
+            .finish();
+        Ok(())
+    }
+}
+pub struct ScalingArgs<'a> {
+    pub mean: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, f32>>>,
+    pub deviation: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, f32>>>,
+}
+impl<'a> Default for ScalingArgs<'a> {
+    fn default() -> Self {
+        ScalingArgs { mean: None, deviation: None }
+    }
+}
+pub struct ScalingBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+    fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+    start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ScalingBuilder<'a, 'b, A> {
+    pub fn add_mean(&mut self, mean: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, f32>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Scaling::VT_MEAN, mean);
+    }
+    pub fn add_deviation(&mut self, deviation: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, f32>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Scaling::VT_DEVIATION, deviation);
+    }
+    pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> ScalingBuilder<'a, 'b, A> {
+        let start = _fbb.start_table();
+        ScalingBuilder { fbb_: _fbb, start_: start }
+    }
+    pub fn finish(self) -> ::flatbuffers::WIPOffset<Scaling<'a>> {
+        let o = self.fbb_.end_table(self.start_);
+        ::flatbuffers::WIPOffset::new(o.value())
+    }
+}
+impl ::core::fmt::Debug for Scaling<'_> {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        let mut ds = f.debug_struct("Scaling");
+        ds.field("mean", &self.mean());
+        ds.field("deviation", &self.deviation());
+        ds.finish()
+    }
+}
+pub enum StepOffset {}
+#[derive(Copy, Clone, PartialEq)]
+pub struct Step<'a> {
+    pub _tab: ::flatbuffers::Table<'a>,
+}
+impl<'a> ::flatbuffers::Follow<'a> for Step<'a> {
+    type Inner = Step<'a>;
+    unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+        Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+    }
+}
+impl<'a> Step<'a> {
+    pub const VT_OPTIONS_TYPE: ::flatbuffers::VOffsetT = 4;
+    pub const VT_OPTIONS: ::flatbuffers::VOffsetT = 6;
+    pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+        Step { _tab: table }
+    }
+    #[allow(unused_mut)]
+    pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+        _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+        args: &'args StepArgs,
+    ) -> ::flatbuffers::WIPOffset<Step<'bldr>> {
+        let mut builder = StepBuilder::new(_fbb);
+        if let Some(x) = args.options {
+            builder.add_options(x);
+        }
+        builder.add_options_type(args.options_type);
+        builder.finish()
+    }
+    pub fn options_type(&self) -> StepOptions {
+        unsafe { self._tab.get::<StepOptions>(Step::VT_OPTIONS_TYPE, Some(StepOptions::NONE)).unwrap() }
+    }
+    pub fn options(&self) -> Option<::flatbuffers::Table<'a>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Table<'a>>>(Step::VT_OPTIONS, None)
+        }
+    }
+    #[allow(non_snake_case)]
+    pub fn options_as_scaling(&self) -> Option<Scaling<'a>> {
+        if self.options_type() == StepOptions::Scaling {
+            self.options().map(|t| unsafe { Scaling::init_from_table(t) })
+        } else {
+            None
+        }
+    }
+}
+impl ::flatbuffers::Verifiable for Step<'_> {
+    fn run_verifier(
+        v: &mut ::flatbuffers::Verifier,
+        pos: usize,
+    ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+        v.visit_table(pos)?
+            .visit_union::<StepOptions, _>(
+                "options_type",
+                Self::VT_OPTIONS_TYPE,
+                "options",
+                Self::VT_OPTIONS,
+                false,
+                |key, v, pos| match key {
+                    StepOptions::Scaling => v
+                        .verify_union_variant::<::flatbuffers::ForwardsUOffset<Scaling>>(
+                            "StepOptions::Scaling",
+                            pos,
+                        ),
+                    _ => Ok(()),
+                },
+            )?
+            .finish();
+        Ok(())
+    }
+}
+pub struct StepArgs {
+    pub options_type: StepOptions,
+    pub options: Option<::flatbuffers::WIPOffset<::flatbuffers::UnionWIPOffset>>,
+}
+impl<'a> Default for StepArgs {
+    fn default() -> Self {
+        StepArgs { options_type: StepOptions::NONE, options: None }
+    }
+}
+pub struct StepBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+    fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+    start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> StepBuilder<'a, 'b, A> {
+    pub fn add_options_type(&mut self, options_type: StepOptions) {
+        self.fbb_.push_slot::<StepOptions>(Step::VT_OPTIONS_TYPE, options_type, StepOptions::NONE);
+    }
+    pub fn add_options(&mut self, options: ::flatbuffers::WIPOffset<::flatbuffers::UnionWIPOffset>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Step::VT_OPTIONS, options);
+    }
+    pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> StepBuilder<'a, 'b, A> {
+        let start = _fbb.start_table();
+        StepBuilder { fbb_: _fbb, start_: start }
+    }
+    pub fn finish(self) -> ::flatbuffers::WIPOffset<Step<'a>> {
+        let o = self.fbb_.end_table(self.start_);
+        ::flatbuffers::WIPOffset::new(o.value())
+    }
+}
+impl ::core::fmt::Debug for Step<'_> {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        let mut ds = f.debug_struct("Step");
+        ds.field("options_type", &self.options_type());
+        match self.options_type() {
+            StepOptions::Scaling => {
+                if let Some(x) = self.options_as_scaling() {
+                    ds.field("options", &x)
+                } else {
+                    ds.field("options", &"InvalidFlatbuffer: Union discriminant does not match value.")
+                }
+            }
+            _ => {
+                let x: Option<()> = None;
+                ds.field("options", &x)
+            }
+        };
+        ds.finish()
+    }
+}
+pub enum PackedFileOffset {}
+#[derive(Copy, Clone, PartialEq)]
+pub struct PackedFile<'a> {
+    pub _tab: ::flatbuffers::Table<'a>,
+}
+impl<'a> ::flatbuffers::Follow<'a> for PackedFile<'a> {
+    type Inner = PackedFile<'a>;
+    unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+        Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+    }
+}
+impl<'a> PackedFile<'a> {
+    pub const VT_NAME: ::flatbuffers::VOffsetT = 4;
+    pub const VT_KIND: ::flatbuffers::VOffsetT = 8;
+    pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+        PackedFile { _tab: table }
+    }
+    #[allow(unused_mut)]
+    pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+        _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+        args: &'args PackedFileArgs<'args>,
+    ) -> ::flatbuffers::WIPOffset<PackedFile<'bldr>> {
+        let mut builder = PackedFileBuilder::new(_fbb);
+        if let Some(x) = args.name {
+            builder.add_name(x);
+        }
+        builder.add_kind(args.kind);
+        builder.finish()
+    }
+    pub fn name(&self) -> Option<::flatbuffers::Vector<'a, u8>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, u8>>>(
+                PackedFile::VT_NAME,
+                None,
+            )
+        }
+    }
+    pub fn kind(&self) -> i8 {
+        unsafe { self._tab.get::<i8>(PackedFile::VT_KIND, Some(0)).unwrap() }
+    }
+}
+impl ::flatbuffers::Verifiable for PackedFile<'_> {
+    fn run_verifier(
+        v: &mut ::flatbuffers::Verifier,
+        pos: usize,
+    ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+        v.visit_table(pos)?
+            .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, u8>>>(
+                "name",
+                Self::VT_NAME,
+                false,
+            )?
+            .visit_field::<i8>("kind", Self::VT_KIND, false)?
+            .finish();
+        Ok(())
+    }
+}
+pub struct PackedFileArgs<'a> {
+    pub name: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, u8>>>,
+    pub kind: i8,
+}
+impl<'a> Default for PackedFileArgs<'a> {
+    fn default() -> Self {
+        PackedFileArgs { name: None, kind: 0 }
+    }
+}
+pub struct PackedFileBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+    fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+    start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> PackedFileBuilder<'a, 'b, A> {
+    pub fn add_name(&mut self, name: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, u8>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(PackedFile::VT_NAME, name);
+    }
+    pub fn add_kind(&mut self, kind: i8) {
+        self.fbb_.push_slot::<i8>(PackedFile::VT_KIND, kind, 0);
+    }
+    pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> PackedFileBuilder<'a, 'b, A> {
+        let start = _fbb.start_table();
+        PackedFileBuilder { fbb_: _fbb, start_: start }
+    }
+    pub fn finish(self) -> ::flatbuffers::WIPOffset<PackedFile<'a>> {
+        let o = self.fbb_.end_table(self.start_);
+        ::flatbuffers::WIPOffset::new(o.value())
+    }
+}
+impl ::core::fmt::Debug for PackedFile<'_> {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        let mut ds = f.debug_struct("PackedFile");
+        ds.field("name", &self.name());
+        ds.field("kind", &self.kind());
+        ds.finish()
+    }
+}
+pub enum AboutPortOffset {}
+#[derive(Copy, Clone, PartialEq)]
+pub struct AboutPort<'a> {
+    pub _tab: ::flatbuffers::Table<'a>,
+}
+impl<'a> ::flatbuffers::Follow<'a> for AboutPort<'a> {
+    type Inner = AboutPort<'a>;
+    unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+        Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+    }
+}
+impl<'a> AboutPort<'a> {
+    pub const VT_CONTENT: ::flatbuffers::VOffsetT = 10;
+    pub const VT_STEPS: ::flatbuffers::VOffsetT = 12;
+    pub const VT_FILES: ::flatbuffers::VOffsetT = 16;
+    pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+        AboutPort { _tab: table }
+    }
+    #[allow(unused_mut)]
+    pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+        _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+        args: &'args AboutPortArgs<'args>,
+    ) -> ::flatbuffers::WIPOffset<AboutPort<'bldr>> {
+        let mut builder = AboutPortBuilder::new(_fbb);
+        if let Some(x) = args.files {
+            builder.add_files(x);
+        }
+        if let Some(x) = args.steps {
+            builder.add_steps(x);
+        }
+        if let Some(x) = args.content {
+            builder.add_content(x);
+        }
+        builder.finish()
+    }
+    pub fn content(&self) -> Option<Content<'a>> {
+        unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<Content>>(AboutPort::VT_CONTENT, None) }
+    }
+    pub fn steps(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Step<'a>>>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<
+                ::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Step>>,
+            >>(AboutPort::VT_STEPS, None)
+        }
+    }
+    pub fn files(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<PackedFile<'a>>>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<
+                ::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<PackedFile>>,
+            >>(AboutPort::VT_FILES, None)
+        }
+    }
+}
+impl ::flatbuffers::Verifiable for AboutPort<'_> {
+    fn run_verifier(
+        v: &mut ::flatbuffers::Verifier,
+        pos: usize,
+    ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+        v.visit_table(pos)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<Content>>("content", Self::VT_CONTENT, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Step>>>>("steps", Self::VT_STEPS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<PackedFile>>>>("files", Self::VT_FILES, false)?
+     .finish();
+        Ok(())
+    }
+}
+pub struct AboutPortArgs<'a> {
+    pub content: Option<::flatbuffers::WIPOffset<Content<'a>>>,
+    pub steps:
+        Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Step<'a>>>>>,
+    pub files: Option<
+        ::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<PackedFile<'a>>>>,
+    >,
+}
+impl<'a> Default for AboutPortArgs<'a> {
+    fn default() -> Self {
+        AboutPortArgs { content: None, steps: None, files: None }
+    }
+}
+pub struct AboutPortBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+    fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+    start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> AboutPortBuilder<'a, 'b, A> {
+    pub fn add_content(&mut self, content: ::flatbuffers::WIPOffset<Content<'b>>) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<Content>>(AboutPort::VT_CONTENT, content);
+    }
+    pub fn add_steps(
+        &mut self,
+        steps: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b, ::flatbuffers::ForwardsUOffset<Step<'b>>>>,
+    ) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(AboutPort::VT_STEPS, steps);
+    }
+    pub fn add_files(
+        &mut self,
+        files: ::flatbuffers::WIPOffset<
+            ::flatbuffers::Vector<'b, ::flatbuffers::ForwardsUOffset<PackedFile<'b>>>,
+        >,
+    ) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(AboutPort::VT_FILES, files);
+    }
+    pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> AboutPortBuilder<'a, 'b, A> {
+        let start = _fbb.start_table();
+        AboutPortBuilder { fbb_: _fbb, start_: start }
+    }
+    pub fn finish(self) -> ::flatbuffers::WIPOffset<AboutPort<'a>> {
+        let o = self.fbb_.end_table(self.start_);
+        ::flatbuffers::WIPOffset::new(o.value())
+    }
+}
+impl ::core::fmt::Debug for AboutPort<'_> {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        let mut ds = f.debug_struct("AboutPort");
+        ds.field("content", &self.content());
+        ds.field("steps", &self.steps());
+        ds.field("files", &self.files());
+        ds.finish()
+    }
+}
+pub enum AboutGraphOffset {}
+#[derive(Copy, Clone, PartialEq)]
+pub struct AboutGraph<'a> {
+    pub _tab: ::flatbuffers::Table<'a>,
+}
+impl<'a> ::flatbuffers::Follow<'a> for AboutGraph<'a> {
+    type Inner = AboutGraph<'a>;
+    unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+        Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+    }
+}
+impl<'a> AboutGraph<'a> {
+    pub const VT_INPUTS: ::flatbuffers::VOffsetT = 8;
+    pub const VT_OUTPUTS: ::flatbuffers::VOffsetT = 10;
+    pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+        AboutGraph { _tab: table }
+    }
+    #[allow(unused_mut)]
+    pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+        _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+        args: &'args AboutGraphArgs<'args>,
+    ) -> ::flatbuffers::WIPOffset<AboutGraph<'bldr>> {
+        let mut builder = AboutGraphBuilder::new(_fbb);
+        if let Some(x) = args.outputs {
+            builder.add_outputs(x);
+        }
+        if let Some(x) = args.inputs {
+            builder.add_inputs(x);
+        }
+        builder.finish()
+    }
+    pub fn inputs(&self) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<AboutPort<'a>>>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<
+                ::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<AboutPort>>,
+            >>(AboutGraph::VT_INPUTS, None)
+        }
+    }
+    pub fn outputs(
+        &self,
+    ) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<AboutPort<'a>>>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<
+                ::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<AboutPort>>,
+            >>(AboutGraph::VT_OUTPUTS, None)
+        }
+    }
+}
+impl ::flatbuffers::Verifiable for AboutGraph<'_> {
+    fn run_verifier(
+        v: &mut ::flatbuffers::Verifier,
+        pos: usize,
+    ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+        v.visit_table(pos)?
+            .visit_field::<::flatbuffers::ForwardsUOffset<
+                ::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<AboutPort>>,
+            >>("inputs", Self::VT_INPUTS, false)?
+            .visit_field::<::flatbuffers::ForwardsUOffset<
+                ::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<AboutPort>>,
+            >>("outputs", Self::VT_OUTPUTS, false)?
+            .finish();
+        Ok(())
+    }
+}
+pub struct AboutGraphArgs<'a> {
+    pub inputs: Option<
+        ::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<AboutPort<'a>>>>,
+    >,
+    pub outputs: Option<
+        ::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<AboutPort<'a>>>>,
+    >,
+}
+impl<'a> Default for AboutGraphArgs<'a> {
+    fn default() -> Self {
+        AboutGraphArgs { inputs: None, outputs: None }
+    }
+}
+pub struct AboutGraphBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+    fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+    start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> AboutGraphBuilder<'a, 'b, A> {
+    pub fn add_inputs(
+        &mut self,
+        inputs: ::flatbuffers::WIPOffset<
+            ::flatbuffers::Vector<'b, ::flatbuffers::ForwardsUOffset<AboutPort<'b>>>,
+        >,
+    ) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(AboutGraph::VT_INPUTS, inputs);
+    }
+    pub fn add_outputs(
+        &mut self,
+        outputs: ::flatbuffers::WIPOffset<
+            ::flatbuffers::Vector<'b, ::flatbuffers::ForwardsUOffset<AboutPort<'b>>>,
+        >,
+    ) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(AboutGraph::VT_OUTPUTS, outputs);
+    }
+    pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> AboutGraphBuilder<'a, 'b, A> {
+        let start = _fbb.start_table();
+        AboutGraphBuilder { fbb_: _fbb, start_: start }
+    }
+    pub fn finish(self) -> ::flatbuffers::WIPOffset<AboutGraph<'a>> {
+        let o = self.fbb_.end_table(self.start_);
+        ::flatbuffers::WIPOffset::new(o.value())
+    }
+}
+impl ::core::fmt::Debug for AboutGraph<'_> {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        let mut ds = f.debug_struct("AboutGraph");
+        ds.field("inputs", &self.inputs());
+        ds.field("outputs", &self.outputs());
+        ds.finish()
+    }
+}
+pub enum AboutOffset {}
+#[derive(Copy, Clone, PartialEq)]
+pub struct About<'a> {
+    pub _tab: ::flatbuffers::Table<'a>,
+}
+impl<'a> ::flatbuffers::Follow<'a> for About<'a> {
+    type Inner = About<'a>;
+    unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+        Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+    }
+}
+impl<'a> About<'a> {
+    pub const VT_GRAPHS: ::flatbuffers::VOffsetT = 10;
+    pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+        About { _tab: table }
+    }
+    #[allow(unused_mut)]
+    pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+        _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+        args: &'args AboutArgs<'args>,
+    ) -> ::flatbuffers::WIPOffset<About<'bldr>> {
+        let mut builder = AboutBuilder::new(_fbb);
+        if let Some(x) = args.graphs {
+            builder.add_graphs(x);
+        }
+        builder.finish()
+    }
+    pub fn graphs(
+        &self,
+    ) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<AboutGraph<'a>>>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<
+                ::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<AboutGraph>>,
+            >>(About::VT_GRAPHS, None)
+        }
+    }
+}
+impl ::flatbuffers::Verifiable for About<'_> {
+    fn run_verifier(
+        v: &mut ::flatbuffers::Verifier,
+        pos: usize,
+    ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+        v.visit_table(pos)?
+            .visit_field::<::flatbuffers::ForwardsUOffset<
+                ::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<AboutGraph>>,
+            >>("graphs", Self::VT_GRAPHS, false)?
+            .finish();
+        Ok(())
+    }
+}
+pub struct AboutArgs<'a> {
+    pub graphs: Option<
+        ::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<AboutGraph<'a>>>>,
+    >,
+}
+impl<'a> Default for AboutArgs<'a> {
+    fn default() -> Self {
+        AboutArgs { graphs: None }
+    }
+}
+pub struct AboutBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+    fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+    start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> AboutBuilder<'a, 'b, A> {
+    pub fn add_graphs(
+        &mut self,
+        graphs: ::flatbuffers::WIPOffset<
+            ::flatbuffers::Vector<'b, ::flatbuffers::ForwardsUOffset<AboutGraph<'b>>>,
+        >,
+    ) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(About::VT_GRAPHS, graphs);
+    }
+    pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> AboutBuilder<'a, 'b, A> {
+        let start = _fbb.start_table();
+        AboutBuilder { fbb_: _fbb, start_: start }
+    }
+    pub fn finish(self) -> ::flatbuffers::WIPOffset<About<'a>> {
+        let o = self.fbb_.end_table(self.start_);
+        ::flatbuffers::WIPOffset::new(o.value())
+    }
+}
+impl ::core::fmt::Debug for About<'_> {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        let mut ds = f.debug_struct("About");
+        ds.field("graphs", &self.graphs());
+        ds.finish()
+    }
+}
 pub enum ModelOffset {}
 #[derive(Copy, Clone, PartialEq)]
 pub struct Model<'a> {
@@ -6564,6 +7642,7 @@ impl<'a> Model<'a> {
     pub const VT_CODES: ::flatbuffers::VOffsetT = 6;
     pub const VT_SUBGRAPHS: ::flatbuffers::VOffsetT = 8;
     pub const VT_BUFFERS: ::flatbuffers::VOffsetT = 12;
+    pub const VT_ATTACHMENTS: ::flatbuffers::VOffsetT = 16;
     pub const VT_SIGNATURES: ::flatbuffers::VOffsetT = 18;
     pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
         Model { _tab: table }
@@ -6576,6 +7655,9 @@ impl<'a> Model<'a> {
         let mut builder = ModelBuilder::new(_fbb);
         if let Some(x) = args.signatures {
             builder.add_signatures(x);
+        }
+        if let Some(x) = args.attachments {
+            builder.add_attachments(x);
         }
         if let Some(x) = args.buffers {
             builder.add_buffers(x);
@@ -6611,6 +7693,15 @@ impl<'a> Model<'a> {
             >>(Model::VT_BUFFERS, None)
         }
     }
+    pub fn attachments(
+        &self,
+    ) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Attachment<'a>>>> {
+        unsafe {
+            self._tab.get::<::flatbuffers::ForwardsUOffset<
+                ::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Attachment>>,
+            >>(Model::VT_ATTACHMENTS, None)
+        }
+    }
     pub fn signatures(
         &self,
     ) -> Option<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Signature<'a>>>> {
@@ -6630,6 +7721,7 @@ impl ::flatbuffers::Verifiable for Model<'_> {
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Code>>>>("codes", Self::VT_CODES, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Subgraph>>>>("subgraphs", Self::VT_SUBGRAPHS, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Buffer>>>>("buffers", Self::VT_BUFFERS, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Attachment>>>>("attachments", Self::VT_ATTACHMENTS, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Signature>>>>("signatures", Self::VT_SIGNATURES, false)?
      .finish();
         Ok(())
@@ -6644,13 +7736,16 @@ pub struct ModelArgs<'a> {
     pub buffers: Option<
         ::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Buffer<'a>>>>,
     >,
+    pub attachments: Option<
+        ::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Attachment<'a>>>>,
+    >,
     pub signatures: Option<
         ::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Signature<'a>>>>,
     >,
 }
 impl<'a> Default for ModelArgs<'a> {
     fn default() -> Self {
-        ModelArgs { codes: None, subgraphs: None, buffers: None, signatures: None }
+        ModelArgs { codes: None, subgraphs: None, buffers: None, attachments: None, signatures: None }
     }
 }
 pub struct ModelBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
@@ -6680,6 +7775,14 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> ModelBuilder<'a, 'b, A> {
     ) {
         self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Model::VT_BUFFERS, buffers);
     }
+    pub fn add_attachments(
+        &mut self,
+        attachments: ::flatbuffers::WIPOffset<
+            ::flatbuffers::Vector<'b, ::flatbuffers::ForwardsUOffset<Attachment<'b>>>,
+        >,
+    ) {
+        self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Model::VT_ATTACHMENTS, attachments);
+    }
     pub fn add_signatures(
         &mut self,
         signatures: ::flatbuffers::WIPOffset<
@@ -6703,6 +7806,7 @@ impl ::core::fmt::Debug for Model<'_> {
         ds.field("codes", &self.codes());
         ds.field("subgraphs", &self.subgraphs());
         ds.field("buffers", &self.buffers());
+        ds.field("attachments", &self.attachments());
         ds.field("signatures", &self.signatures());
         ds.finish()
     }

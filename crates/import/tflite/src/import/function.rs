@@ -69,6 +69,6 @@ pub(super) fn write(
     context.store_assigned();
     let inputs: Vec<_> = graph.inputs.iter().copied().zip(shapes.iter().cloned()).collect();
     let outputs: Vec<_> = outputs.iter().copied().zip(results.iter().map(|(it, _)| it.shape())).collect();
-    let reflection = interface::reflection(graph, entry, [&inputs, &outputs], !state.borrow().is_empty());
+    let reflection = interface::reflection(model, entry, [&inputs, &outputs], !state.borrow().is_empty());
     Ok(builder.function(entry.name, &arguments, &results, &reflection))
 }

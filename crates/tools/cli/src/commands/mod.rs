@@ -5,11 +5,13 @@ pub mod check_gen;
 pub mod compile;
 mod elf;
 pub mod env;
+pub mod eval;
 pub mod export;
 pub mod ktir;
 pub mod list_ops;
 pub mod opt;
 pub mod pic;
+pub mod prepare;
 pub mod report;
 pub mod run;
 pub mod systems;
@@ -21,6 +23,6 @@ use crate::arguments::Arguments;
 use crate::error::Result;
 
 /// Takes out `--format`, and says whether it asks for JSON.
-fn take_json(arguments: &mut Arguments) -> Result<bool> {
+pub fn take_json(arguments: &mut Arguments) -> Result<bool> {
     arguments.choice("--format", &[("text", false), ("json", true)])
 }

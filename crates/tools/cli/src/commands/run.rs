@@ -11,11 +11,16 @@ use coralnpu_stats::{Settings, Sink};
 use super::{Command, elf, pic};
 use crate::arguments::{Arguments, joined, unknown_value};
 use crate::compiler::Compiler;
+use crate::data::Fitting;
+use crate::data::results::{Presentation, check_count};
 use crate::error::{AtPath, Error, Result};
+use crate::files::read_file;
+use crate::formats::npy;
 use crate::layers;
 use crate::outputs::Outputs;
 use crate::process::{print_err, print_out};
 use crate::runner::calls::Calls;
+use crate::runner::fit::fit;
 use crate::runner::flags::{expand_flagfiles, take_devices, take_settings};
 use crate::runner::function::Function;
 use crate::runner::{DEVICE_FLAG, checks, explain, values, write_records};
@@ -49,7 +54,7 @@ const OTHER_FORMATS: [&str; 18] = [
 pub const COMMAND: Command = Command {
     name: "run",
     summary: "Run a module, or compile a model and run it",
-    help: Some(include_str!("../help/run.txt")),
+    help: Some(concat!(include_str!("../help/run.txt"), include_str!("../help/data.txt"))),
     run,
 };
 
@@ -73,6 +78,7 @@ fn run(arguments: Arguments) -> Result<()> {
     let mut compiler = Compiler::take(&mut arguments, reports)?;
     let verbose = compiler.verbose;
     let named = crate::ktir::take_arguments(&mut arguments)?;
+    let (fitting, presentation) = (Fitting::take(&mut arguments)?, Presentation::take(&mut arguments)?);
     let mut inputs = values::take(&mut arguments, "--input", scratch)?;
     let expected = values::take(&mut arguments, "--expected_output", scratch)?;
     let mut flags = take_devices(&mut arguments)?;
@@ -80,7 +86,12 @@ fn run(arguments: Arguments) -> Result<()> {
         flags.push(DEVICE_FLAG.into());
     }
     let function = arguments.value("--function")?;
-    flags.extend(take_outputs(&mut arguments, &mut outputs)?);
+    let destinations = take_outputs(&mut arguments, &mut outputs)?;
+    if !presentation.is_plain() && !expected.is_empty() {
+        return Err(Error::Usage(
+            "--expected_output compares stored values, so --dequantize and --top cannot apply".into(),
+        ));
+    }
     let (mut modules, file) = take_modules(&mut arguments)?;
     let source =
         crate::ktir::specialise(Source::open(&file, &selection)?, function.as_deref(), named, &mut inputs)?;
@@ -114,6 +125,16 @@ fn run(arguments: Arguments) -> Result<()> {
     }
     flags.extend_from_slice(arguments.words());
     let function = Function::choose(&module, &file, function.as_deref())?;
+    let inputs = fit(&inputs, &function.inputs(), &fitting, scratch)?;
+    // The host saves the results that the command is to show.
+    let results = (0..function.convention()[1].len()).map(|index| scratch.join(format!("result{index}.npy")));
+    let results: Vec<_> = results.collect();
+    if presentation.is_plain() {
+        flags.extend_from_slice(&destinations);
+    } else {
+        check_count(&file, results.len(), &destinations)?;
+        flags.extend(results.iter().map(|path| joined("--output=@", path)));
+    }
     modules.push(module.clone());
     let has_checks = modules.iter().any(|module| checks::are_in(module));
     if has_checks {
@@ -136,7 +157,7 @@ fn run(arguments: Arguments) -> Result<()> {
     }
     // A failed comparison is explained on standard output.
     let mismatch = !expected.is_empty() && finished.status.code() == Some(1) && finished.stderr.is_empty();
-    if finished.status.success() || mismatch {
+    if presentation.is_plain() && (finished.status.success() || mismatch) {
         print_out(&finished.stdout)?;
     }
     if has_checks && finished.status.success() && verdicts.all_hold() {
@@ -161,6 +182,14 @@ fn run(arguments: Arguments) -> Result<()> {
     if !finished.status.success() {
         let cause = explain(&finished, &inputs).replace(&*module.to_string_lossy(), &file.to_string_lossy());
         return Err(Error::file(file, outputs.restore_names(cause)));
+    }
+    if !presentation.is_plain() {
+        let read = |(index, path): (usize, &PathBuf)| {
+            let tensor = npy::read_tensor(&read_file(path)?).map_err(|cause| Error::file(&file, cause))?;
+            Ok(function.result(index, tensor))
+        };
+        let results = results.iter().enumerate().map(read).collect::<Result<_>>()?;
+        presentation.present(&file, results, &destinations)?;
     }
     let mut placement = placement.unwrap_or_default();
     placement.keep_function(&function.name);

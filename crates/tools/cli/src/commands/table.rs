@@ -19,7 +19,9 @@ static COMMANDS: &[Command] = &[
     super::export::COMMAND,
     super::check::COMMAND,
     super::verify::COMMAND,
+    super::eval::COMMAND,
     super::report::COMMAND,
+    super::prepare::COMMAND,
     super::systems::COMMAND,
     super::ktir::COMMAND,
     // IREE's tools and the installation:

@@ -2,6 +2,7 @@
 
 pub mod excerpt;
 pub mod npy;
+pub mod npz;
 pub mod reflection;
 pub mod text;
 pub mod vmfb;

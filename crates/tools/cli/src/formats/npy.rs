@@ -1,9 +1,15 @@
 //! Reads NumPy files. The host's own reader takes no column-major, big-endian or bf16 array, and types
 //! integers so that they never equal a result.
 
+use npyz::{DType, Endianness, NpyHeader, Order, TypeStr, WriteOptions, WriterBuilder};
+
 use super::{u16_at, u32_at};
+use crate::tensor::{Tensor, TensorType};
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
+
+/// A plain array's header has two. The parser takes time that doubles with each one that is nested.
+const MAX_BRACKETS: usize = 6;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -25,38 +31,47 @@ pub struct Array {
     pub data: Vec<u8>,
 }
 
-struct Header {
-    /// As in `<f4`: byte order, kind and size.
-    element: String,
-    column_major: bool,
-    shape: Vec<usize>,
-    bytes: usize,
-}
-
 /// The arrays of a file, which may hold several.
 pub fn read(bytes: &[u8]) -> Result<Vec<Array>, Error> {
     if bytes.starts_with(b"PK") {
         return Err(Error::Archive);
     }
-    let mut arrays = Vec::new();
-    let mut offset = 0;
-    while offset < bytes.len() {
-        let header = Header::parse(&bytes[offset..]).ok_or(Error::Header(offset))?;
-        let (element, size) =
-            header.host_element().ok_or_else(|| Error::ElementType(header.element.clone()))?;
-        let needed = header.shape.iter().fold(size, |bytes, &extent| bytes.saturating_mul(extent));
-        let rest = &bytes[offset + header.bytes..];
-        let data = rest.get(..needed).ok_or(Error::Truncated { needed, present: rest.len() })?;
-        let mut data = if header.column_major { row_major(data, &header.shape, size) } else { data.to_vec() };
-        if header.element.starts_with('>') {
+    let (mut arrays, mut rest) = (Vec::new(), bytes);
+    while !rest.is_empty() {
+        let damaged = Error::Header(bytes.len() - rest.len());
+        let header =
+            is_within_limits(rest).and_then(|()| NpyHeader::from_reader(&mut rest).ok()).ok_or(damaged)?;
+        let unknown = || Error::ElementType(header.dtype().descr().trim_matches('\'').into());
+        let DType::Plain(ty) = header.dtype() else { return Err(unknown()) };
+        let (element, size) = host_element(&ty).ok_or_else(unknown)?;
+        let shape: Vec<_> = header.shape().iter().map(|&extent| extent as usize).collect();
+        let needed = shape.iter().fold(size, |bytes, &extent| bytes.saturating_mul(extent));
+        let data = rest.split_off(..needed).ok_or(Error::Truncated { needed, present: rest.len() })?;
+        let mut data =
+            if header.order() == Order::Fortran { row_major(data, &shape, size) } else { data.to_vec() };
+        if ty.endianness() == Endianness::Big {
             let numbers = if element.starts_with('c') { 2 } else { 1 };
             data.chunks_mut(size / numbers).for_each(<[u8]>::reverse);
         }
-        let extents: String = header.shape.iter().map(|extent| format!("{extent}x")).collect();
+        let extents: String = shape.iter().map(|extent| format!("{extent}x")).collect();
         arrays.push(Array { host_type: extents + &element, data });
-        offset += header.bytes + needed;
     }
     Ok(arrays)
+}
+
+/// Every array of a file.
+pub fn read_tensors(bytes: &[u8]) -> Result<Vec<Tensor>, Error> {
+    let tensor = |Array { host_type, data }| {
+        TensorType::parse_signless(&host_type)
+            .and_then(|ty| ty.tensor(data))
+            .ok_or(Error::ElementType(host_type))
+    };
+    read(bytes)?.into_iter().map(tensor).collect()
+}
+
+/// The first one.
+pub fn read_tensor(bytes: &[u8]) -> Result<Tensor, Error> {
+    read_tensors(bytes)?.into_iter().next().ok_or(Error::Header(0))
 }
 
 /// A file of one array, whose elements are integers, floats, complex numbers or truth values.
@@ -66,50 +81,39 @@ pub fn write(array: &Array) -> Vec<u8> {
     let kind = match element {
         "i1" => "b",
         "bf16" => "V",
-        _ => &element[..1],
+        _ => &element.trim_start_matches('s')[..1],
     };
-    let extents: String = shape.split_terminator('x').map(|extent| format!("{extent},")).collect();
-    let header =
-        format!("{{'descr': '<{kind}{}', 'fortran_order': False, 'shape': ({extents}), }}", bits.div_ceil(8));
-    // The data starts at a multiple of 64 bytes.
-    let length = (header.len() + 11).next_multiple_of(64) - 10;
-    let header = format!("{header:<0$}\n", length - 1);
-    [MAGIC, &[1, 0], &(length as u16).to_le_bytes(), header.as_bytes(), &array.data].concat()
+    let ty = format!("<{kind}{}", bits.div_ceil(8)).parse().expect("NumPy has each of the host's types");
+    let shape: Vec<u64> = shape.split_terminator('x').filter_map(|extent| extent.parse().ok()).collect();
+    let options = WriteOptions::new_header_only().dtype(DType::Plain(ty)).shape(&shape);
+    [&options.writer(Vec::new()).write_header_only().expect("it is written to memory")[..], &array.data]
+        .concat()
 }
 
-impl Header {
-    fn parse(bytes: &[u8]) -> Option<Self> {
-        let (start, length) = match bytes.strip_prefix(MAGIC)?.first()? {
-            1 => (10, u16_at(bytes, 8)?),
-            2 | 3 => (12, u32_at(bytes, 8)?),
-            _ => return None,
-        };
-        let text = str::from_utf8(bytes.get(start..start + length)?).ok()?.replace(' ', "").replace('"', "'");
-        let between = |open: &str, close: &[char]| Some(text.split_once(open)?.1.split_once(close)?.0);
-        let extents = between("'shape':(", &[')'])?.split_terminator(',');
-        Some(Self {
-            element: between("'descr':", &[',', '}'])?.trim_matches('\'').to_owned(),
-            column_major: between("'fortran_order':", &[',', '}'])? == "True",
-            shape: extents.map(|extent| extent.parse().ok()).collect::<Option<_>>()?,
-            bytes: start + length,
-        })
-    }
+/// Whether a header is all there, and quick to parse.
+fn is_within_limits(bytes: &[u8]) -> Option<()> {
+    let (start, length) = match bytes.strip_prefix(MAGIC)?.first()? {
+        1 => (10, u16_at(bytes, 8)?),
+        _ => (12, u32_at(bytes, 8).filter(|&length| length <= u16::MAX.into())?),
+    };
+    let brackets = bytes.get(start..start + length)?.iter().filter(|byte| b"([{".contains(byte));
+    (brackets.count() <= MAX_BRACKETS).then_some(())
+}
 
-    /// The host's name for the element type, and its bytes.
-    fn host_element(&self) -> Option<(String, usize)> {
-        let size: usize = self.element.get(2..)?.parse().ok()?;
-        let name = match (self.element.get(1..2)?, size) {
-            ("b", 1) => "i1".into(),
-            ("i", 1 | 2 | 4 | 8) => format!("i{}", 8 * size),
-            ("u", 1 | 2 | 4 | 8) => format!("ui{}", 8 * size),
-            ("f", 2 | 4 | 8) => format!("f{}", 8 * size),
-            ("c", 8 | 16) => format!("cf{}", 8 * size),
-            // NumPy has no code for `ml_dtypes.bfloat16`, and saves it as two plain bytes.
-            ("V", 2) => "bf16".into(),
-            _ => return None,
-        };
-        Some((name, size))
-    }
+/// The host's name for the element type, and its bytes.
+fn host_element(ty: &TypeStr) -> Option<(String, usize)> {
+    let size = ty.num_bytes()?;
+    let name = match (ty.type_char().to_str(), size) {
+        ("b", 1) => "i1".into(),
+        ("i", 1 | 2 | 4 | 8) => format!("i{}", 8 * size),
+        ("u", 1 | 2 | 4 | 8) => format!("ui{}", 8 * size),
+        ("f", 2 | 4 | 8) => format!("f{}", 8 * size),
+        ("c", 8 | 16) => format!("cf{}", 8 * size),
+        // NumPy has no code for `ml_dtypes.bfloat16`, and saves it as two plain bytes.
+        ("V", 2) => "bf16".into(),
+        _ => return None,
+    };
+    Some((name, size))
 }
 
 fn row_major(data: &[u8], shape: &[usize], size: usize) -> Vec<u8> {

@@ -8,7 +8,7 @@ use coralnpu_stats::Settings;
 use super::flags::passable;
 use super::function::Function;
 use super::invoke;
-use super::stream::{Feed, Stream};
+use super::stream::{Feed, Streams};
 use super::values::Value;
 use crate::arguments::joined;
 use crate::error::{Error, Result};
@@ -67,6 +67,7 @@ impl Calls<'_> {
             .collect();
         let (mut modules, mut flags) =
             (self.modules.to_vec(), vec![joined("--function=", &self.function.name)]);
+        let streams = Streams::default();
         let calls = counts.iter().copied().max();
         match calls {
             None => flags.extend(self.inputs.iter().map(|value| value.flag.clone())),
@@ -75,7 +76,7 @@ impl Calls<'_> {
                 return Err(Error::file(&self.function.file, cause));
             }
             Some(calls) => {
-                let stream = Stream::new(self.function, &feeds, calls, self.host, self.scratch)?;
+                let stream = streams.stream(self.function, &feeds, calls, self.host, self.scratch)?;
                 modules.push(stream.module);
                 flags.extend(stream.inputs);
             }

@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use crate::data::Port;
+use crate::data::port::Metadata;
 use crate::error::{Error, Result};
 use crate::formats::reflection::{self, Export};
-use crate::tensor::{Element, TensorType};
+use crate::tensor::{Element, Tensor, TensorType};
 
 /// Our importers record a model's inputs and outputs under this key, as JSON.
 const INTERFACE: &str = "coralnpu.interface";
@@ -41,12 +43,19 @@ pub struct Parameter {
 pub struct Interface {
     pub stateful: bool,
     aliases: Vec<String>,
-    inputs: Vec<Port>,
+    inputs: Vec<Recorded>,
+    outputs: Vec<Recorded>,
 }
 
-/// An input of a model.
-#[derive(Deserialize)]
-struct Port {
+/// An input or a result of a model.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Recorded {
+    name: String,
+    key: Option<String>,
+    scale: Option<f64>,
+    zero_point: Option<f64>,
+    metadata: Metadata,
     shape: Vec<Option<usize>>,
     dtype: String,
 }
@@ -86,7 +95,7 @@ impl Function {
         let interface: Interface = serde_json::from_str(attribute(INTERFACE)).unwrap_or_default();
         let mut parameters = match &interface.inputs[..] {
             [] => declared(attribute(DECLARATION)).unwrap_or_default(),
-            inputs => inputs.iter().map(Port::parameter).collect(),
+            inputs => inputs.iter().map(Recorded::parameter).collect(),
         };
         parameters.resize(parameters.len().max(attribute(SIGNS).len()), Parameter::default());
         for (parameter, sign) in parameters.iter_mut().zip(attribute(SIGNS).chars()) {
@@ -94,6 +103,35 @@ impl Function {
         }
         let (module, name, convention) = (module.into(), export.name.clone(), export.convention.clone());
         Self { file: file.to_owned(), module, name, parameters, interface, convention }
+    }
+
+    /// `None` for one whose type the module does not record.
+    pub fn inputs(&self) -> Vec<Option<Port>> {
+        let port = |(index, parameter): (usize, &Parameter)| match self.interface.inputs.get(index) {
+            Some(recorded) => recorded.port(),
+            None => {
+                let mut ty = parameter.ty.clone()?;
+                if let Element::Signed(bits) = ty.element {
+                    ty.element = Element::Integer(bits);
+                }
+                Some(Port::plain(format!("input{index}"), ty))
+            }
+        };
+        self.parameters.iter().enumerate().map(port).collect()
+    }
+
+    /// Those of an imported model. Any other records none.
+    pub fn outputs(&self) -> Option<Vec<Port>> {
+        let ports: Option<Vec<_>> = self.interface.outputs.iter().map(Recorded::port).collect();
+        ports.filter(|ports| !ports.is_empty())
+    }
+
+    /// What is known of the result at `index`, and its `tensor` with the sign that the host may have dropped.
+    pub fn result(&self, index: usize, tensor: Tensor) -> (Port, Tensor) {
+        let recorded = self.interface.outputs.get(index).and_then(Recorded::port);
+        let port = recorded.unwrap_or_else(|| Port::plain(format!("result[{index}]"), tensor.ty()));
+        let tensor = port.with_sign(tensor);
+        (port, tensor)
     }
 
     /// Its name and its aliases.
@@ -114,7 +152,13 @@ impl Function {
     }
 }
 
-impl Port {
+impl Recorded {
+    fn port(&self) -> Option<Port> {
+        let quantisation = self.scale.filter(|&scale| scale > 0.0).zip(self.zero_point);
+        let (name, key, metadata) = (self.name.clone(), self.key.clone(), self.metadata.clone());
+        Some(Port { name, key, ty: self.ty()?, quantisation, is_declared: true, metadata })
+    }
+
     fn ty(&self) -> Option<TensorType> {
         Some(TensorType { element: Element::of_numpy(&self.dtype)?, shape: self.shape.clone() })
     }

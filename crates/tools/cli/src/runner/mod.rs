@@ -2,6 +2,7 @@
 
 pub mod calls;
 pub mod checks;
+pub mod fit;
 pub mod flags;
 pub mod function;
 mod literal;

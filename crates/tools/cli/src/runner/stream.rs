@@ -3,18 +3,22 @@
 //! `iree-run-module` calls one function once. So it is given a small module whose function takes a stack of
 //! arguments, calls the real one for each row, and gives the results stacked. All its flags then still apply.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use super::assemble;
 use super::function::Function;
 use crate::arguments::joined;
 use crate::error::{AtPath, Error, Result};
+use crate::scratch::Scratch;
 use crate::tensor::Tensor;
 use crate::toolchain::Tools;
 
 const LIBRARY: &str = include_str!("stream.mlir");
+const MODULE: &str = "stream.vmfb";
 const VIEW: &str = "!vm.ref<!hal.buffer_view>";
 const BUFFER: &str = "!vm.ref<!hal.buffer>";
 const LIST: &str = "!vm.list<!vm.ref<!hal.buffer_view>>";
@@ -43,14 +47,20 @@ pub struct Stream {
     pub inputs: Vec<OsString>,
 }
 
-impl Stream {
-    pub fn new(
+/// The small modules, by their text. One serves any number of calls, and is compiled once.
+#[derive(Default)]
+pub struct Streams(Mutex<HashMap<String, Scratch>>);
+
+impl Streams {
+    /// The stacks are written into `scratch`.
+    pub fn stream(
+        &self,
         function: &Function,
         feeds: &[Feed],
         calls: usize,
         host: &Tools,
         scratch: &Path,
-    ) -> Result<Self> {
+    ) -> Result<Stream> {
         let (arguments, results) = vm_types(function)?;
         if arguments.len() != feeds.len() {
             let cause = format!("expected {} arguments but passed {}", arguments.len(), feeds.len());
@@ -60,11 +70,17 @@ impl Stream {
             Feed::Fixed(flag) => Ok(flag.clone()),
             Feed::Stack(stack) => save_aligned(stack, &scratch.join(format!("stack{index}.bin"))),
         };
-        let inputs = feeds.iter().enumerate().map(flag).collect::<Result<_>>()?;
-        let entry = entry(function, &arguments, feeds, results, calls);
+        let count = Ok(format!("--input={calls}").into());
+        let inputs = feeds.iter().enumerate().map(flag).chain([count]).collect::<Result<_>>()?;
+        let entry = entry(function, &arguments, feeds, results);
         let program = format!("vm.module public @coralnpu_stream {{\n{LIBRARY}{}{entry}}}\n", stack_like());
-        let module = scratch.join("stream.vmfb");
-        assemble(&program, host, &module).map(|()| Self { module, inputs })
+        let mut compiled = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if !compiled.contains_key(&program) {
+            let folder = Scratch::new()?;
+            assemble(&program, host, &folder.path().join(MODULE))?;
+            compiled.insert(program.clone(), folder);
+        }
+        Ok(Stream { module: compiled[&program].path().join(MODULE), inputs })
     }
 }
 
@@ -163,8 +179,8 @@ fn row(index: usize, stack: &Tensor) -> String {
     )
 }
 
-/// The loop over the calls.
-fn entry(function: &Function, arguments: &[&str], feeds: &[Feed], results: usize, calls: usize) -> String {
+/// The loop over the calls, whose number is its last argument.
+fn entry(function: &Function, arguments: &[&str], feeds: &[Feed], results: usize) -> String {
     let (name, callee) = (quoted(&function.name), quoted(&format!("{}.{}", function.module, function.name)));
     let parameters = list(arguments.len(), |index| format!("%argument{index} : {}", arguments[index]));
     let (argument_types, result_types) = (arguments.join(", "), list(results, |_| VIEW.into()));
@@ -195,11 +211,10 @@ fn entry(function: &Function, arguments: &[&str], feeds: &[Feed], results: usize
     format!(
         "vm.import private @{callee}({parameters}) -> ({result_types}) attributes {{vm.yield}}
          vm.export @stream as({name})
-         vm.func private @stream({parameters}) -> ({result_types}) {{
+         vm.func private @stream({parameters}, %calls : i64) -> ({result_types}) {{
            %zero = vm.const.i64 0
            %one = vm.const.i64 1
            %dense = vm.const.i32 1
-           %calls = vm.const.i64 {calls}
            %depth = vm.const.i32 {STACK_FRAMES}
            vm.call @grow_stack(%depth) : (i32) -> ()
            %count = vm.const.i32 {results}

@@ -7,11 +7,13 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::flags::unquoted;
 use super::function::Parameter;
 use super::literal;
 use crate::arguments::{Arguments, joined};
+use crate::data::Datum;
 use crate::error::{AtPath, Error, Result};
 use crate::files::{MAX_FILE_BYTES, read_file};
 use crate::formats::npy;
@@ -22,6 +24,7 @@ use crate::tensor::{Element, Tensor, TensorType};
 const MAX_SHOWN_CHARS: usize = 60;
 
 /// One value of the function.
+#[derive(Clone)]
 pub struct Value {
     /// The flag for the host.
     pub flag: OsString,
@@ -32,7 +35,10 @@ pub struct Value {
     contents: Contents,
 }
 
+#[derive(Clone)]
 enum Contents {
+    /// It has no flag and no type until it is [fitted](super::fit).
+    Datum(Arc<Datum>),
     /// Raw bytes, as many as the type has.
     File(PathBuf),
     /// The bytes of every element, of one for all, or of none for zeros.
@@ -47,6 +53,25 @@ impl Value {
         Self { flag, origin, ty: None, contents: Contents::Text(String::new()) }
     }
 
+    pub fn datum(&self) -> Option<&Datum> {
+        if let Contents::Datum(datum) = &self.contents { Some(datum) } else { None }
+    }
+
+    pub fn is_file(&self) -> bool {
+        matches!(self.contents, Contents::File(_))
+    }
+
+    /// The same `--input` with other contents, which are saved at `path`.
+    pub fn with_tensor(&self, tensor: &Tensor, path: &Path) -> Result<Self> {
+        let flag = joined("--input=", tensor.save(path)?);
+        Ok(Self {
+            flag,
+            origin: self.origin.clone(),
+            ty: Some(tensor.ty()),
+            contents: Contents::File(path.into()),
+        })
+    }
+
     pub fn tensor(&self) -> Result<Tensor> {
         let unknown =
             || self.error("expected @x.npy, TYPE=@x.bin or TYPE=NUMBERS, of a type such as 2x3xf32");
@@ -57,7 +82,7 @@ impl Value {
             Contents::File(path) => fs::read(path).at(path)?,
             Contents::Numbers(bytes) if bytes.is_empty() => vec![0; size],
             Contents::Numbers(bytes) => bytes.repeat(size / bytes.len()),
-            Contents::Text(_) => return Err(unknown()),
+            Contents::Text(_) | Contents::Datum(_) => return Err(unknown()),
         };
         ty.tensor(bytes).ok_or_else(unknown)
     }
@@ -103,7 +128,13 @@ pub fn take(arguments: &mut Arguments, flag: &str, scratch: &Path) -> Result<Vec
             values.push(written_out(flag, &text, origin, &copy(values.len()))?);
             continue;
         };
-        let arrays = npy::read(&read_file(path)?).map_err(|cause| Error::file(path, cause))?;
+        let bytes = read_file(path)?;
+        if flag == "--input" && mode == b'@' && !bytes.starts_with(npy::MAGIC) {
+            let contents = Contents::Datum(Datum::read(&bytes).map_err(|it| Error::file(path, it))?.into());
+            values.push(Value { flag: OsString::new(), origin, ty: None, contents });
+            continue;
+        }
+        let arrays = npy::read(&bytes).map_err(|cause| Error::file(path, cause))?;
         let next = next_array.iter().rfind(|(file, _)| file == path).map_or(0, |(_, next)| *next);
         let range = match mode {
             b'@' => 0..1,
@@ -132,6 +163,13 @@ fn is_numpy_name(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"))
 }
 
+fn is_data_name(path: &Path) -> bool {
+    let is_known = |own: &OsStr| {
+        ["npy", "npz", "png", "jpg", "jpeg", "wav"].iter().any(|it| own.eq_ignore_ascii_case(it))
+    };
+    path.extension().is_some_and(is_known)
+}
+
 fn abridged(text: &str) -> String {
     match text.char_indices().nth(MAX_SHOWN_CHARS) {
         Some((end, _)) if !text.contains(['@', '/']) => format!("{}...", &text[..end]),
@@ -153,7 +191,7 @@ fn written_out(flag: &str, text: &OsStr, origin: String, copy: &Path) -> Result<
             flag_for_host = joined(format!("{flag}={head}=@"), copy);
             Contents::File(copy.to_owned())
         }
-        _ if is_numpy_name(Path::new(text)) => {
+        _ if is_data_name(Path::new(text)) => {
             return Err(Error::Usage(format!("a file needs an @, as in {flag}=@{}", text.display())));
         }
         (Some(ty), numbers) if !(ty.element == Element::Complex64 && rest.is_some()) => {

@@ -16,9 +16,12 @@ use self::board::Board;
 use self::tensors::{Inputs, Results};
 use super::{pic, run};
 use crate::arguments::Arguments;
+use crate::data::Fitting;
+use crate::data::results::{Presentation, check_count};
 use crate::error::{Error, Result};
 use crate::files::read_file;
 use crate::outputs::Outputs;
+use crate::runner::fit::fit;
 use crate::runner::flags::{take_devices, take_settings};
 use crate::runner::{values, write_records};
 use crate::scratch::Scratch;
@@ -41,6 +44,7 @@ pub fn run(mut arguments: Arguments) -> Result<()> {
     let mut outputs = Outputs::new(scratch.path());
     let mut settings = take_settings(&mut arguments)?;
     system::take_for_runtime(&mut arguments, &mut settings.system)?;
+    let (fitting, presentation) = (Fitting::take(&mut arguments)?, Presentation::take(&mut arguments)?);
     let given = values::take(&mut arguments, "--input", scratch.path())?;
     let destinations = run::take_outputs(&mut arguments, &mut outputs)?;
     take_devices(&mut arguments)?;
@@ -56,8 +60,10 @@ pub fn run(mut arguments: Arguments) -> Result<()> {
     let bytes = read_file(&file)?;
     let mut program = Program::parse(&bytes, system.as_ref()).map_err(|cause| Error::file(&file, cause))?;
     program.board = settings.memory_latency.map_or(program.board, |it| program.board.with_latency(it));
-    let inputs = Inputs::new(&file, &program.inputs, &given)?;
-    let mut results = Results::new(&file, &program.outputs, destinations)?;
+    let ports: Vec<_> = program.inputs.iter().map(|it| tensors::port(&file, it)).collect::<Result<_>>()?;
+    let inputs = Inputs::new(&file, &program.inputs, &fit(&given, &ports, &fitting, scratch.path())?)?;
+    check_count(&file, program.outputs.len(), &destinations)?;
+    let mut results = Results::new(&file, &program.outputs)?;
     let sink = Sink::open(&settings)?;
 
     let mut records = Vec::new();
@@ -68,7 +74,11 @@ pub fn run(mut arguments: Arguments) -> Result<()> {
         write_records(sink, &records, &settings)?;
     }
     ending.map_err(|cause| Error::file(&file, cause))?;
-    results.write(inputs.is_stack.then_some(inputs.calls))?;
+    presentation.present(
+        &file,
+        results.into_tensors(inputs.is_stack.then_some(inputs.calls)),
+        &destinations,
+    )?;
     outputs.commit()
 }
 

@@ -1,21 +1,13 @@
 //! The inputs and results of an executable's calls. Those of a user's own program have a size and no type.
 
-use std::ffi::{OsStr, OsString};
-use std::fs::File;
-use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use coralnpu_firmware::standalone::Buffer;
 
-use crate::error::{AtPath, Error, Result};
-use crate::formats::npy;
-use crate::process::print_out;
+use crate::data::Port;
+use crate::error::{Error, Result};
 use crate::runner::values::Value;
 use crate::tensor::{Element, Tensor, TensorType};
-
-/// As in `iree-run-module`.
-const MAX_SHOWN_ELEMENTS: usize = 1024;
 
 pub struct Inputs {
     /// A row for each call, or one for all.
@@ -26,9 +18,7 @@ pub struct Inputs {
 }
 
 pub struct Results {
-    types: Vec<TensorType>,
-    /// `--output` flags, whose files are staged.
-    destinations: Vec<OsString>,
+    ports: Vec<Port>,
     /// Of each result in all calls so far.
     pub bytes: Vec<Vec<u8>>,
 }
@@ -40,6 +30,14 @@ fn declared(file: &Path, buffer: &Buffer) -> Result<Option<TensorType>> {
     let ty = ty.filter(|ty| ty.bytes() == Some(buffer.region.size as usize));
     ty.map(Some)
         .ok_or_else(|| Error::file(file, format!("gives {} a type that cannot be used", buffer.symbol)))
+}
+
+pub fn port(file: &Path, buffer: &Buffer) -> Result<Option<Port>> {
+    Ok(declared(file, buffer)?.zip(buffer.port.as_ref()).map(|(ty, port)| Port {
+        quantisation: port.quantisation.map(|it| (it.scale, it.zero_point as f64)),
+        is_declared: true,
+        ..Port::plain(port.name.clone(), ty)
+    }))
 }
 
 impl Inputs {
@@ -87,59 +85,25 @@ impl Inputs {
 }
 
 impl Results {
-    pub fn new(file: &Path, buffers: &[Buffer], destinations: Vec<OsString>) -> Result<Self> {
-        if !destinations.is_empty() && destinations.len() != buffers.len() {
-            let cause =
-                format!("has {} results, and there are {} --output flags", buffers.len(), destinations.len());
-            return Err(Error::file(file, cause));
-        }
-        let ty = |buffer: &Buffer| {
+    pub fn new(file: &Path, buffers: &[Buffer]) -> Result<Self> {
+        let port = |buffer: &Buffer| {
             let bytes =
                 TensorType { element: Element::Integer(8), shape: vec![Some(buffer.region.size as usize)] };
-            Ok(declared(file, buffer)?.unwrap_or(bytes))
+            Ok(port(file, buffer)?.unwrap_or_else(|| Port::plain(buffer.symbol.clone(), bytes)))
         };
-        let types = buffers.iter().map(ty).collect::<Result<_>>()?;
-        Ok(Self { types, destinations, bytes: vec![Vec::new(); buffers.len()] })
+        Ok(Self {
+            ports: buffers.iter().map(port).collect::<Result<_>>()?,
+            bytes: vec![Vec::new(); buffers.len()],
+        })
     }
 
     /// `calls` is the length of the axis that stacks them, if there is one.
-    pub fn write(self, calls: Option<usize>) -> Result<()> {
-        for (index, (mut ty, bytes)) in self.types.into_iter().zip(self.bytes).enumerate() {
+    pub fn into_tensors(self, calls: Option<usize>) -> Vec<(Port, Tensor)> {
+        let result = |(port, bytes): (Port, Vec<u8>)| {
+            let mut ty = port.ty.clone();
             ty.shape.splice(..0, calls.map(Some));
-            let tensor = ty.tensor(bytes).expect("each call gave its bytes");
-            let flag =
-                self.destinations.get(index).map_or(&b"-"[..], |it| &it.as_bytes()["--output=".len()..]);
-            match flag {
-                [] => {}
-                [b'-'] => print_out(format!("result[{index}]: {ty}={}\n", shown(&tensor.into_reals())))?,
-                [mode, path @ ..] => {
-                    let path = Path::new(OsStr::from_bytes(path));
-                    let bytes = match path.extension() {
-                        Some(it) if it == "npy" => {
-                            npy::write(&npy::Array { host_type: ty.to_string(), data: tensor.bytes })
-                        }
-                        _ => tensor.bytes,
-                    };
-                    let file = if *mode == b'+' {
-                        File::options().create(true).append(true).open(path)
-                    } else {
-                        File::create(path)
-                    };
-                    file.and_then(|mut file| file.write_all(&bytes)).at(path)?;
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-/// As in `[1 2][3 4]`.
-fn shown(tensor: &Tensor) -> String {
-    match tensor.shape.len() {
-        _ if tensor.elements().len() > MAX_SHOWN_ELEMENTS => {
-            "... (too many to show; use --output=@y.npy)".into()
-        }
-        0 | 1 => tensor.elements().map(|it| tensor.element.show(it)).collect::<Vec<_>>().join(" "),
-        _ => tensor.rows().map(|row| format!("[{}]", shown(&row))).collect(),
+            (port, ty.tensor(bytes).expect("each call gave its bytes"))
+        };
+        self.ports.into_iter().zip(self.bytes).map(result).collect()
     }
 }

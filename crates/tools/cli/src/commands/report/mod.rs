@@ -12,11 +12,13 @@ use coralnpu_stats::Settings;
 use super::{Command, take_json};
 use crate::arguments::{Arguments, joined};
 use crate::compiler::Compiler;
+use crate::data::Fitting;
 use crate::error::{AtPath, Error, Result};
 use crate::layers;
 use crate::outputs::Outputs;
 use crate::process::print_out;
 use crate::runner::calls::Calls;
+use crate::runner::fit::fit;
 use crate::runner::flags::take_settings;
 use crate::runner::function::Function;
 use crate::runner::{DEVICE_FLAG, explain, values};
@@ -29,7 +31,7 @@ const KERNELS_FLAG: &str = "--coralnpu-dump-kernels-to";
 pub const COMMAND: Command = Command {
     name: "report",
     summary: "Show each layer's device, cycles and memory, as a table or a page",
-    help: Some(include_str!("../../help/report.txt")),
+    help: Some(concat!(include_str!("../../help/report.txt"), include_str!("../../help/data.txt"))),
     run,
 };
 
@@ -41,6 +43,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
     let settings = take_settings(&mut arguments)?;
     let (selection, function) = (Selection::take(&mut arguments)?, arguments.value("--function")?);
     let kernels = arguments.value(KERNELS_FLAG)?.map_or(scratch.join("kernels"), PathBuf::from);
+    let fitting = Fitting::take(&mut arguments)?;
     let given = values::take(&mut arguments, "--input", scratch)?;
     let mut compiler = Compiler::take(&mut arguments, true)?;
     compiler.suit(&settings)?;
@@ -66,7 +69,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
     placement.keep_function(&function.name);
     let inputs = match placement.functions.iter().find(|it| it.name == function.name) {
         Some(entry) if given.is_empty() => arguments::seeded(&file, entry, scratch)?,
-        _ => given,
+        _ => fit(&given, &function.inputs(), &fitting, scratch)?,
     };
 
     let records = scratch.join("statistics.jsonl");

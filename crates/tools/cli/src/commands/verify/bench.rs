@@ -4,22 +4,26 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::inputs::{Sample, read_array};
+use super::inputs::Sample;
 use crate::arguments::joined;
 use crate::error::{AtPath, Error, Result};
+use crate::files::read_file;
+use crate::formats::npy;
 use crate::runner::DEVICE_FLAG;
 use crate::runner::function::Function;
-use crate::runner::stream::{Feed, Stream};
+use crate::runner::stream::{Feed, Stream, Streams};
 use crate::scratch::Scratch;
 use crate::tensor::{Element, Tensor, TensorType};
 use crate::toolchain::Tools;
 
 /// What both sides run with.
+#[derive(Clone, Copy)]
 pub struct Bench<'a> {
     pub host: &'a Tools,
     pub samples: &'a [Sample],
     /// Whether the samples are successive calls.
     pub is_stream: bool,
+    pub streams: &'a Streams,
     pub verbose: bool,
 }
 
@@ -27,6 +31,19 @@ impl Bench<'_> {
     /// What the output calls a sample.
     pub fn noun(&self) -> &'static str {
         if self.is_stream { "call" } else { "case" }
+    }
+
+    /// Each input of `model`, with a row for each sample.
+    pub fn stacks(&self, model: &Path) -> Result<Vec<Tensor>> {
+        let stack = |index: usize| Tensor::stack(self.samples.iter().map(|it| &it[index]));
+        let stacks: Option<_> = (0..self.samples[0].len()).map(stack).collect();
+        stacks.ok_or_else(|| Error::file(model, "its inputs change their shape between calls"))
+    }
+
+    /// What makes the samples successive calls. The first use compiles it.
+    pub fn stream(&self, function: &Function, scratch: &Scratch) -> Result<Stream> {
+        let feeds: Vec<_> = self.stacks(&function.file)?.into_iter().map(Feed::Stack).collect();
+        self.streams.stream(function, &feeds, self.samples.len(), self.host, scratch.path())
     }
 
     /// The results of each sample, whose types are `specs`. `start` runs `iree-run-module` on modules and flags.
@@ -52,19 +69,14 @@ impl Bench<'_> {
             files.iter().zip(specs).map(|(file, spec)| read_result(file, spec)).collect::<Result<Vec<_>>>()
         };
         if !self.is_stream {
-            return self
-                .samples
-                .iter()
-                .map(|it| run(&[module.to_owned()], it.flags().collect(), specs))
-                .collect();
+            let flag = |(index, tensor): (usize, &Tensor)| {
+                Ok(joined("--input=", tensor.save(&scratch.path().join(format!("input{index}.bin")))?))
+            };
+            let flags = |sample: &Sample| sample.iter().enumerate().map(flag).collect::<Result<_>>();
+            return self.samples.iter().map(|it| run(&[module.to_owned()], flags(it)?, specs)).collect();
         }
-        let feed =
-            |index: usize| Tensor::stack(self.samples.iter().map(|it| &it.tensors[index])).map(Feed::Stack);
-        let feeds: Option<Vec<_>> = (0..self.samples[0].tensors.len()).map(feed).collect();
-        let feeds = feeds
-            .ok_or_else(|| Error::file(&function.file, "its inputs change their shape between calls"))?;
         let calls = self.samples.len();
-        let stream = Stream::new(function, &feeds, calls, self.host, scratch.path())?;
+        let stream = self.stream(function, &scratch)?;
         let stacked =
             |spec: &TensorType| TensorType { shape: [&[Some(calls)], &spec.shape[..]].concat(), ..*spec };
         let specs: Vec<_> = specs.iter().map(stacked).collect();
@@ -79,7 +91,7 @@ impl Bench<'_> {
 fn read_result(path: &Path, spec: &TensorType) -> Result<Tensor> {
     let element = spec.element;
     if element != Element::Bf16 {
-        return read_array(path);
+        return npy::read_tensor(&read_file(path)?).map_err(|cause| Error::file(path, cause));
     }
     let bytes = fs::read(path).at(path)?;
     let count = bytes.len() / element.bytes();

@@ -5,10 +5,8 @@
 
 use super::bench::Bench;
 use super::compare::Difference;
-use super::inputs::Sample;
 use super::{Layer, Trial};
 use crate::error::Result;
-use crate::scratch::Scratch;
 use crate::tensor::Tensor;
 
 pub enum Drift<'l> {
@@ -27,13 +25,10 @@ impl Trial<'_> {
             return Ok(Drift::Unknown);
         }
         let exposed: Vec<_> = rounded.iter().copied().filter(|&it| layers[it].result.is_none()).collect();
-        let (source, scratch) = (self.subject.exposing(&exposed)?, Scratch::new()?);
+        let source = self.subject.exposing(&exposed)?;
         let ours = self.outcome(&source, self.npu.compile(&source, self.bench.host)?)?.results;
-        let extended = |(number, (sample, ours)): (usize, (&Sample, &Vec<Tensor>))| {
-            Sample::save([&sample.tensors[..], ours].concat(), number, scratch.path())
-        };
-        let samples =
-            self.bench.samples.iter().zip(&ours).enumerate().map(extended).collect::<Result<Vec<_>>>()?;
+        let samples: Vec<_> =
+            self.bench.samples.iter().zip(&ours).map(|(own, ours)| [&own[..], ours].concat()).collect();
         let reference = self.subject.reference(&source, &Bench { samples: &samples, ..self.bench })?;
         let differences = self.compared(&ours, &reference);
 

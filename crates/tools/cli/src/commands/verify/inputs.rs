@@ -1,30 +1,13 @@
-//! The inputs of a verification: the user's, and the files that hold each case.
+//! The user's inputs to a verification, as its cases.
 
-use std::ffi::OsString;
-use std::path::Path;
-
-use crate::arguments::joined;
 use crate::error::{Error, Result};
-use crate::files::read_file;
-use crate::formats::npy;
 use crate::runner::function::Function;
 use crate::runner::values::Value;
 use crate::seeded::Input;
-use crate::tensor::{Element, Tensor, TensorType};
+use crate::tensor::{Element, Tensor};
 
-/// One case, or one of successive calls.
-pub struct Sample {
-    pub tensors: Vec<Tensor>,
-    /// As the host's `--input` takes them: `2x3xf32=@file`.
-    pub values: Vec<OsString>,
-}
-
-/// The first array of a NumPy file.
-pub fn read_array(path: &Path) -> Result<Tensor> {
-    let array = npy::read(&read_file(path)?).map_err(|cause| Error::file(path, cause))?.swap_remove(0);
-    let tensor = TensorType::parse_signless(&array.host_type).and_then(|spec| spec.tensor(array.data));
-    tensor.ok_or_else(|| Error::file(path, format!("holds {}, which verify cannot compare", array.host_type)))
-}
+/// The inputs of one case, or of one of successive calls.
+pub type Sample = Vec<Tensor>;
 
 /// The cases that the `--input` flags hold.
 pub fn given(inputs: &[Input], values: &[Value], function: &Function) -> Result<Vec<Vec<Tensor>>> {
@@ -66,18 +49,4 @@ pub fn given(inputs: &[Input], values: &[Value], function: &Function) -> Result<
     Ok((0..count)
         .map(|case| columns.iter().map(|column| column[case % column.len()].clone()).collect())
         .collect())
-}
-
-impl Sample {
-    pub fn save(tensors: Vec<Tensor>, number: usize, folder: &Path) -> Result<Self> {
-        let save = |(index, tensor): (usize, &Tensor)| {
-            tensor.save(&folder.join(format!("case{number}-input{index}.bin")))
-        };
-        let values = tensors.iter().enumerate().map(save).collect::<Result<_>>()?;
-        Ok(Self { tensors, values })
-    }
-
-    pub fn flags(&self) -> impl Iterator<Item = OsString> {
-        self.values.iter().map(|value| joined("--input=", value))
-    }
 }

@@ -1,29 +1,33 @@
 //! `coralnpu verify`: runs a model on the NPU and on a reference, and finds the first layer that differs.
 
-mod bench;
+pub mod bench;
 mod compare;
 mod drift;
 mod inputs;
 mod mlir;
-mod npu;
+pub mod npu;
 mod onnx;
-mod reference;
+pub mod reference;
 mod tflite;
 
 use std::cell::LazyCell;
+use std::path::Path;
 
 use coralnpu_report::printable;
 
 use self::bench::Bench;
 use self::compare::Difference;
 use self::drift::Drift;
-use self::inputs::Sample;
 use self::npu::{Compiled, Npu, Share};
 use self::reference::Reference;
 use super::Command;
 use crate::arguments::Arguments;
+use crate::data::Fitting;
 use crate::error::{Error, Result};
 use crate::process::print_out;
+use crate::runner::fit::fit;
+use crate::runner::function::Function;
+use crate::runner::stream::Streams;
 use crate::runner::values;
 use crate::scratch::Scratch;
 use crate::seeded::{self, Input};
@@ -38,12 +42,12 @@ const DEFAULT_CALLS: u8 = 20;
 pub const COMMAND: Command = Command {
     name: "verify",
     summary: "Compare a model's results on the NPU with an independent reference",
-    help: Some(include_str!("../../help/verify.txt")),
+    help: Some(concat!(include_str!("../../help/verify.txt"), include_str!("../../help/data.txt"))),
     run,
 };
 
 /// A model in one of the formats that have a reference.
-trait Subject {
+pub trait Subject: Sync {
     fn inputs(&self) -> Result<Vec<Input>>;
     /// Whether it has state of which its compiled function does not tell.
     fn has_state(&self) -> bool {
@@ -63,7 +67,7 @@ trait Subject {
     fn reference(&self, source: &Source, bench: &Bench) -> Result<Reference>;
 }
 
-struct Layer {
+pub struct Layer {
     /// As in `operator 3, CONV_2D`.
     place: String,
     name: String,
@@ -96,6 +100,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
     let tolerance = arguments.number("--tolerance", "a number of at least 0", |&it: &f64| it >= 0.0)?;
     let show_layers = arguments.switch("--layers");
     let scratch = Scratch::new()?;
+    let fitting = Fitting::take(&mut arguments)?;
     let given = values::take(&mut arguments, "--input", scratch.path())?;
     let npu = Npu::take(&mut arguments)?;
     let file = arguments.file()?.ok_or_else(|| Error::Usage("verify needs a model".into()))?;
@@ -113,11 +118,8 @@ fn run(mut arguments: Arguments) -> Result<()> {
     let host = Tools::host()?;
     // The compiler goes first, since it explains best what is wrong with a model.
     let compiled = npu.compile(&source, &host)?;
-    let subject: Box<dyn Subject> = match source.format {
-        Format::Tflite => Box::new(tflite::Tflite::new(&source, &compiled.function)?),
-        Format::Onnx => Box::new(onnx::Onnx::new(&source)?),
-        _ => Box::new(mlir::Mlir::new(&source, &compiled.function.name, &host, scratch.path())?),
-    };
+    let subject = subject(&source, &compiled.function, &host, scratch.path())?;
+    let given = fit(&given, &compiled.function.inputs(), &fitting, scratch.path())?;
     let inputs = subject.inputs()?;
     let is_stream = compiled.function.interface.stateful || subject.has_state();
     let count = match count {
@@ -129,9 +131,8 @@ fn run(mut arguments: Arguments) -> Result<()> {
         [] => (seeded::cases(&inputs, seed, count, &file)?, format!("random, seed {seed}")),
         _ => (inputs::given(&inputs, &given, &compiled.function)?, "given".into()),
     };
-    let save = |(index, tensors)| Sample::save(tensors, index, scratch.path());
-    let samples: Vec<_> = samples.into_iter().enumerate().map(save).collect::<Result<_>>()?;
-    let bench = Bench { host: &host, samples: &samples, is_stream, verbose: npu.compiler.verbose };
+    let streams = &Streams::default();
+    let bench = Bench { host: &host, samples: &samples, is_stream, streams, verbose: npu.compiler.verbose };
     let counted = match (samples.len(), is_stream) {
         (1, false) => "1 case".into(),
         (count, false) => format!("{count} cases"),
@@ -187,6 +188,20 @@ fn run(mut arguments: Arguments) -> Result<()> {
     Err(Error::file(file, format!("differs from {}, as {}; {culprit}", reference.name, wrong.summary())))
 }
 
+/// `source` as its reference sees it. `function` was compiled from it.
+pub fn subject<'a>(
+    source: &'a Source,
+    function: &Function,
+    host: &'a Tools,
+    scratch: &'a Path,
+) -> Result<Box<dyn Subject + 'a>> {
+    Ok(match source.format {
+        Format::Tflite => Box::new(tflite::Tflite::new(source, function)?),
+        Format::Onnx => Box::new(onnx::Onnx::new(source)?),
+        _ => Box::new(mlir::Mlir::new(source, &function.name, host, scratch)?),
+    })
+}
+
 fn verdict(reference: &Reference, share: &Share) -> String {
     let caveat = if share.is_nothing() { ", but nothing ran on the NPU" } else { "" };
     format!("\nOK: the results agree with {}{caveat}\n", reference.name)
@@ -196,7 +211,8 @@ impl Trial<'_> {
     /// Runs both sides on the model, or on what [`Subject::exposing`] made of it.
     fn outcome(&self, source: &Source, compiled: Compiled) -> Result<Outcome> {
         let reference = self.subject.reference(source, &self.bench)?;
-        let results = self.npu.run(&compiled, &reference, &self.bench)?;
+        let specs: Vec<_> = reference.results.iter().take(1).flatten().map(Tensor::ty).collect();
+        let results = self.npu.run(&compiled, &specs, &self.bench)?;
         let differences = self.compared(&results, &reference);
         Ok(Outcome { differences, reference, results, share: compiled.share })
     }

@@ -8,7 +8,6 @@ use coralnpu_report::{Placed, Placement};
 use coralnpu_stats::Settings;
 
 use super::bench::Bench;
-use super::reference::Reference;
 use crate::arguments::Arguments;
 use crate::compiler::Compiler;
 use crate::error::{Error, Result};
@@ -18,7 +17,7 @@ use crate::runner::function::Function;
 use crate::runner::{explain, invoke};
 use crate::scratch::Scratch;
 use crate::source::Source;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, TensorType};
 use crate::toolchain::Tools;
 
 pub struct Npu {
@@ -51,7 +50,7 @@ impl Npu {
         let placement =
             self.compiler.compile(source, host, folder.path(), &module).map_err(|error| match error {
                 Error::Usage(_) => {
-                    Error::Usage("verify needs a compile that has the NPU among its devices".into())
+                    Error::Usage("a comparison needs a compile that has the NPU among its devices".into())
                 }
                 other => other,
             })?;
@@ -63,10 +62,9 @@ impl Npu {
         })
     }
 
-    /// The results of each case.
-    pub fn run(&self, compiled: &Compiled, reference: &Reference, bench: &Bench) -> Result<Vec<Vec<Tensor>>> {
-        let specs: Vec<_> = reference.results.iter().take(1).flatten().map(Tensor::ty).collect();
-        bench.run(&compiled.module, &compiled.function, &specs, |modules, flags| {
+    /// The results of each case, whose types are `specs`.
+    pub fn run(&self, compiled: &Compiled, specs: &[TensorType], bench: &Bench) -> Result<Vec<Vec<Tensor>>> {
+        bench.run(&compiled.module, &compiled.function, specs, |modules, flags| {
             let finished = invoke(bench.host, modules, flags, &self.settings, bench.verbose)?;
             if !finished.status.success() {
                 return Err(Error::file(&compiled.function.file, explain(&finished, &[])));
@@ -82,6 +80,11 @@ impl Npu {
 impl Share {
     fn on_npu(&self) -> impl Iterator<Item = &Placed> {
         self.0.dispatches.iter().filter(|dispatch| dispatch.is_on_npu())
+    }
+
+    /// Those of the whole model.
+    pub fn macs(&self) -> u64 {
+        self.0.dispatches.iter().filter_map(|dispatch| dispatch.macs).fold(0, u64::saturating_add)
     }
 
     pub fn is_nothing(&self) -> bool {

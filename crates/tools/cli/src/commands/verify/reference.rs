@@ -5,8 +5,9 @@ use std::ffi::OsStr;
 use serde::Deserialize;
 
 use super::bench::Bench;
-use super::inputs::read_array;
 use crate::error::{Error, Result};
+use crate::files::read_file;
+use crate::formats::npy;
 use crate::python::Script;
 use crate::scratch::{Scratch, write_copy};
 use crate::source::Source;
@@ -24,7 +25,8 @@ pub struct Reference {
     pub results: Vec<Vec<Tensor>>,
 }
 
-/// Runs `script` with `first`, the model, a folder for `CASE-RESULT.npy`, the number of cases, and their inputs.
+/// Runs `script` with `first`, the model, a folder, the number of cases, and a stack of them for each input. It
+/// saves its results in the folder, as `results.py` does.
 /// The inner error is the cause for which the library could not.
 pub fn run_script(
     script: &Script,
@@ -36,8 +38,10 @@ pub fn run_script(
     let (folder, cases) = (scratch.path(), bench.samples.len());
     let model = write_copy(&source.path, source.bytes(), folder)?;
     let arguments = [first.into(), model.into(), folder.into(), cases.to_string().into()];
-    let arguments =
-        arguments.into_iter().chain(bench.samples.iter().flat_map(|sample| sample.values.clone()));
+    let save = |(index, stack): (usize, Tensor)| stack.save(&folder.join(format!("input{index}.bin")));
+    let stacks: Vec<_> =
+        bench.stacks(&source.path)?.into_iter().enumerate().map(save).collect::<Result<_>>()?;
+    let arguments = arguments.into_iter().chain(stacks);
     let printed = match script.run(bench.host, arguments, "Running the reference", bench.verbose)? {
         Ok(printed) => printed,
         Err(cause) => return Ok(Err(cause)),
@@ -45,9 +49,11 @@ pub fn run_script(
     let last_line = printed.trim_ascii_end().rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
     let mut reference: Reference =
         serde_json::from_slice(last_line).map_err(|cause| Error::Tool(cause.to_string()))?;
-    let results = |case| {
-        (0..reference.steps.len()).map(move |index| read_array(&folder.join(format!("{case}-{index}.npy"))))
-    };
-    reference.results = (0..cases).map(|case| results(case).collect()).collect::<Result<_>>()?;
+    reference.results = vec![Vec::new(); cases];
+    for path in (0..reference.steps.len()).map(|index| folder.join(format!("{index}.npy"))) {
+        let stacks = npy::read_tensors(&read_file(&path)?).map_err(|cause| Error::file(&path, cause))?;
+        let column = stacks.iter().flat_map(Tensor::rows);
+        reference.results.iter_mut().zip(column).for_each(|(results, tensor)| results.push(tensor));
+    }
     Ok(Ok(reference))
 }

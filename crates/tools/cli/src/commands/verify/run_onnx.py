@@ -1,4 +1,4 @@
-"""Runs an ONNX model. Arguments: WEIGHTS_FOLDER MODEL FOLDER CASES, and each input as TYPE=@FILE.
+"""Runs an ONNX model. Arguments: WEIGHTS_FOLDER MODEL FOLDER CASES, and each input's stack as TYPE=@FILE.
 
 A case may have a value for each result after its inputs. Nodes take those in the place of quantised results.
 """
@@ -13,6 +13,7 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper
 from onnx_weights import graphs, load_weights
+from results import save_results
 
 #: onnxruntime has no kernels for some older operators.
 LEAST_OPSET = 7
@@ -155,10 +156,10 @@ def main(weights: str, path: str, folder: str, cases: str, *values: str) -> None
     if any(it.domain in {"", "ai.onnx"} and it.version < LEAST_OPSET for it in model.opset_import):
         model = onnx.version_converter.convert_version(model, LEAST_OPSET)
     steps = [step(model.graph, output.name) for output in model.graph.output]
-    constants, count = {it.name for it in model.graph.initializer}, len(values) // int(cases)
+    constants = {it.name for it in model.graph.initializer}
     names = [it.name for it in model.graph.input if it.name not in constants]
-    if count > len(names):
-        names += cut_apart(model.graph, [it.split("=@")[0] for it in values[len(names) : count]])
+    if len(values) > len(names):
+        names += cut_apart(model.graph, [it.split("=@")[0].split("x", 1)[1] for it in values[len(names) :]])
     if any(
         node.op_type in {*PRODUCTS, "DynamicQuantizeLSTM", "MatMulNBits"}
         for it in graphs(model.graph)
@@ -173,15 +174,12 @@ def main(weights: str, path: str, folder: str, cases: str, *values: str) -> None
     types = {
         it.name: helper.tensor_dtype_to_np_dtype(it.type.tensor_type.elem_type) for it in model.graph.input
     }
-    for case in range(int(cases)):
-        given = zip(names, (it.split("=@", 1) for it in values[case * count :]), strict=False)
-        feed = {
-            name: np.fromfile(file, types[name]).reshape(shape_of(spec))
-            for name, (spec, file) in given
-            if name
-        }
-        for index, result in enumerate(session.run(None, feed)):
-            np.save(f"{folder}/{case}-{index}.npy", result)
+    given = zip(names, (it.split("=@", 1) for it in values), strict=False)
+    stacks = {
+        name: np.fromfile(file, types[name]).reshape(shape_of(spec)) for name, (spec, file) in given if name
+    }
+    feeds = ({name: stack[case, ...] for name, stack in stacks.items()} for case in range(int(cases)))
+    save_results(folder, (session.run(None, feed) for feed in feeds))
     note = "a quantised result may be one step off" if any(steps) else None
     print(json.dumps({"name": "onnxruntime", "note": note, "steps": steps}))
 

@@ -1,7 +1,7 @@
-"""Runs a TFLite model. Arguments: REQUEST MODEL FOLDER CASES, and each input as TYPE=@FILE.
+"""Runs a TFLite model. Arguments: REQUEST MODEL FOLDER CASES, and a stack for each input as TYPE=@FILE.
 
-REQUEST is JSON: the `library`, tflite-micro or LiteRT, the `subgraph`, and the tensors of its `outputs`.
-One interpreter takes all the cases, so whatever state the model has lasts from one to the next.
+REQUEST is JSON: the `library`, tflite-micro or LiteRT, the `subgraph`, the tensors of its `outputs`, and
+whether it `resets`. If not, one interpreter takes all the cases, and the model's state lasts between them.
 """
 
 import contextlib
@@ -17,6 +17,7 @@ import flatbuffers
 import numpy as np
 from flatbuffers import flexbuffers
 from numpy.typing import NDArray
+from results import save_results
 
 Array = NDArray[Any]
 Runner = Callable[[list[Array]], list[Array]]
@@ -203,19 +204,18 @@ def tflite_micro(contents: bytes, model: Any) -> Runner:
     arena = (1 << 20) + 16 * sum(int(np.prod(it.shape)) for it in tensors if it.shape is not None)
 
     def run_item(item: int, inputs: list[Array]) -> list[Array]:
-        with failing_on_a_log():
-            if item == len(interpreters):
-                interpreters.append(runtime.Interpreter.from_bytes(contents, arena_size=min(arena, 1 << 30)))
-            for index, array in enumerate(inputs):
-                interpreters[item].set_input(array, index)
-            interpreters[item].invoke()
-            results = [np.array(interpreters[item].get_output(index)) for index in range(len(graph.outputs))]
-        return results
+        if item == len(interpreters):
+            interpreters.append(runtime.Interpreter.from_bytes(contents, arena_size=min(arena, 1 << 30)))
+        for index, array in enumerate(inputs):
+            interpreters[item].set_input(array, index)
+        interpreters[item].invoke()
+        return [np.array(interpreters[item].get_output(index)) for index in range(len(graph.outputs))]
+
+    sizes = [int(np.prod(indices(graph.tensors[it].shape))) for it in indices(graph.inputs)]
 
     def run(inputs: list[Array]) -> list[Array]:
         """It cannot resize a model, so a batch goes through item by item."""
-        shapes = [indices(graph.tensors[it].shape) for it in indices(graph.inputs)]
-        grown = [x.size != np.prod(shape) for x, shape in zip(inputs, shapes, strict=True)]
+        grown = [x.size != size for x, size in zip(inputs, sizes, strict=True)]
         if not any(grown):
             return run_item(0, inputs)
         items = range(len(inputs[grown.index(True)]))
@@ -276,15 +276,15 @@ def main(request: str, path: str, folder: str, cases: str, *values: str) -> None
         sys.exit(fault)
     note = "on the model with its int8 weights dequantised" if editor.dequantize_weights() else None
 
-    count = len(values) // int(cases)
-
-    def inputs(case: int) -> list[Array]:
-        return [read_input(value) for value in values[case * count : (case + 1) * count]]
-
-    run = litert(editor.pack(), inputs(0)) if name == "LiteRT" else tflite_micro(editor.pack(), editor.model)
-    for case in range(int(cases)):
-        for index, result in enumerate(editor.clear_unused_slots(run(inputs(case)))):
-            np.save(f"{folder}/{case}-{index}.npy", result)
+    stacks, contents, run = list(map(read_input, values)), editor.pack(), None
+    results = []
+    with contextlib.nullcontext() if name == "LiteRT" else failing_on_a_log():
+        for case in range(int(cases)):
+            inputs = [stack[case, ...] for stack in stacks]
+            if run is None or asked["resets"]:
+                run = litert(contents, inputs) if name == "LiteRT" else tflite_micro(contents, editor.model)
+            results.append(run(inputs))
+    save_results(folder, map(editor.clear_unused_slots, results) if editor.detectors() else results)
     # LiteRT's kernels round otherwise than tflite-micro's.
     steps = [step(editor.graph, index) if name == "LiteRT" else 0 for index in editor.graph.outputs]
     print(json.dumps({"name": name, "note": note, "steps": steps}))

@@ -20,6 +20,7 @@ pub struct Tflite<'a> {
     model: Model<'a>,
     /// That of the function.
     subgraph: usize,
+    is_stateful: bool,
     /// The tensors of its results.
     outputs: Vec<usize>,
     /// The operator and the tensor of each layer.
@@ -47,7 +48,7 @@ impl<'a> Tflite<'a> {
                 );
             }
         }
-        Ok(Self { source, model, subgraph, outputs, layers })
+        Ok(Self { source, model, subgraph, is_stateful: function.interface.stateful, outputs, layers })
     }
 
     fn graph(&self) -> &Subgraph<'a> {
@@ -128,8 +129,10 @@ impl Subject for Tflite<'_> {
     fn reference(&self, source: &Source, bench: &Bench) -> Result<Reference> {
         let outputs = source.ending().map_or(&self.outputs, |ending| &ending.tensors);
         let run = |package, library: &str| {
+            let resets = self.is_stateful && !bench.is_stream;
             let request =
-                json!({"library": library, "subgraph": self.subgraph, "outputs": outputs}).to_string();
+                json!({"library": library, "subgraph": self.subgraph, "outputs": outputs, "resets": resets})
+                    .to_string();
             run_script(&Script { package, text: SCRIPT }, request.as_ref(), source, bench)
         };
         let why = match run(&TFLITE_MICRO, "tflite-micro")? {

@@ -1,0 +1,1 @@
+"""Pictures, sounds, floats and labelled sets."""
