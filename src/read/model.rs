@@ -9,7 +9,7 @@ use coralnpu_mlir::{Attribute, Module, Operation, Type, Value};
 
 use super::constant::{self, Contents};
 use super::loops::{Counted, bounds, linear};
-use super::site::{BARRIER, Site, is_alias};
+use super::site::{BARRIER, Site, before_aliases, is_alias};
 use super::{byte_size, static_bytes};
 use crate::record::Record;
 
@@ -20,6 +20,15 @@ pub const COPIES: [&str; 3] = [SLICE, UPDATE, CLONE];
 const SLICE: &str = "flow.tensor.slice";
 const UPDATE: &str = "flow.tensor.update";
 const CLONE: &str = "flow.tensor.clone";
+
+/// Attributes of barriers, with which an importer marks one of [`Model::lengths`], and a result whose padding is not used.
+const LENGTH: &str = "coralnpu.length";
+const PADDED: &str = "coralnpu.padded";
+
+fn is_padded(value: Value<'_>) -> bool {
+    let mut aliases = value.users().into_iter().filter(|&op| is_alias(op));
+    aliases.any(|op| op.attribute(PADDED).is_some() || is_padded(op.result()))
+}
 
 /// Whether an operation only names a value, which a model reads when a step needs it.
 pub fn is_passive(op: Operation<'_>) -> bool {
@@ -238,7 +247,27 @@ impl<'m> Reader<'_, 'm> {
     }
 
     /// The tensor that holds a value. A scalar is a tensor of one element.
-    pub fn tensor(&mut self, mut value: Value<'m>) -> Option<TensorId> {
+    pub fn tensor(&mut self, value: Value<'m>) -> Option<TensorId> {
+        let tensor = self.behind_aliases(value)?;
+        let mut aliases = std::iter::successors(value.producer().filter(|&op| is_alias(op)), |op| {
+            op.operands()[0].producer().filter(|&op| is_alias(op))
+        });
+        if aliases.any(|op| op.attribute(LENGTH).is_some()) && !self.model.lengths.contains(&tensor) {
+            self.model.lengths.push(tensor);
+        }
+        Some(tensor)
+    }
+
+    /// The model's outputs. It keeps its lengths only if nothing needs all of any.
+    pub fn outputs(&mut self, values: &[Value<'m>]) -> Option<Vec<TensorId>> {
+        let tensors = self.tensors(values);
+        if !values.iter().all(|&value| is_padded(before_aliases(value))) {
+            self.model.lengths.clear();
+        }
+        tensors
+    }
+
+    fn behind_aliases(&mut self, mut value: Value<'m>) -> Option<TensorId> {
         // The outermost barrier that is not the launch's own.
         let mut barrier = None;
         while let Some(alias) = value.producer().filter(|&op| is_alias(op)) {

@@ -4,81 +4,20 @@
 """
 
 import os
-import re
 
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
-from onnx.helper import make_node
 
-from dev.command import RVV_ONLY, compile_module
-from tests.imports.onnx_models import model, value
-from tests.support import assert_all_tuned
+from dev.command import RVV_ONLY
+from tests.imports.onnx_net import Net
 
 SEEDS = range(int(os.environ.get("TRANSFORMER_SEEDS", 6)))
-
-
-class Net:
-    def __init__(self, seed=0):
-        self.rng, self.nodes, self.constants, self.inputs = np.random.default_rng(seed), [], {}, {}
-
-    def input(self, *shape):
-        self.inputs[name := f"x{len(self.inputs)}"] = np.float32(self.rng.normal(0, 1, shape))
-        return name
-
-    def op(self, operator, *inputs, **attributes):
-        names = [it if isinstance(it, str) else f"c{len(self.nodes)}_{i}" for i, it in enumerate(inputs)]
-        self.constants |= {
-            name: np.asarray(it) for name, it in zip(names, inputs, strict=True) if name is not it
-        }
-        self.nodes.append(make_node(operator, names, [f"t{len(self.nodes)}"], **attributes))
-        return self.nodes[-1].output[0]
-
-    def weights(self, *shape):
-        return np.float32(self.rng.normal(0, 1, shape) / np.sqrt(np.prod(shape) / shape[0]))
-
-    def attend(self, q, k, v, heads, steps, depth, mask=None):
-        def split(x, order):
-            return self.op("Transpose", self.op("Reshape", x, [1, steps, heads, depth]), perm=order)
-
-        scores = self.op("MatMul", split(q, [0, 2, 1, 3]), split(k, [0, 2, 3, 1]))
-        scores = self.op("Mul", scores, np.float32(depth**-0.5))
-        shares = self.op("Softmax", scores if mask is None else self.op("Add", scores, mask), axis=-1)
-        y = self.op("Transpose", self.op("MatMul", shares, split(v, [0, 2, 1, 3])), perm=[0, 2, 1, 3])
-        return self.op("Reshape", y, [1, steps, heads * depth])
-
-    def block(self, x, heads, steps, depth, mask=None):
-        width = heads * depth
-        normal = self.op("LayerNormalization", x, 1 + self.weights(width), self.weights(width))
-        q, k, v = (self.op("MatMul", normal, self.weights(width, width).T) for _ in "qkv")
-        x = self.op("Add", x, self.attend(q, k, v, heads, steps, depth, mask))
-        wide = self.op("Gelu", self.op("MatMul", x, self.weights(2 * width, width).T))
-        return self.op("Add", x, self.op("MatMul", wide, self.weights(width, 2 * width).T))
-
-    def check(self, result, folder, *flags):
-        """Gives the bytes of the constants, and those that crossed the bus."""
-        inputs = [value(name, it.shape) for name, it in self.inputs.items()]
-        onnx.save(
-            model(self.nodes, inputs, [value(result, None)], self.constants, opset=21), folder / "m.onnx"
-        )
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        [expected] = onnxruntime.InferenceSession(folder / "m.onnx", options).run(None, self.inputs)
-        module = compile_module(
-            folder / "m.onnx", folder, [f"--coralnpu-dump-plan-to={folder / 'plan'}", *flags]
-        )
-        run = module.run(list(self.inputs.values()))
-        np.testing.assert_allclose(run.outputs[0], expected, rtol=1e-5, atol=3e-5, strict=True)
-        assert_all_tuned(module, run)
-        constants = int(re.search(r"constants (\d+) B", (folder / "plan").read_text())[1])
-        return constants, sum(record["external_bytes"] for record in run.statistics)
 
 
 @pytest.mark.parametrize(("heads", "steps"), [(3, 40), (4, 96), (2, 131), (1, 150)])
 def test_the_scores_of_attention_stay_in_dtcm(heads, steps, tmp_path):
     net, depth = Net(), 8
-    y = net.attend(*(net.input(1, steps, heads * depth) for _ in "qkv"), heads, steps, depth)
+    y = net.attend(*(net.input(1, steps, heads * depth) for _ in "qkv"), heads, depth)
     _, traffic = net.check(y, tmp_path)
     assert traffic < 2 * 4 * heads * steps * steps, "less than writing and reading them once"
 
@@ -133,6 +72,14 @@ def test_gelu_keeps_its_edges(tmp_path):
     net.check(net.op("Gelu", x), tmp_path)
 
 
+@pytest.mark.parametrize("groups", [1, 2])
+def test_windows_slide_over_the_columns_of_the_matrix_unit(groups, tmp_path):
+    net = Net()
+    net.check(
+        net.op("Conv", net.input(1, 4, 5, 6, 5), net.input(6, 4 // groups, 2, 2, 1), group=groups), tmp_path
+    )
+
+
 def flags_of(rng):
     return [f"--coralnpu-dtcm-size-kb={rng.choice([10, 16, 32])}", *([RVV_ONLY] * (rng.random() < 0.25))]
 
@@ -142,7 +89,7 @@ def test_a_random_encoder(seed, tmp_path):
     net = Net(seed)
     heads, steps, depth = (int(net.rng.integers(*bounds)) for bounds in [(1, 5), (2, 110), (2, 25)])
     masks = [None, net.input(1, 1, 1, steps), np.triu(np.full((steps, steps), -1e9, np.float32), 1)]
-    y = net.block(net.input(1, steps, heads * depth), heads, steps, depth, masks[seed % 3])
+    y = net.block(net.input(1, steps, heads * depth), heads, depth, masks[seed % 3])
     if net.rng.random() < 0.4:
         first, stride = int(net.rng.integers(steps)), int(net.rng.integers(1, 9))
         y = net.op("Slice", y, [first], [int(net.rng.integers(first, steps)) + 1], [1], [stride])

@@ -65,7 +65,7 @@ impl<'m> Compiler<'_, 'm, '_> {
         let outputs: Vec<_> =
             run.iter().flat_map(|op| op.results()).filter(|&it| escapes(it, &members)).collect();
         let mut reader = self.sources.reader();
-        let tensors = run.iter().try_for_each(|&op| reader.step(op)).and_then(|()| reader.tensors(&outputs));
+        let tensors = run.iter().try_for_each(|&op| reader.step(op)).and_then(|()| reader.outputs(&outputs));
         let (mut model, inputs, layers) = (reader.model, reader.inputs, reader.layers);
         model.is_stretch = true;
         let mut tied_inputs = Vec::new();

@@ -91,7 +91,7 @@ impl<'m> Compiler<'_, 'm, '_> {
             reader.model.states =
                 current.into_iter().zip(next).map(|(current, next)| State { current, next }).collect();
             reader.model.outputs =
-                reader.tensors(&results.iter().map(|(_, (_, value))| *value).collect::<Vec<_>>())?;
+                reader.outputs(&results.iter().map(|(_, (_, value))| *value).collect::<Vec<_>>())?;
             Some(())
         };
         let is_read = read().is_some();

@@ -13,6 +13,8 @@ use crate::nest::Nest;
 pub struct Flow {
     pub buffers: Vec<Buffer>,
     pub items: Vec<Item>,
+    /// Those of the model's lengths.
+    pub lengths: Vec<BufferId>,
 }
 
 #[derive(Clone, Debug)]
@@ -135,7 +137,13 @@ impl Flow {
                     Node::Gather { memory: Memory::Buffer(buffer), .. } => Some(whole(*buffer, Does::Read)),
                     _ => None,
                 };
-                nest.live().into_iter().filter_map(read).chain([self.written_by(nest)]).collect()
+                let lengths = nest.bounds.iter().map(|it| whole(it.length, Does::Read));
+                nest.live()
+                    .into_iter()
+                    .filter_map(read)
+                    .chain(lengths)
+                    .chain([self.written_by(nest)])
+                    .collect()
             }
             Item::General { operands, .. } => {
                 operands.iter().map(|&(buffer, does)| whole(buffer, does)).collect()
@@ -156,7 +164,7 @@ impl Flow {
         users
     }
 
-    /// For each buffer, whether the planner places it and no view shows it.
+    /// For each buffer, whether the planner places it, no view shows it and it is no length.
     pub fn plain_buffers(&self) -> Vec<bool> {
         let mut is_plain: Vec<bool> = self.buffers.iter().map(|it| it.place == Place::Free).collect();
         for buffer in &self.buffers {
@@ -164,6 +172,7 @@ impl Flow {
                 is_plain[parent] = false;
             }
         }
+        self.lengths.iter().for_each(|&it| is_plain[it] = false);
         is_plain
     }
 

@@ -3,6 +3,7 @@
 //! 1. `lower` gives tensors buffers, and turns each layer into loop nests, fusing epilogues and folding copies away.
 //! 2. `legalize` folds constants and leaves only what 32-bit lanes can do, and `simplify` drops needless work.
 //! 3. `cascade` cuts runs of nests into pieces whose tensors fit DTCM.
+//!    `lengths` finds the loops that may stop early.
 //! 4. `plan` keeps tensors in DTCM where that pays, packs the others into an arena, and searches each nest's schedule
 //!    by the cycle model.
 //! 5. `kernel` emits a nest under a schedule, through the typed builder of `asm`.
@@ -19,6 +20,7 @@ mod expr;
 mod flow;
 mod kernel;
 mod legalize;
+mod lengths;
 mod loops;
 mod lower;
 mod nest;
@@ -51,10 +53,13 @@ pub fn compile<E>(
         let known = refusals.len();
         let mut flow = lower::lower(model, target, &mut refusals);
         if lower::has_vectors(target) {
-            simplify::simplify(&mut flow);
-            cascade::form(&mut flow, target, plan::usable_dtcm(target).len());
+            let dtcm_bytes = plan::usable_dtcm(target).len();
+            simplify::simplify(&mut flow, dtcm_bytes);
+            lengths::separate(&mut flow);
+            cascade::form(&mut flow, target, dtcm_bytes);
         }
         lower::lengthen_vectors(&mut flow, target);
+        lengths::bound(&mut flow);
         match planner.plan(&flow) {
             Ok(plan) => break plan,
             Err(steps) => refusals.extend(steps.into_iter().map(|step| (step, Cause::TooLarge))),

@@ -27,6 +27,20 @@ pub struct Nest {
     pub output: Output,
     /// Those of the innermost repeat in which it runs, if not in all.
     pub turns: Option<Range<u32>>,
+    pub bounds: Vec<Bound>,
+}
+
+/// A loop need take no more than `unit` steps for each place from `first + Σ moves · turn` to a length that is known at
+/// run time, rounded up to a multiple of `grain`. A reduction must take no more.
+#[derive(Clone, Debug)]
+pub struct Bound {
+    pub along: usize,
+    /// Its first word is the length.
+    pub length: BufferId,
+    pub grain: i64,
+    pub unit: i64,
+    pub first: i64,
+    pub moves: Vec<i64>,
 }
 
 /// `init`, combined with `term` at every point of the reduction loops, in any order.
@@ -50,6 +64,7 @@ pub struct Outline {
     extents: Extents,
     reduces: PerLoop<bool>,
     output: Strides,
+    bounds: Vec<(usize, i64, i64)>,
     nodes: Vec<(Node, Element, u32, Option<Strides>)>,
 }
 
@@ -69,7 +84,16 @@ impl Nest {
     ) -> Self {
         let mut exprs = Exprs::new(extents);
         let result = build(&mut exprs);
-        Self { step, exprs, reduces: [false; MAX_LOOPS], reduction: None, result, output, turns: None }
+        Self {
+            step,
+            exprs,
+            reduces: [false; MAX_LOOPS],
+            reduction: None,
+            result,
+            output,
+            turns: None,
+            bounds: Vec::new(),
+        }
     }
 
     pub fn extents(&self) -> &Extents {
@@ -129,6 +153,7 @@ impl Nest {
             extents: exprs.extents,
             reduces: self.reduces,
             output: self.output.strides,
+            bounds: self.bounds.iter().map(|it| (it.along, it.unit, it.grain)).collect(),
             nodes: self.live().into_iter().map(node).collect(),
         }
     }
@@ -139,6 +164,10 @@ impl Nest {
             if let Memory::Table(table) = &access.memory { table.turns().len() } else { 1 }
         };
         self.loads().into_iter().map(count).max().unwrap_or(1)
+    }
+
+    pub fn bound(&self, d: usize) -> Option<&Bound> {
+        self.bounds.iter().find(|it| it.along == d)
     }
 
     pub fn uses_floats(&self) -> bool {
@@ -172,7 +201,7 @@ impl Nest {
             | Node::Gather { memory: Memory::Buffer(id), .. } => Some(*id),
             _ => None,
         };
-        self.live().into_iter().filter_map(buffer).collect()
+        self.live().into_iter().filter_map(buffer).chain(self.bounds.iter().map(|it| it.length)).collect()
     }
 
     /// The same nest with loop `d` cut in two, of which the faster has `count` steps. `None` if it has too many loops.
@@ -215,6 +244,7 @@ impl Nest {
             result,
             output,
             turns: self.turns.clone(),
+            bounds: Vec::new(),
         }
     }
 }

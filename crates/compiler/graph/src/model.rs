@@ -19,6 +19,9 @@ pub struct Model {
     pub updates: Vec<State>,
     pub states: Vec<State>,
     pub outputs: Vec<TensorId>,
+    /// For each dimension whose length is known only at run time, an i32 for each place that it has room for, all of which
+    /// are that length. Along what is computed from one, no result needs the places beyond, and no reduction their terms.
+    pub lengths: Vec<TensorId>,
     /// Whether it is only a stretch of a function. Its inputs and outputs are then always the host's buffers, and
     /// have no room in the arena.
     pub is_stretch: bool,

@@ -32,5 +32,5 @@ pub use coralnpu_mlir_text::{Scalar, Subscript};
 
 pub use crate::ir::{
     Builder, Checkpoint, Compare, Fault, Function, Global, Indexed, MAX_ELEMENTS, MAX_RANK, Op, Result, Run,
-    Seen, Tensor, Value, broadcast, count,
+    Seen, Tensor, Value, broadcast, count, padded,
 };

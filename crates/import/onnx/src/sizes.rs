@@ -10,6 +10,10 @@ pub struct Sizes {
     pub batch: Option<NonZeroU16>,
     /// By the dimension's name. One that has none is `INPUT:AXIS`.
     pub named: Vec<(String, usize)>,
+    /// Likewise the greatest lengths of those that stay dynamic.
+    pub bounds: Vec<(String, usize)>,
+    /// Whether the caller pads along those, and gives each length as one more input. Firmware has no other way.
+    pub is_padded: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -46,6 +50,11 @@ fn batch_of(shape: &[Extent]) -> Option<&String> {
 }
 
 impl Sizes {
+    /// The position of a dimension among the bounds.
+    pub fn bound(&self, name: &str) -> Option<usize> {
+        self.bounds.iter().position(|it| it.0 == name)
+    }
+
     /// The shape of each input that a caller supplies, if its rank is known. A dimension that stays dynamic has its name.
     pub fn of_inputs(&self, model: &Model) -> Result<Vec<Option<Vec<Extent>>>, SizesError> {
         let (graph, is_old) = (model.main_graph(), model.opset() < Some(11));
@@ -62,7 +71,8 @@ impl Sizes {
         let shapes: Vec<_> = graph.arguments().map(shape).collect();
         let names: BTreeSet<_> =
             shapes.iter().flatten().flatten().filter_map(|it| it.as_ref().err()).collect();
-        if let Some((name, _)) = self.named.iter().find(|(name, _)| !names.contains(name)) {
+        if let Some((name, _)) = self.named.iter().chain(&self.bounds).find(|(name, _)| !names.contains(name))
+        {
             let known = if names.is_empty() { "none".into() } else { format!("{:?}", Vec::from_iter(names)) };
             return Err(SizesError::Unknown(name.clone(), known));
         }
@@ -70,7 +80,8 @@ impl Sizes {
         let (batch, mut has_batch) = (self.batch.map_or(1, |it| it.get().into()), false);
         for shape in shapes.iter().flatten() {
             has_batch |= batch_of(shape).is_some() || shape.first() == Some(&Ok(batch));
-            if let Some(name) = batch_of(shape)
+            if let Some(name) =
+                batch_of(shape).filter(|name| self.batch.is_some() || self.bound(name).is_none())
                 && *sizes.entry(name.clone()).or_insert(batch) != batch
                 && self.batch.is_some()
             {
@@ -79,6 +90,9 @@ impl Sizes {
         }
         if let Some(batch) = self.batch.filter(|_| !has_batch) {
             return Err(SizesError::Static(batch));
+        }
+        if let Some((name, _)) = self.bounds.iter().find(|(name, _)| sizes.contains_key(name)) {
+            return Err(SizesError::Twice(name.clone()));
         }
         let fixed = |extent: Extent| extent.or_else(|name| sizes.get(&name).copied().ok_or(name));
         Ok(shapes.into_iter().map(|shape| Some(shape?.into_iter().map(fixed).collect())).collect())

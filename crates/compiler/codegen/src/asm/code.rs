@@ -22,6 +22,8 @@ pub(super) enum Piece {
     Loop {
         count: usize,
         counter: XReg,
+        /// Whether the counter may start lower, and at 0.
+        is_bounded: bool,
         body: Code,
         before_last: Code,
     },
@@ -40,7 +42,10 @@ impl Code {
             match piece {
                 Piece::Inst(inst) => insts.push(*inst),
                 Piece::DmaStarts { .. } | Piece::DmaEnds => {}
-                Piece::Loop { counter, body, before_last, .. } => {
+                Piece::Loop { counter, is_bounded, body, before_last, .. } => {
+                    if *is_bounded {
+                        insts.extend([branch_if_positive(*counter, 8), Inst::MPAUSE]);
+                    }
                     let top = insts.len();
                     let jump_back =
                         |insts: &[Inst]| Inst::Jal { rd: XReg::ZERO, offset: -bytes(insts.len() - top) };
@@ -55,6 +60,10 @@ impl Code {
                             offset: 8,
                         });
                         insts.push(jump_back(insts));
+                    }
+                    // Only now is it known how far the jump over the loop goes.
+                    if *is_bounded {
+                        insts[top - 1] = Inst::Jal { rd: XReg::ZERO, offset: bytes(insts.len() + 1 - top) };
                     }
                     // With the counter at 0 there is one more iteration to come, which leaves it at -1.
                     if !before_last.pieces.is_empty() {

@@ -82,7 +82,10 @@ impl Walker {
                 Piece::DmaEnds => {
                     self.skipped_cycles += std::mem::take(&mut self.dma_due).saturating_sub(self.cycles())
                 }
-                Piece::Loop { count, counter, body, before_last } => {
+                Piece::Loop { count, counter, is_bounded, body, before_last } => {
+                    if *is_bounded {
+                        self.issue(branch_if_positive(*counter, 8), true);
+                    }
                     self.repeat(*count, *counter, body);
                     if !before_last.pieces.is_empty() {
                         self.issue(branch_if_negative(*counter, 8), true);
@@ -142,6 +145,8 @@ impl Walker {
             Inst::Alu { op: AluOp::Add, rd, rs1, rs2 } => (rd, x(rs1).wrapping_add(x(rs2))),
             Inst::Alu { op: AluOp::Sub, rd, rs1, rs2 } => (rd, x(rs1).wrapping_sub(x(rs2))),
             Inst::Alu { op: AluOp::Mul, rd, rs1, rs2 } => (rd, x(rs1).wrapping_mul(x(rs2))),
+            // This is how a bounded loop finds the iterations that it leaves out. It is timed with all of them.
+            Inst::Alu { op: AluOp::And, rd, .. } => (rd, 0),
             // The only loaded values that become addresses are those of the address table.
             Inst::Load { rd, .. } if address == self.table + Base::Constants.slot() => (rd, WEIGHTS),
             Inst::Load { rd, .. } => (rd, ARENA),

@@ -8,7 +8,7 @@ use coralnpu_target::{DMA_REGISTERS, dma};
 
 use super::allocate::Assignment;
 use super::code::{Code, Piece};
-use super::op::{Arg, Config, File, Item, Op, Opcode};
+use super::op::{Arg, Config, File, Item, Loop, Op, Opcode};
 
 const SCRATCH: XReg = XReg::T6;
 
@@ -110,7 +110,11 @@ impl<'a> Linker<'a> {
                     let before_last =
                         self.nested(|linker| it.before_last.iter().for_each(|op| linker.op(op)));
                     let counter = self.x(it.counter.into());
-                    self.pieces.push(Piece::Loop { count: it.count, counter, body, before_last });
+                    let Loop { count, is_bounded, .. } = *it;
+                    self.pieces.push(Piece::Loop { count, counter, is_bounded, body, before_last });
+                    if is_bounded {
+                        self.config = start;
+                    }
                 }
             }
         }

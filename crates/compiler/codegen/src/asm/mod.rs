@@ -67,6 +67,8 @@ struct Frame {
     count: usize,
     steps: Vec<(Cursor, Step)>,
     pointers_before: Vec<Pointer>,
+    /// How many of its iterations are left out, if that is known only at run time.
+    skipped: Option<Reg>,
 }
 
 pub struct Asm {
@@ -247,11 +249,53 @@ impl Asm {
     pub fn begin_loop(&mut self, count: usize, steps: impl IntoIterator<Item = (Cursor, Step)>) {
         self.open.push(count > 1);
         if count > 1 {
-            let steps: Vec<_> = steps.into_iter().filter(|(_, step)| step.advance != 0).collect();
-            let pointers_before = self.pointers.clone();
-            self.frames.push(Frame { count, steps: steps.clone(), pointers_before, ..Frame::default() });
-            steps.into_iter().for_each(|(cursor, _)| self.mark_changed(cursor.0));
+            self.open_frame(count, steps, None);
         }
+    }
+
+    /// Opens a loop of up to `count` iterations, whose steps do not overlap. It has only as many, of `size` elements
+    /// each, as cover the number that the cursor `left` stands for times `scale`. That may be none.
+    pub fn begin_bounded_loop(
+        &mut self,
+        count: usize,
+        left: Cursor,
+        [scale, size]: [usize; 2],
+        steps: impl IntoIterator<Item = (Cursor, Step)>,
+    ) {
+        let at_least_zero = |asm: &mut Self, value: Reg| {
+            let below = asm.alu(AluOp::Sra, value, 31);
+            let keep = asm.alu(AluOp::Xor, below, -1);
+            asm.alu(AluOp::And, value, keep)
+        };
+        let Pointer { reg, skew } = self.pointers[left.0];
+        let elements = if scale == 1 { reg } else { self.with_constant(AluOp::Mul, reg, scale as i32) };
+        let above = self.alu(AluOp::Add, elements, (size as i64 - 1 - skew * scale as i64) as i32);
+        let needed = match size.is_power_of_two() {
+            true => self.alu(AluOp::Sra, above, size.ilog2() as i32),
+            false => self.with_constant(AluOp::Div, above, size as i32),
+        };
+        let (needed, all) = (at_least_zero(self, needed), self.constant(count as i32));
+        let spare = self.alu(AluOp::Sub, all, needed);
+        let skipped = at_least_zero(self, spare);
+        self.open.push(true);
+        self.open_frame(count, steps, Some(skipped));
+    }
+
+    fn with_constant(&mut self, op: AluOp, a: Reg, b: i32) -> Reg {
+        let b = self.constant(b);
+        self.alu(op, a, b)
+    }
+
+    fn open_frame(
+        &mut self,
+        count: usize,
+        steps: impl IntoIterator<Item = (Cursor, Step)>,
+        skipped: Option<Reg>,
+    ) {
+        let steps: Vec<_> = steps.into_iter().filter(|(_, step)| step.advance != 0).collect();
+        let pointers_before = self.pointers.clone();
+        self.frames.push(Frame { count, steps: steps.clone(), pointers_before, skipped, ..Frame::default() });
+        steps.into_iter().for_each(|(cursor, _)| self.mark_changed(cursor.0));
     }
 
     /// Closes the innermost loop. Each cursor again stands for the address that it had before.
@@ -259,7 +303,9 @@ impl Asm {
         if self.open.pop() != Some(true) {
             return;
         }
-        let Some(Frame { mut items, count, steps, pointers_before, .. }) = self.frames.pop() else { return };
+        let Some(Frame { mut items, count, steps, pointers_before, skipped, .. }) = self.frames.pop() else {
+            return;
+        };
         let add = |reg: Reg, bytes: i64| Op::new(Opcode::Alu(AluOp::Add), reg, bytes as i32).to(reg);
         let mut before_last = Vec::new();
         for (index, before) in pointers_before.into_iter().enumerate() {
@@ -275,9 +321,25 @@ impl Asm {
         let counter = self.variable(File::X, 1);
         let turns = count - usize::from(!before_last.is_empty());
         self.emit(Op::new(Opcode::Alu(AluOp::Add), Arg::None, turns as i32).to(counter));
+        skipped.iter().for_each(|&it| self.emit(Op::new(Opcode::Alu(AluOp::Sub), counter, it).to(counter)));
         items.push(Item::Op(add(counter, -1)));
-        let depth = self.depth();
-        self.frames[depth].items.push(Item::Loop(Loop { count, counter, body: items, before_last }));
+        let (depth, is_bounded) = (self.depth(), skipped.is_some());
+        self.frames[depth].items.push(Item::Loop(Loop {
+            count,
+            counter,
+            is_bounded,
+            body: items,
+            before_last,
+        }));
+        // The cursors end up where every iteration would have left them.
+        for (skipped, (cursor, step)) in
+            skipped.into_iter().flat_map(|it| steps.iter().map(move |step| (it, step)))
+        {
+            let (bytes, reg) = (self.variable(File::X, 1), self.pointers[cursor.0].reg);
+            self.emit(Op::new(Opcode::Alu(AluOp::Add), Arg::None, step.advance as i32).to(bytes));
+            self.emit(Op::new(Opcode::Alu(AluOp::Mul), bytes, skipped).to(bytes));
+            self.emit(Op::new(Opcode::Alu(AluOp::Add), reg, bytes).to(reg));
+        }
         self.floor = self.floor.min(depth);
     }
 

@@ -249,9 +249,11 @@ impl Item {
 
 #[derive(Clone, Debug)]
 pub struct Loop {
-    /// At least 2.
+    /// At least 2, unless it `is_bounded`.
     pub count: usize,
     pub counter: Reg,
+    /// Whether its counter may start below `count`, and at 0.
+    pub is_bounded: bool,
     pub body: Vec<Item>,
     /// Runs once, before the last iteration.
     pub before_last: Vec<Op>,

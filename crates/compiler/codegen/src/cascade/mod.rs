@@ -91,13 +91,15 @@ struct Uses {
     fills: Vec<usize>,
     writers: Vec<usize>,
     readers: Vec<usize>,
-    has_views: bool,
 }
 
 struct Survey<'a> {
     items: &'a [Item],
     buffers: Vec<Buffer>,
     roots: Vec<BufferId>,
+    is_plain: Vec<bool>,
+    /// Whether a dimension has a length that is known only at run time. Stripes are then all alike.
+    has_lengths: bool,
     uses: Vec<Uses>,
     /// Every item but the fills, and each as a link if it can be one.
     positions: Vec<usize>,
@@ -122,11 +124,7 @@ impl<'a> Survey<'a> {
     fn new(flow: &Flow, items: &'a [Item], target: &Target) -> Self {
         let roots: Vec<BufferId> = (0..flow.buffers.len()).map(|it| flow.locate(it).0).collect();
         let mut uses = vec![Uses::default(); roots.len()];
-        roots
-            .iter()
-            .enumerate()
-            .filter(|(view, root)| view != *root)
-            .for_each(|(_, &root)| uses[root].has_views = true);
+        let is_plain = flow.plain_buffers();
         let (mut positions, mut links, mut depth) = (Vec::new(), Vec::new(), 0);
         for (position, item) in items.iter().enumerate() {
             depth += i32::from(matches!(item, Item::Repeat { .. })) - i32::from(matches!(item, Item::End));
@@ -142,7 +140,8 @@ impl<'a> Survey<'a> {
             positions.push(position);
             links.push(nest.and_then(|it| Link::of(it, target.features)));
         }
-        Self { items, buffers: flow.buffers.clone(), roots, uses, positions, links }
+        let has_lengths = !flow.lengths.is_empty();
+        Self { items, buffers: flow.buffers.clone(), roots, is_plain, has_lengths, uses, positions, links }
     }
 
     /// `None` unless all that the links but the last write is theirs alone.
@@ -150,11 +149,10 @@ impl<'a> Survey<'a> {
         let span = self.positions[links.start]..=self.positions[links.end - 1];
         let all: Vec<Link> = self.links[links.clone()].iter().cloned().collect::<Option<_>>()?;
         let inner = |(link, &position): (&Link, &usize)| {
-            let (buffer, Uses { fills, writers, readers, has_views }) =
+            let (buffer, Uses { fills, writers, readers }) =
                 (link.write.buffer, &self.uses[link.write.buffer]);
             let values: Vec<_> = fills.iter().filter_map(|&it| fill_value(self.items[it].nest()?)).collect();
-            let is_own = self.buffers[buffer].place == Place::Free
-                && !has_views
+            let is_own = self.is_plain[buffer]
                 && *writers == [position]
                 && !readers.is_empty()
                 && readers.iter().all(|it| span.contains(it) && *it > position)
@@ -245,7 +243,8 @@ impl<'a> Survey<'a> {
             } else {
                 let bytes = |buffer: BufferId| self.buffers[buffer].bytes;
                 let outside = Outside { bytes: &bytes, is_resident: &is_resident, next: self.uses.len() };
-                cheapest_cut(segment, &outside, &costs).map(|(cycles, cut)| (cycles * MARGIN, Some(cut)))?
+                cheapest_cut(segment, &outside, &costs, self.has_lengths)
+                    .map(|(cycles, cut)| (cycles * MARGIN, Some(cut)))?
             };
             Some(Path { cycles: path.cycles + cycles, resident, from, cascade })
         };
@@ -253,7 +252,12 @@ impl<'a> Survey<'a> {
     }
 }
 
-fn cheapest_cut<'a>(segment: &Segment<'a>, outside: &Outside, costs: &Costs) -> Option<(f64, Segment<'a>)> {
+fn cheapest_cut<'a>(
+    segment: &Segment<'a>,
+    outside: &Outside,
+    costs: &Costs,
+    has_lengths: bool,
+) -> Option<(f64, Segment<'a>)> {
     let mut best: Option<(f64, Segment)> = None;
     // If it all fits as it is, cutting it only pays where that saves fetching something again.
     if !segment.rereads(outside) && costs.cycles(&segment.clone().with_padding()).is_some() {
@@ -262,7 +266,10 @@ fn cheapest_cut<'a>(segment: &Segment<'a>, outside: &Outside, costs: &Costs) -> 
     let mut offer = |cut: Segment<'a>| {
         let cut = cut.with_padding();
         let Some(cycles) = costs.cycles(&cut) else { return false };
-        if best.as_ref().is_none_or(|(least, _)| cycles < *least) {
+        let is_uneven = |link: &Link| link.turns.is_some();
+        if !(has_lengths && cut.stripes > 1 && cut.links.iter().any(is_uneven))
+            && best.as_ref().is_none_or(|(least, _)| cycles < *least)
+        {
             best = Some((cycles, cut));
         }
         true

@@ -49,7 +49,12 @@ impl Pass<'_> {
         if self.blocking.short_tail == Some(d) {
             return self.with_remainder(asm, d, size, body);
         }
-        asm.begin_loop(self.extents[d].div_ceil(size[d]), self.places.steps(d));
+        self.places.remaining.begin_loop(
+            asm,
+            d,
+            [self.extents[d].div_ceil(size[d]), size[d]],
+            self.places.steps(d),
+        );
         body(asm, size);
         asm.end_loop();
     }
@@ -65,7 +70,7 @@ impl Pass<'_> {
         let steps = || self.places.steps(d).map(|(cursor, step)| (cursor, Step::by(step.advance)));
         let whole = self.extents[d] / size[d];
         if whole > 0 {
-            asm.begin_loop(whole, steps());
+            self.places.remaining.begin_loop(asm, d, [whole, size[d]], steps());
             body(asm, size);
             asm.end_loop();
         }
@@ -83,7 +88,10 @@ impl Pass<'_> {
 
     /// Whether the reduction is more than one piece of straight-line code.
     pub fn has_reduction_loop(&self) -> bool {
-        self.order.reductions.iter().any(|&d| self.extents[d] > self.blocking.block[d])
+        self.order
+            .reductions
+            .iter()
+            .any(|&d| self.extents[d] > self.blocking.block[d] || self.nest.bound(d).is_some())
     }
 
     /// Loops over the reduction, calling `unrolled` for a whole piece and for a remainder, with its extents.
@@ -93,7 +101,12 @@ impl Pass<'_> {
             return unrolled(asm, block);
         };
         for &d in outer {
-            asm.begin_loop(self.extents[d] / block[d], self.places.steps(d));
+            self.places.remaining.begin_loop(
+                asm,
+                d,
+                [self.extents[d] / block[d], block[d]],
+                self.places.steps(d),
+            );
         }
         self.with_remainder(asm, innermost, block, unrolled);
         asm.end_loops(outer.len());

@@ -3,6 +3,7 @@
 use coralnpu_isa::{Sew, VOp};
 use coralnpu_target::{Place, ROW_BYTES, Target, VLEN_BYTES};
 
+use super::bounded::Remaining;
 use super::value::{Value, Vectors, narrower};
 use crate::asm::{Arg, Asm, Config, Cursor, File, Op, Opcode, Reg, Step, Width};
 
@@ -14,6 +15,8 @@ pub struct Axis {
     pub count: usize,
     pub from: i64,
     pub to: i64,
+    /// The loop of the nest that alone runs along it, and how many of its elements a step of that takes.
+    pub follows: Option<(usize, usize)>,
 }
 
 #[derive(Clone, Debug)]
@@ -58,11 +61,15 @@ pub fn expected_rows(count: usize, stride: i64, element_bytes: usize, alignment:
 impl Transfer {
     pub fn new(mut axes: Vec<Axis>, element_bytes: usize) -> Self {
         // The bytes of an element are an axis too, so a contiguous run becomes one long axis of bytes.
-        axes.insert(0, Axis { count: element_bytes, from: 1, to: 1 });
+        axes.insert(0, Axis { count: element_bytes, from: 1, to: 1, follows: None });
         axes.dedup_by(|outer, inner| {
             let count = inner.count as i64;
-            let joins =
-                outer.count == 1 || (outer.from == inner.from * count && outer.to == inner.to * count);
+            let continues =
+                inner.follows.is_none() && outer.from == inner.from * count && outer.to == inner.to * count;
+            let joins = outer.count == 1 || continues;
+            if outer.count > 1 && continues {
+                inner.follows = outer.follows.map(|(d, elements)| (d, elements * inner.count));
+            }
             inner.count *= if joins { outer.count } else { 1 };
             joins
         });
@@ -73,7 +80,7 @@ impl Transfer {
     }
 
     pub fn contiguous(bytes: usize) -> Self {
-        Self::new(vec![Axis { count: bytes, from: 1, to: 1 }], 1)
+        Self::new(vec![Axis { count: bytes, from: 1, to: 1, follows: None }], 1)
     }
 
     pub fn is_contiguous(&self) -> bool {
@@ -182,6 +189,11 @@ impl Transfer {
     }
 
     pub fn emit(&self, asm: &mut Asm, from: Cursor, to: Cursor, row: RowCycles) {
+        self.emit_up_to(asm, from, to, row, Remaining::default());
+    }
+
+    /// The same, but it may leave out what lies beyond the `remaining` steps of a loop.
+    pub fn emit_up_to(&self, asm: &mut Asm, from: Cursor, to: Cursor, row: RowCycles, remaining: Remaining) {
         let route = self.cheapest(row).1;
         let (axis, ([loaded, stored], most)) = (self.axes[route.along], self.shape(route));
         let across = route.words.map_or(axis, |it| self.axes[it.across]);
@@ -214,7 +226,11 @@ impl Transfer {
         let begin = |asm: &mut Asm, axis: Axis, count: usize, size: usize| {
             let steps = [(from, axis.from), (to, axis.to)]
                 .map(|(cursor, stride)| (cursor, Step::covering(count, size, stride)));
-            asm.begin_loop(count.div_ceil(size), steps);
+            let left = axis.follows.and_then(|(d, elements)| Some((remaining.of(d)?, elements)));
+            match left.filter(|_| count.is_multiple_of(size)) {
+                Some((left, elements)) => asm.begin_bounded_loop(count / size, left, [elements, size], steps),
+                None => asm.begin_loop(count.div_ceil(size), steps),
+            }
         };
         asm.barrier();
         self.outer_axes(route).rev().for_each(|(axis, size)| begin(asm, axis, axis.count, size));

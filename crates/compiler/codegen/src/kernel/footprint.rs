@@ -27,10 +27,11 @@ impl Footprint {
             let overlaps =
                 |level: &Axis| stride % level.from == 0 && stride < level.from * level.count as i64;
             let level = levels.iter().rposition(overlaps).unwrap_or_else(|| {
-                levels.push(Axis { count: 1, from: stride, to: 0 });
+                levels.push(Axis { count: 1, from: stride, to: 0, follows: None });
                 levels.len() - 1
             });
             let multiple = (stride / levels[level].from) as usize;
+            levels[level].follows = (tensor.is_bounded[d] && levels[level].count == 1).then_some((d, 1));
             levels[level].count += (tile[d] - 1) * multiple;
             places[d] = Some((level, multiple));
         }

@@ -1,6 +1,7 @@
 //! Emits the code of one nest under one schedule: tile loops, staging through DTCM, and blocks.
 
 mod block;
+mod bounded;
 pub mod constants;
 pub mod copy;
 pub mod decode;

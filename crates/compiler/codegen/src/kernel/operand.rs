@@ -6,7 +6,7 @@ use coralnpu_target::ROW_BYTES;
 use super::matrix::Factors;
 use super::schedule::{Blocking, Feed};
 use crate::expr::{Expr, Fixed, Memory, Node};
-use crate::loops::{Extents, Strides, moving};
+use crate::loops::{Extents, PerLoop, Strides, moving, per_loop};
 use crate::nest::{BufferId, Nest};
 
 /// A tiling's `staged` has one bit for each.
@@ -45,6 +45,8 @@ pub struct Tensor {
     pub leads: [Option<usize>; 2],
     /// How it reaches the matrix unit, if it is a factor there.
     pub feed: Option<Feed>,
+    /// Whether each loop may stop early.
+    pub is_bounded: PerLoop<bool>,
 }
 
 /// The output comes first.
@@ -65,7 +67,9 @@ pub fn operands(nest: &Nest, blocking: &Blocking) -> Vec<Operand> {
             }
             Some(_) => ([None; 2], Some(Feed::InPlace)),
         };
-        let source = Source::Tensor(Tensor { load, buffer, offset, strides, element, leads, feed });
+        let is_bounded = per_loop(|d| nest.bound(d).is_some());
+        let source =
+            Source::Tensor(Tensor { load, buffer, offset, strides, element, leads, feed, is_bounded });
         Operand { span: moving(nest.extents(), &strides), source }
     };
     let output = &nest.output;

@@ -37,6 +37,9 @@ pub fn cycles(target: &Target, from: Place, bytes: usize) -> u64 {
 pub fn possible(plan: &Plan, tiling: &Tiling, arrangements: &[Arrangement]) -> u64 {
     let loops = plan.tile_loops(tiling);
     let (Some(&innermost), None) = (loops.last(), tiling.split(plan.nest)) else { return 0 };
+    if !plan.nest.bounds.is_empty() {
+        return 0;
+    }
     let (extents, tile) = (plan.nest.extents(), &tiling.tile);
     let is_aligned = |bytes: i64| bytes % i64::from(ROW_BYTES) == 0;
     let is_possible = |arrangement: &Arrangement| match arrangement {

@@ -6,6 +6,7 @@ use coralnpu_graph::Element;
 use coralnpu_isa::{AluOp, LoadOp, Sew};
 use coralnpu_target::VLEN_BYTES;
 
+use super::bounded::Remaining;
 use super::copy::{self, stride_of};
 use super::schedule::Blocking;
 use super::value::{Value, sew_of};
@@ -51,6 +52,7 @@ pub struct Places {
     pub walks: Vec<(Cursor, PerLoop<Step>)>,
     /// Where accumulators wait between the tiles of a reduction.
     pub partial: Option<Cursor>,
+    pub remaining: Remaining,
 }
 
 impl Places {

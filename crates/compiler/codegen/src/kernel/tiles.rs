@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap as HashMap;
 use coralnpu_graph::Element;
 
 use super::block::Pass;
+use super::bounded::Remaining;
 use super::copy::{RowCycles, Transfer};
 use super::evaluate::Widths;
 use super::layout::{Arrangement, Layout, Plan};
@@ -31,14 +32,21 @@ pub fn emit(layout: &Layout, narrow: Option<&NarrowSums>, site: &Site) -> Option
     {
         return None;
     }
+    let divides = |d: usize| !shifts_blocks(d) && nest.extents()[d].is_multiple_of(layout.tiling.tile[d]);
+    if !nest.bounds.iter().all(|it| divides(it.along)) {
+        return None;
+    }
+    let mut asm = Asm::new(blocking.hoist);
     let mut emitter = Emitter {
-        asm: Asm::new(blocking.hoist),
+        remaining: Remaining::new(&mut asm, nest, site),
+        asm,
         layout,
         narrow,
         site,
         sources: Vec::new(),
         prefetcher: None,
     };
+    let guards = emitter.remaining.skip_stripe_past_the_end(&mut emitter.asm, nest);
     for index in 0..operands.len() {
         let (buffer, offset) = emitter.origin(index);
         let cursor = emitter.cursor_in(buffer, offset);
@@ -64,7 +72,7 @@ pub fn emit(layout: &Layout, narrow: Option<&NarrowSums>, site: &Site) -> Option
             emitter.prefetcher = emitter.begin_prefetch(&steps, counts[d]);
         }
         steps.extend(emitter.prefetcher.as_ref().map(|it| (it.left, Step::by(-1))));
-        emitter.asm.begin_loop(counts[d], steps);
+        emitter.remaining.begin_loop(&mut emitter.asm, d, [counts[d], tile[d]], steps);
         emitter.stage(&inputs_at(position + 1), &tile);
     }
     emitter.prefetcher.iter().for_each(|it| it.start_next(&mut emitter.asm));
@@ -74,7 +82,7 @@ pub fn emit(layout: &Layout, narrow: Option<&NarrowSums>, site: &Site) -> Option
     }
     emitter.prefetcher.iter().for_each(|it| it.finish_tile(&mut emitter.asm));
     emitter.stage(&[0], &tile);
-    emitter.asm.end_loops(loops.len());
+    emitter.asm.end_loops(loops.len() + guards);
     emitter.asm.finish(site.target, (site.purpose == Purpose::Run).then_some(site.runs))
 }
 
@@ -86,6 +94,7 @@ struct Emitter<'a> {
     /// Each operand's current tile, where the operand lives.
     sources: Vec<Cursor>,
     prefetcher: Option<Prefetcher>,
+    remaining: Remaining,
 }
 
 impl Emitter<'_> {
@@ -168,10 +177,14 @@ impl Emitter<'_> {
                 let row = RowCycles::inward(self.site.target, self.home(index).place());
                 match self.layout.decoder(index) {
                     Some(decoder) => decoder.emit(&mut self.asm, source, local),
-                    None if index == 0 => {
-                        transfer.reversed().emit(&mut self.asm, local, source, row.reversed())
-                    }
-                    None => transfer.emit(&mut self.asm, source, local, row),
+                    None if index == 0 => transfer.reversed().emit_up_to(
+                        &mut self.asm,
+                        local,
+                        source,
+                        row.reversed(),
+                        self.remaining,
+                    ),
+                    None => transfer.emit_up_to(&mut self.asm, source, local, row, self.remaining),
                 }
             }
             self.fill_panel(index, extents);
@@ -186,8 +199,15 @@ impl Emitter<'_> {
         let cursor = self.in_workspace(*offset);
         let output = packed_place(packing, cursor, packing.fields[0], blocking.vector, false);
         let walks = vec![(source.cursor, steps), (cursor, packing.block.map(Step::by))];
-        let places =
-            Places { output, loads: HashMap::default(), gathers: HashMap::default(), walks, partial: None };
+        let remaining = self.remaining.only(|d| operands[index].span[d] > 1);
+        let places = Places {
+            output,
+            loads: HashMap::default(),
+            gathers: HashMap::default(),
+            walks,
+            partial: None,
+            remaining,
+        };
         let extents = per_loop(|d| if operands[index].span[d] > 1 { extents[d] } else { blocking.block[d] });
         let widths = Widths::default();
         let pass =
@@ -198,7 +218,8 @@ impl Emitter<'_> {
 
     /// The first, the middle and the last tiles along reduction loop `d` each have their own code.
     fn split_reduction(&mut self, d: usize, count: usize, inputs: &[usize]) -> Option<()> {
-        let steps = self.tile_steps(d);
+        let mut steps = self.tile_steps(d);
+        steps.extend(self.remaining.of(d).map(|it| (it, Step::by(-(self.layout.tiling.tile[d] as i64)))));
         let skip = |asm: &mut Asm, tiles: i64| {
             steps.iter().for_each(|(cursor, it)| asm.shift(*cursor, tiles * it.advance))
         };
@@ -286,7 +307,14 @@ impl Emitter<'_> {
         let partial = has_partial.then(|| self.in_workspace(*partial_at));
         let partial_strides = dense_strides(&plan.blocks(&tiling.tile), plan.partial_bytes());
         walks.extend(partial.map(|cursor| (cursor, partial_strides.map(Step::by))));
-        Some(Places { output: output?, loads, gathers: self.gathers(), walks, partial })
+        Some(Places {
+            output: output?,
+            loads,
+            gathers: self.gathers(),
+            walks,
+            partial,
+            remaining: self.remaining,
+        })
     }
 
     /// Where the tables that are indexed at run time start among the constants, if they are copied from there.

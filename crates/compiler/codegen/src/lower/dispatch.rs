@@ -114,7 +114,16 @@ impl<'a> DispatchLowering<'a> {
         let Access { offset, strides, .. } = view.at(&indices);
         let Draft { exprs, reduces, reduction, .. } = draft;
         let output = Output { buffer, offset, strides };
-        self.push(Nest { step: self.step, exprs, reduces, reduction, result, output, turns: None });
+        self.push(Nest {
+            step: self.step,
+            exprs,
+            reduces,
+            reduction,
+            result,
+            output,
+            turns: None,
+            bounds: Vec::new(),
+        });
         if lasts {
             self.stored.entry(value).or_insert(view);
         }

@@ -142,7 +142,7 @@ fn whole_source(flow: &Flow, copy: &Nest) -> Option<BufferId> {
     let is_whole = source.offset == 0
         && source.strides == dense_strides(copy.extents(), element_bytes)
         && volume(copy.extents()) * element_bytes == flow.buffers[from].bytes;
-    (is_whole && flow.buffers[from].place == Place::Free).then_some(from)
+    (is_whole && flow.buffers[from].place == Place::Free && !flow.lengths.contains(&from)).then_some(from)
 }
 
 /// Where the bytes of a dense buffer lie in a larger one.

@@ -89,8 +89,11 @@ fn lower_steps(model: &Model, target: &Target, refusals: &mut Refusals) -> (Flow
 pub fn lengthen_vectors(flow: &mut Flow, target: &Target) {
     for (position, nesting) in flow.nestings().into_iter().enumerate() {
         if let Some(nest) = flow.items[position].nest() {
-            let banded = reshape::banded(reshape::collapsed(nest.clone()), target.features);
-            let nest = reshape::widened(banded, nesting.runs);
+            let mut nest = reshape::collapsed(nest.clone());
+            // A vector of several pixels would hide where a length ends.
+            if flow.lengths.is_empty() {
+                nest = reshape::widened(reshape::banded(nest, target.features), nesting.runs);
+            }
             let nest = planar::with_weights_along_rows(flow, &nest, target.features).unwrap_or(nest);
             flow.items[position] = Item::Nest(nest.into());
         }

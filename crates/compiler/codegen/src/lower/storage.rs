@@ -272,6 +272,11 @@ impl<'a> Storage<'a> {
         }
         let states = std::mem::take(&mut self.states);
         self.assign(states);
+        let buffer = |&tensor: &TensorId| match self.contents[tensor] {
+            Some(Contents::Stored(Memory::Buffer(buffer))) => Some(buffer),
+            _ => None,
+        };
+        self.flow.lengths = model.lengths.iter().filter_map(buffer).collect();
         (self.flow, self.written_once)
     }
 }

@@ -8,7 +8,7 @@ use coralnpu_target::{Place, ROW_BYTES, Target};
 use rustc_hash::FxHashMap as HashMap;
 
 use super::blocking::{Space, relaxations};
-use super::limits::cap_unrolling;
+use super::limits::{cap_unrolling, within_bounds};
 use super::search::Climber;
 use super::tiling::{BlockCost, Tiler, ideal};
 use crate::coding::Coding;
@@ -76,11 +76,12 @@ fn realise<'a>(
     tiling: impl Fn(&Plan) -> Tiling,
     site: &Site,
 ) -> Option<(Plan<'a>, Vec<Inst>, BlockCost)> {
-    let (plan, code) = relaxations(cap_unrolling(nest, blocking, site.target)).find_map(|blocking| {
-        let plan = Plan::new(nest, blocking)?;
-        let code = emit(&Layout::new(&plan, tiling(&plan)), narrow.as_ref(), site)?;
-        Some((plan, code))
-    })?;
+    let (plan, code) = relaxations(within_bounds(nest, cap_unrolling(nest, blocking, site.target)))
+        .find_map(|blocking| {
+            let plan = Plan::new(nest, blocking)?;
+            let code = emit(&Layout::new(&plan, tiling(&plan)), narrow.as_ref(), site)?;
+            Some((plan, code))
+        })?;
     let instructions = code.instructions();
     let guard = if nest.turns.is_some() { GUARD_INSTRUCTIONS } else { 0 };
     let fits = 4 * (instructions.len() + FRAME_INSTRUCTIONS + guard) <= site.target.kernel_bytes() as usize;

@@ -2,6 +2,7 @@
 
 use coralnpu_target::Features;
 
+use super::limits::within_bounds;
 use crate::kernel::matrix::{ACCUMULATORS, Factors, GROUP_BYTES, GROUP_CYCLES, SIDE, Side};
 use crate::kernel::schedule::{Blocking, Feed, Matrix, Method, pieces};
 use crate::kernel::{Plan, sew_of};
@@ -25,7 +26,7 @@ pub fn seeds(nest: &Nest, starts: impl Iterator<Item = Blocking>, features: Feat
         let Some(factors) = Factors::of(nest, start.vector).filter(|it| it.suit(features)) else { continue };
         let shapes = shapes(nest, unrolled(nest, start, factors), factors);
         let windows: Vec<Blocking> = shapes.iter().filter_map(|&it| windowed(nest, it, factors)).collect();
-        let shapes = shapes.into_iter().chain(windows);
+        let shapes = shapes.into_iter().chain(windows).map(|it| within_bounds(nest, it));
         all.extend(shapes.filter_map(|blocking| Some((cycles(nest, blocking, factors)?, blocking))));
     }
     all.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -74,7 +75,9 @@ fn windowed(nest: &Nest, mut blocking: Blocking, factors: Factors) -> Option<Blo
     let tap = |row: usize| {
         reductions.iter().find(|&&tap| nest.slides(tap, row) && tap != channels).map(|&tap| (row, tap))
     };
-    let (outer, tap) = rows.into_iter().filter(|&d| d != matrix.inner).find_map(tap)?;
+    // Tiles that lie one behind another have the same columns.
+    let columns = nest.exprs.access(factors.right.load)?.strides;
+    let (outer, tap) = rows.into_iter().filter(|&d| d != matrix.inner && columns[d] == 0).find_map(tap)?;
     let most = ACCUMULATORS / blocking.block[blocking.vector].div_ceil(SIDE);
     reductions.iter().for_each(|&d| blocking.block[d] = 1);
     (blocking.block[tap], blocking.block[channels]) = (extents[tap], group);

@@ -112,7 +112,10 @@ impl Tiler<'_> {
             order.parallel.iter().copied().chain(split).filter(|&d| Some(d) != pinned).collect();
         let mut choices: Vec<Vec<usize>> = loops
             .iter()
-            .map(|&d| sizes(nest.extents()[d], blocking.block[d], blocking.short_tail == Some(d)))
+            .map(|&d| match nest.bound(d) {
+                Some(_) => dividing_sizes(nest.extents()[d], blocking.block[d]),
+                None => sizes(nest.extents()[d], blocking.block[d], blocking.short_tail == Some(d)),
+            })
             .collect();
         while choices.iter().map(Vec::len).product::<usize>() > MAX_TILINGS {
             let Some(longest) = choices.iter_mut().max_by_key(|sizes| sizes.len()) else { break };
@@ -353,4 +356,10 @@ fn sizes(extent: usize, block: usize, short_tail: bool) -> Vec<usize> {
         counts.map(|count| extent.div_ceil(count).next_multiple_of(grain).clamp(block, extent)).collect();
     sizes.dedup();
     sizes
+}
+
+/// The same for a loop that may stop early, whose tiles do not overlap.
+fn dividing_sizes(extent: usize, block: usize) -> Vec<usize> {
+    let blocks = extent / block;
+    (1..=blocks).filter(|count| blocks.is_multiple_of(*count)).map(|count| extent / count).collect()
 }

@@ -6,7 +6,8 @@ use crate::loops::{per_loop, volume};
 use crate::lower::collapsed;
 use crate::nest::{Nest, Output};
 
-pub fn fuse(flow: &mut Flow) {
+/// A tensor of no more than `small_bytes` between the two can stay in DTCM, and they stay apart.
+pub fn fuse(flow: &mut Flow, small_bytes: usize) {
     let (users, is_plain) = (flow.users(), flow.plain_buffers());
     let mut is_kept = vec![true; flow.items.len()];
     for position in 1..flow.items.len() {
@@ -17,6 +18,7 @@ pub fn fuse(flow: &mut Flow) {
         let between = producer.output.buffer;
         let target = flow.locate(map.output.buffer).0;
         if is_plain[between]
+            && flow.buffers[between].bytes > small_bytes
             && users[between] == [(position - 1, Does::Write), (position, Does::Read)]
             && map.buffers_read() == [between]
             && producer.buffers_read().into_iter().all(|it| flow.locate(it).0 != target)

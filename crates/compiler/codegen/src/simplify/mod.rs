@@ -3,6 +3,7 @@
 mod affine;
 mod channels;
 mod epilogue;
+mod order;
 mod unread;
 
 use coralnpu_graph::Binary;
@@ -11,7 +12,7 @@ use crate::expr::{Expr, Exprs, Fixed, Node};
 use crate::flow::{Flow, Item};
 use crate::nest::Nest;
 
-pub fn simplify(flow: &mut Flow) {
+pub fn simplify(flow: &mut Flow, dtcm_bytes: usize) {
     channels::drop_constant(flow);
     unread::skip(flow);
     for item in &mut flow.items {
@@ -20,7 +21,8 @@ pub fn simplify(flow: &mut Flow) {
             round_away_by_multiplying(nest);
         }
     }
-    epilogue::fuse(flow);
+    epilogue::fuse(flow, dtcm_bytes / 2);
+    order::close_gaps(flow);
 }
 
 /// The core rounds halves up, so to round one away from zero a negative value first steps down, in two instructions.

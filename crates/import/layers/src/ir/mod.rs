@@ -5,6 +5,7 @@ mod control;
 mod generic;
 mod number;
 mod op;
+pub mod padded;
 mod rearrange;
 mod tensor;
 mod value;
@@ -102,6 +103,25 @@ pub enum Seen {
     Bfloat,
 }
 
+impl Seen {
+    /// The type of an argument or a result, with its attributes.
+    fn declared(self, shape: &[usize], element: Scalar) -> String {
+        let ty = text::syntax::tensor_type(shape, element);
+        let seen = match self {
+            Self::Plain => return ty.to_string(),
+            Self::Unsigned => format!("u{element}"),
+            Self::Complex => "complex<f32>".to_owned(),
+            Self::Bfloat => "bf16".to_owned(),
+        };
+        format!("{ty} {{iree.abi.encoding = {}}}", text::syntax::tensor_type(shape, seen))
+    }
+}
+
+fn attributes(reflection: &[(&str, String)]) -> String {
+    let entries = reflection.iter().map(|(key, value)| format!("{key} = {}", quoted(value)));
+    format!("attributes {{iree.reflection = {{{}}}}}", commas(entries))
+}
+
 /// A point to which the builder can go back.
 #[derive(Clone, Copy)]
 pub struct Checkpoint(text::Mark);
@@ -147,25 +167,19 @@ impl Builder {
         results: &[(Tensor, Seen)],
         reflection: &[(&str, String)],
     ) -> String {
-        let values: Vec<_> = results.iter().map(|(result, _)| result.written()).collect();
-        let declared = |&(tensor, seen): &(Tensor, Seen)| {
-            let element = match seen {
-                Seen::Plain => return tensor.ty().to_string(),
-                Seen::Unsigned => format!("u{}", tensor.element()),
-                Seen::Complex => "complex<f32>".to_owned(),
-                Seen::Bfloat => "bf16".to_owned(),
-            };
-            let seen = text::syntax::tensor_type(&tensor.shape(), element).to_string();
-            format!("{} {{iree.abi.encoding = {seen}}}", tensor.ty())
-        };
-        let entries = reflection.iter().map(|(key, value)| format!("{key} = {}", quoted(value)));
+        let declared = |&(tensor, seen): &(Tensor, Seen)| seen.declared(&tensor.shape(), tensor.element());
         let head = format!(
-            "@{}({}) -> ({}) attributes {{iree.reflection = {{{}}}}}",
+            "@{}({}) -> ({}) {}",
             quoted(name),
             commas(arguments.iter().map(|it| format!("{}: {}", it.0.written(), declared(it)))),
             commas(results.iter().map(declared)),
-            commas(entries)
+            attributes(reflection)
         );
+        self.finish(head, &results.iter().map(|it| it.0).collect::<Vec<_>>())
+    }
+
+    fn finish(&self, head: String, results: &[Tensor]) -> String {
+        let values: Vec<_> = results.iter().map(|result| result.written()).collect();
         let function = self.out.borrow_mut().function_with(head, &values);
         self.constants.borrow_mut().clear();
         self.spend(function.len());

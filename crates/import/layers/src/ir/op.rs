@@ -15,12 +15,20 @@ pub struct Op<'b> {
     name: &'static str,
     operands: Vec<text::Value>,
     properties: Vec<String>,
+    mark: Option<&'static str>,
     regions: Vec<text::Region>,
 }
 
 impl Builder {
     pub fn op<'b>(&'b self, name: &'static str, operands: &[Tensor<'b>]) -> Op<'b> {
-        Op { builder: self, name, operands: written(operands), properties: Vec::new(), regions: Vec::new() }
+        Op {
+            builder: self,
+            name,
+            operands: written(operands),
+            properties: Vec::new(),
+            mark: None,
+            regions: Vec::new(),
+        }
     }
 }
 
@@ -38,6 +46,11 @@ impl<'b> Op<'b> {
     pub fn with(mut self, property: &str, value: impl Display) -> Self {
         self.properties.push(format!("{property} = {value}"));
         self
+    }
+
+    /// Adds an attribute without a value, which is not the operation's own.
+    pub fn marked(self, mark: &'static str) -> Self {
+        Self { mark: Some(mark), ..self }
     }
 
     /// How many of the operands each group has.
@@ -87,14 +100,15 @@ impl<'b> Op<'b> {
     }
 
     pub fn results(self, results: &[(Vec<usize>, Scalar)]) -> Vec<Tensor<'b>> {
-        let Self { builder, name, operands, properties, regions } = self;
+        let Self { builder, name, operands, properties, mark, regions } = self;
+        let mark = mark.map(|it| format!(" {{{it}}}")).unwrap_or_default();
         results.iter().for_each(|(shape, _)| _ = builder.allows(shape));
         let results: Vec<_> = results.iter().map(|(shape, element)| Type::tensor(shape, *element)).collect();
         let properties =
             if properties.is_empty() { String::new() } else { format!(" <{{{}}}>", commas(&properties)) };
         let regions = if regions.is_empty() { String::new() } else { format!(" ({})", commas(&regions)) };
         let signature = format!("({}) -> ({})", types(&operands), commas(&results));
-        let op = format_args!("\"{name}\"({}){properties}{regions} : {signature}", commas(&operands));
+        let op = format_args!("\"{name}\"({}){properties}{regions}{mark} : {signature}", commas(&operands));
         let written = builder.out.borrow_mut().values(&results, op);
         builder.keep_all(written)
     }

@@ -7,8 +7,10 @@ mod operand;
 mod scope;
 
 use std::path::Path;
+use std::rc::Rc;
 
-use coralnpu_layers::{Builder, Fault, Tensor};
+use coralnpu_layers::padded::{self, Dimension, Length};
+use coralnpu_layers::{Builder, Fault, Seen, Tensor};
 use serde_json::json;
 
 pub(crate) use self::call::{Call, axis, size};
@@ -17,7 +19,8 @@ pub(crate) use self::operand::{Operand, map, map_all, once};
 use self::scope::Scope;
 pub(crate) use self::scope::Slot;
 use crate::element::Element;
-use crate::{Model, Node, Refusal, Sizes, SizesError, Value};
+use crate::operators::bounded::{Bounded, room_for};
+use crate::{Extent, Model, Node, Refusal, Sizes, SizesError, Value};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ImportError {
@@ -26,7 +29,7 @@ pub enum ImportError {
     #[error("{0}")]
     Weights(String),
     /// The names of the dimensions.
-    #[error("has dynamic dimensions; fix them with {}", dimension_flags(.0))]
+    #[error("has dynamic dimensions; fix them with {}, or give each a bound with ..N", dimension_flags(.0))]
     Dynamic(Vec<String>),
     #[error("has an input or a result {name:?} that cannot be imported: {fault}")]
     Port { name: String, fault: Fault },
@@ -61,38 +64,66 @@ impl ImportError {
 
 /// An argument or a result.
 struct Port<'b> {
-    name: &'b str,
+    name: String,
     element: Element,
     outer: Tensor<'b>,
+    /// For each axis that is padded, a length and the factor with which that gives its size.
+    sizes: Vec<Option<(Length, usize)>>,
 }
 
 /// `model` was read from a file of `file_bytes` in `folder`.
 pub fn import(model: &Model, file_bytes: usize, folder: &Path, sizes: &Sizes) -> Result<String, ImportError> {
-    let (graph, files) = (model.main_graph(), model.external_files(folder).map_err(ImportError::Weights)?);
+    let files = model.external_files(folder).map_err(ImportError::Weights)?;
     let shapes = sizes.of_inputs(model)?;
     let mut dynamic: Vec<_> = shapes.iter().flatten().flatten().filter_map(|it| it.clone().err()).collect();
+    dynamic.retain(|name| sizes.bound(name).is_none());
     if !dynamic.is_empty() {
         dynamic.sort_unstable();
         dynamic.dedup();
         return Err(ImportError::Dynamic(dynamic));
     }
-    let builder = &Builder::new(file_bytes + files.iter().map(|it| it.1 as usize).sum::<usize>());
+    let bytes = file_bytes + files.iter().map(|it| it.1 as usize).sum::<usize>();
+    let attempt = |extras: &[i64]| function(model, &Builder::new(bytes), folder, (sizes, &shapes), extras);
+    // Kernels must be told at the start how far any axis goes, and that shows only at the end.
+    let (mlir, extras) = attempt(&vec![0; sizes.bounds.len()])?;
+    Ok(if extras.iter().all(|it| *it == 0) { mlir } else { attempt(&extras)?.0 })
+}
+
+/// Also gives by how much axes are longer than each dimension with a bound. It is right if that is `extras`.
+fn function<'b>(
+    model: &'b Model,
+    builder: &'b Builder,
+    folder: &'b Path,
+    (sizes, shapes): (&Sizes, &[Option<Vec<Extent>>]),
+    extras: &[i64],
+) -> Result<(String, Vec<i64>), ImportError> {
+    let (graph, bounded) = (model.main_graph(), Rc::new(Bounded::new(builder, &sizes.bounds, extras)));
     let at = |port: &Value, fault| ImportError::Port { name: port.name.clone(), fault };
-    let (scope, mut inputs) = (Scope::main(builder, model, folder), Vec::new());
+    let (scope, mut inputs) = (Scope::main(builder, model, folder, bounded.clone()), Vec::new());
     for (input, shape) in graph.arguments().zip(shapes) {
         let argument = || {
-            let (number, shape) = (input.element_type().zip(shape))
+            let (number, shape) = (input.element_type().zip(shape.as_ref()))
                 .ok_or_else(|| Fault::unsupported("it is not a tensor of a known rank"))?;
             let element = Element::numbered(number)?;
             builder.start_layer(&input.name);
-            let outer = builder.argument(&shape.into_iter().flatten().collect::<Vec<_>>(), element.outer()?);
+            let dimensions: Vec<_> = shape.iter().map(|it| sizes.bound(it.as_ref().err()?)).collect();
+            let size = |(size, dimension): (&Extent, &Option<usize>)| {
+                size.clone().ok().or(dimension.map(|it| room_for(sizes.bounds[it].1)))
+            };
+            let outer = builder
+                .argument(&Vec::from_iter(shape.iter().zip(&dimensions).filter_map(size)), element.outer()?);
             let held = if outer.count() == 0 {
                 builder.zeros(&outer.shape(), element.scalar())
             } else {
                 element.hold(outer)
             };
-            scope.define(&input.name, Operand::new(held, element).into());
-            builder.check().map(|()| Port { name: &input.name, element, outer })
+            scope.define(
+                &input.name,
+                bounded.input(&input.name, &Operand::new(held, element), &dimensions)?.into(),
+            );
+            let sizes =
+                dimensions.into_iter().map(|it| Some((Length { dimension: it?, extra: 0 }, 1))).collect();
+            builder.check().map(|()| Port { name: input.name.clone(), element, outer, sizes })
         };
         inputs.push(argument().map_err(|fault| at(input, fault))?);
     }
@@ -100,7 +131,7 @@ pub fn import(model: &Model, file_bytes: usize, folder: &Path, sizes: &Sizes) ->
     let mut outputs = Vec::new();
     for output in &graph.output {
         let result = || {
-            let result = scope.get(&output.name)?.operand()?;
+            let (result, sizes) = bounded.output(&output.name, scope.get(&output.name)?.operand()?)?;
             let element = result.element;
             match output.element_type().filter(|&it| it != 0).map(Element::numbered).transpose()? {
                 Some(declared) if declared != element => {
@@ -119,24 +150,54 @@ pub fn import(model: &Model, file_bytes: usize, folder: &Path, sizes: &Sizes) ->
                     } else {
                         outer
                     };
-                    builder.check().map(|()| Port { name: &output.name, element, outer })
+                    let outer = if extras.is_empty() { outer } else { outer.with_unused_padding() };
+                    builder.check().map(|()| Port { name: output.name.clone(), element, outer, sizes })
                 }
             }
         };
         outputs.push(result().map_err(|fault| at(output, fault))?);
     }
-    let [arguments, results] = [(&inputs, false), (&outputs, true)].map(|(ports, is_result)| {
-        ports.iter().map(|it| (it.outer, it.element.seen(is_result))).collect::<Vec<_>>()
-    });
     let name = if graph.name.is_empty() { "main" } else { &graph.name };
-    Ok(builder.function(name, &arguments, &results, &reflection(&inputs, &outputs)))
+    let found = bounded.extras.borrow().clone();
+    if sizes.is_padded || extras.is_empty() {
+        let length = |it: &Dimension<'b>| Port {
+            name: it.name.clone(),
+            element: Element::I32,
+            outer: it.length,
+            sizes: Vec::new(),
+        };
+        inputs.extend(bounded.dimensions.iter().map(length));
+        inputs.iter_mut().chain(&mut outputs).for_each(|it| it.sizes.clear());
+        let [arguments, results] = [(&inputs, false), (&outputs, true)].map(|(ports, is_result)| {
+            ports.iter().map(|it| (it.outer, it.element.seen(is_result))).collect::<Vec<(_, Seen)>>()
+        });
+        return Ok((builder.function(name, &arguments, &results, &reflection(&inputs, &outputs)), found));
+    }
+    let [arguments, results] = [(&inputs, false), (&outputs, true)].map(|(ports, is_result)| {
+        let port = |it: &Port<'b>| padded::Port {
+            padded: it.outer,
+            seen: it.element.seen(is_result),
+            sizes: it.sizes.clone(),
+        };
+        ports.iter().map(port).collect::<Vec<_>>()
+    });
+    let within = |(it, extra): (&Dimension<'b>, &i64)| Dimension {
+        name: it.name.clone(),
+        most: it.most.saturating_sub(*extra as usize),
+        ..*it
+    };
+    let dimensions: Vec<_> = bounded.dimensions.iter().zip(&found).map(within).collect();
+    let (equal, reflection) = (bounded.equal.borrow(), reflection(&inputs, &outputs));
+    Ok((builder.padding_function(name, [&arguments, &results], &dimensions, &equal, &reflection), found))
 }
 
 /// What the compiled module tells its caller about the function.
 fn reflection(inputs: &[Port], outputs: &[Port]) -> [(&'static str, String); 3] {
     let describe = |port: &Port| {
         let element = if port.element == Element::Float(64) { Element::F32 } else { port.element };
-        let (shape, dtype) = (port.outer.shape(), element.to_string());
+        let size = |(axis, size)| port.sizes.get(axis).is_none_or(Option::is_none).then_some(size);
+        let (shape, dtype) =
+            (Vec::from_iter(port.outer.shape().into_iter().enumerate().map(size)), element.to_string());
         json!({"name": port.name, "key": null, "shape": shape, "dtype": dtype, "scale": null, "zero_point": 0})
     };
     let [described_inputs, described_outputs] =

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use coralnpu_layers::{Builder, Fault, Result};
 
 use super::{Call, Operand, constant};
+use crate::operators::bounded::{self, Bounded};
 use crate::{Graph, Model, Node, operators};
 
 /// Of the nodes that bodies run. Loops in loops multiply them.
@@ -42,14 +43,31 @@ pub struct Scope<'b> {
     names: Names<'b>,
     values: RefCell<HashMap<&'b str, Slot<'b>>>,
     outer: Option<Rc<Self>>,
+    /// Only the main graph has it.
+    bounded: Option<Rc<Bounded<'b>>>,
     unrolled: Rc<Cell<usize>>,
 }
 
 impl<'b> Scope<'b> {
-    pub fn main(builder: &'b Builder, model: &'b Model, folder: &'b Path) -> Rc<Self> {
+    pub fn main(
+        builder: &'b Builder,
+        model: &'b Model,
+        folder: &'b Path,
+        bounded: Rc<Bounded<'b>>,
+    ) -> Rc<Self> {
         let (graph, opset) = (model.main_graph(), model.opset().unwrap_or(1));
         let (names, values) = (Names::of(graph), RefCell::default());
-        Rc::new(Self { builder, opset, folder, graph, names, values, outer: None, unrolled: Rc::default() })
+        Rc::new(Self {
+            builder,
+            opset,
+            folder,
+            graph,
+            names,
+            values,
+            outer: None,
+            bounded: Some(bounded),
+            unrolled: Rc::default(),
+        })
     }
 
     /// The results of a body.
@@ -63,7 +81,15 @@ impl<'b> Scope<'b> {
         }
         let values = RefCell::new(graph.input.iter().map(|it| &*it.name).zip(arguments).collect());
         let (outer, unrolled) = (Some(self.clone()), self.unrolled.clone());
-        let inner = Rc::new(Self { graph, names: Names::of(graph), values, outer, unrolled, ..**self });
+        let inner = Rc::new(Self {
+            graph,
+            names: Names::of(graph),
+            values,
+            outer,
+            bounded: None,
+            unrolled,
+            ..**self
+        });
         inner.run().map_err(|(node, fault)| {
             let (operator, name) = (node.operator(), node.layer_name());
             let cause = format!("it runs {} (layer {name:?}): {fault}", operator.escape_debug());
@@ -89,6 +115,9 @@ impl<'b> Scope<'b> {
             (Some(tensor), _) => {
                 self.constant(tensor).map(Slot::from).inspect(|it| self.define(name, it.clone()))
             }
+            (None, Some(outer)) if outer.bounded.as_ref().is_some_and(|it| it.has_facts(name)) => {
+                Err(bounded::refusal())
+            }
             (None, Some(outer)) => outer.get(name),
             (None, None) => Err(Fault::invalid(format!("nothing computes {name:?} before it is needed"))),
         }
@@ -112,7 +141,8 @@ impl<'b> Scope<'b> {
         self.builder.start_layer(node.layer_name());
         let input = |name: &'b String| (!name.is_empty()).then(|| self.get(name)).transpose();
         let inputs = node.input.iter().map(input).collect::<Result<_>>()?;
-        let results = operators::lower(&Call::new(self.clone(), node, inputs));
+        let call = Call::new(self.clone(), node, inputs);
+        let results = self.bounded.as_ref().map_or_else(|| operators::lower(&call), |it| it.lower(&call));
         let results = self.builder.check().and(results)?;
         if let Some(name) = node.output.iter().skip(results.len()).find(|it| !it.is_empty()) {
             return Err(Fault::unsupported(format!("its result {name:?} has no lowering")));

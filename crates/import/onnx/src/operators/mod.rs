@@ -3,6 +3,7 @@
 mod activation;
 mod arithmetic;
 mod attention;
+pub mod bounded;
 mod control;
 mod convert;
 mod convolution;

@@ -13,7 +13,7 @@ const MAX_RUNNING: usize = 1 << 12;
 pub struct Reduction<'b> {
     pub x: Operand<'b>,
     /// ONNX's.
-    axes: Vec<usize>,
+    pub axes: Vec<usize>,
     keeps_dimensions: bool,
 }
 

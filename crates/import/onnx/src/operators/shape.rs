@@ -32,12 +32,17 @@ pub fn constant_of_shape<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
     Ok(value.like(call.builder.filled(&call.sizes(0)?, value.tensor().as_uniform().ok_or(Fault::Shapes)?)))
 }
 
-pub fn shape<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
-    let shape: Vec<_> = call.input(0)?.shape().into_iter().map(|it| it as i64).collect();
-    let rank = shape.len() as i64;
+/// The axes whose sizes `Shape` gives.
+pub fn told(call: &Call, rank: usize) -> std::ops::Range<usize> {
+    let rank = rank as i64;
     let [start, end] = [call.int("start").unwrap_or(0), call.int("end").unwrap_or(rank)]
         .map(|it| if it < 0 { it + rank } else { it }.clamp(0, rank) as usize);
-    Ok(call.vector(&shape[start.min(end)..end]))
+    start.min(end)..end
+}
+
+pub fn shape<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+    let shape: Vec<_> = call.input(0)?.shape().into_iter().map(|it| it as i64).collect();
+    Ok(call.vector(&shape[told(call, shape.len())]))
 }
 
 pub fn range<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
@@ -125,11 +130,15 @@ pub fn unsqueeze<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
     )
 }
 
+/// That of `Transpose`.
+pub fn permutation(call: &Call, rank: usize) -> Result<Vec<usize>> {
+    let order = call.ints("perm").map_or_else(|| Ok((0..rank).rev().collect()), |it| axes(it, rank))?;
+    if order.len() == rank { Ok(order) } else { Err(Fault::Shapes) }
+}
+
 pub fn transpose<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
     let x = call.input(0)?;
-    let order =
-        call.ints("perm").map_or_else(|| Ok((0..x.rank()).rev().collect()), |it| axes(it, x.rank()))?;
-    if order.len() == x.rank() { Ok(x.permuted(&order)) } else { Err(Fault::Shapes) }
+    Ok(x.permuted(&permutation(call, x.rank())?))
 }
 
 pub fn expand<'b>(call: &Call<'b>) -> Result<Operand<'b>> {

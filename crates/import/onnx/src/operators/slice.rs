@@ -7,18 +7,28 @@ use super::shape::axes;
 use crate::element::Element;
 use crate::import::{Call, Form, Operand, Scaled, map, size};
 
-pub fn slice<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
-    let (x, shape) = (call.input(0)?, call.input(0)?.shape());
+/// Each axis that `Slice` cuts, with the start, the end and the step there.
+pub fn cuts(call: &Call) -> Result<Vec<(usize, [i64; 3])>> {
+    let x = call.input(0)?;
     let (starts, ends) = call.list("starts", 1)?.zip(call.list("ends", 2)?).ok_or(Fault::Shapes)?;
     let axes = axes(&call.list("axes", 3)?.unwrap_or_else(|| (0..starts.len() as i64).collect()), x.rank())?;
     let steps = call.list("steps", 4)?.unwrap_or_else(|| vec![1; starts.len()]);
     if [ends.len(), axes.len(), steps.len()] != [starts.len(); 3] || steps.contains(&0) {
         return Err(Fault::Shapes);
     }
+    Ok(axes
+        .into_iter()
+        .enumerate()
+        .map(|(index, axis)| (axis, [starts[index], ends[index], steps[index]]))
+        .collect())
+}
+
+pub fn slice<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+    let (x, shape) = (call.input(0)?, call.input(0)?.shape());
     let mut runs: Vec<_> = shape.iter().map(|&size| Run::new(0, size)).collect();
-    for (index, axis) in axes.into_iter().enumerate() {
-        let (length, step) = (shape[axis] as i64, steps[index].clamp(i32::MIN.into(), i32::MAX.into()));
-        let [start, end] = [starts[index], ends[index]].map(|it| if it < 0 { it + length } else { it });
+    for (axis, [start, end, step]) in cuts(call)? {
+        let (length, step) = (shape[axis] as i64, step.clamp(i32::MIN.into(), i32::MAX.into()));
+        let [start, end] = [start, end].map(|it| if it < 0 { it + length } else { it });
         let (first, distance) = match step > 0 {
             true => (start.clamp(0, length), end.clamp(0, length) - start.clamp(0, length)),
             false => (start.max(0).min(length - 1), start.max(0).min(length - 1) - end.clamp(-1, length)),

@@ -29,7 +29,8 @@ fn run(mut arguments: Arguments) -> Result<()> {
     let folder = arguments.value("-o")?.filter(|it| !it.is_empty() && it != "-").map(PathBuf::from);
     let (name, function) = (arguments.value("--name")?, arguments.value("--function")?);
     let form = arguments.choice("--form", &Form::NAMES.map(|(name, _)| (name, name)))?;
-    let selection = Selection::take(&mut arguments)?;
+    let mut selection = Selection::take(&mut arguments)?;
+    selection.sizes.is_padded = true;
     let named = crate::ktir::take_arguments(&mut arguments)?;
     let layers = arguments.switch("--layers");
     let mut compiler = Compiler::take(&mut arguments, layers)?;

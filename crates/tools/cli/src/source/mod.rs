@@ -110,13 +110,24 @@ impl Selection {
     /// Takes out `--batch`, `--dim` and `--output-tensors`.
     pub fn take(arguments: &mut Arguments) -> Result<Self> {
         let batch = arguments.number("--batch", &format!("1 to {}", u16::MAX), |_| true)?;
-        let mut named: Vec<(String, usize)> = Vec::new();
+        let mut sizes = Sizes { batch, ..Sizes::default() };
         for given in arguments.values("--dim")? {
-            let pair = given.to_str().and_then(|it| it.rsplit_once('='));
-            let pair =
-                pair.and_then(|(name, size)| Some((name.to_owned(), size.parse::<u32>().ok()? as usize)));
-            let pair = pair.filter(|(name, _)| !name.is_empty() && named.iter().all(|it| it.0 != *name));
-            named.push(pair.ok_or_else(|| unknown_value("--dim", &given, "NAME=N, once for each name"))?);
+            let wrong = || {
+                unknown_value(
+                    "--dim",
+                    &given,
+                    "NAME=N, or NAME=..N with a bound of 2 to 65535, once for each name",
+                )
+            };
+            let (name, size) = given.to_str().and_then(|it| it.rsplit_once('=')).ok_or_else(wrong)?;
+            let is_new = !name.is_empty() && sizes.named.iter().chain(&sizes.bounds).all(|it| it.0 != name);
+            let (list, size) = match size.strip_prefix("..") {
+                Some(most) => {
+                    (&mut sizes.bounds, most.parse::<u16>().ok().filter(|it| *it > 1).map(usize::from))
+                }
+                None => (&mut sizes.named, size.parse::<u32>().ok().map(|it| it as usize)),
+            };
+            list.push((name.to_owned(), size.filter(|_| is_new).ok_or_else(wrong)?));
         }
         let mut outputs = Vec::new();
         for list in arguments.values("--output-tensors")? {
@@ -131,7 +142,7 @@ impl Selection {
                 outputs.push(name.to_owned());
             }
         }
-        Ok(Self { sizes: Sizes { batch, named }, outputs })
+        Ok(Self { sizes, outputs })
     }
 }
 
@@ -174,7 +185,7 @@ impl Source {
                 "is not a TFLite, ONNX or MLIR model, and --batch applies only to those",
             ));
         }
-        if !sizes.named.is_empty() && handler.format != Format::Onnx {
+        if sizes.named.len() + sizes.bounds.len() > 0 && handler.format != Format::Onnx {
             return Err(Error::file(path, "is not an ONNX model, and only those have names for --dim"));
         }
         let needs_copy = !path.is_file() || path.starts_with("/dev");

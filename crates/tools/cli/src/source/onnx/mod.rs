@@ -82,7 +82,7 @@ fn ours(
     let mut flat =
         source.with_contents(inlined(source, model, coralnpu_onnx::functions(model, false), workspace)?);
     // They are in the file now.
-    flat.sizes = coralnpu_onnx::Sizes::default();
+    (flat.sizes.batch, flat.sizes.named) = (None, Vec::new());
     Ok(imported(&flat, &read(&flat)?))
 }
 
@@ -90,7 +90,7 @@ fn import(source: &Source, workspace: &Workspace) -> Result<PathBuf> {
     let model = read(source)?;
     match ours(source, &model, workspace)? {
         Ok(mlir) => write_copy(&source.path, mlir, workspace.scratch),
-        Err(cause) if cause.is_final() => Err(source.error(cause)),
+        Err(cause) if cause.is_final() || !source.sizes.bounds.is_empty() => Err(source.error(cause)),
         Err(cause) => iree::import(source, &model, &cause, workspace),
     }
 }
@@ -100,7 +100,9 @@ pub(super) fn try_import(source: &Source) -> Result<()> {
     let model = read(source)?;
     match (!coralnpu_onnx::needs_inlining(&model)).then(|| imported(source, &model)) {
         None | Some(Ok(_) | Err(ImportError::Weights(_))) => {}
-        Some(Err(cause)) if cause.is_final() => return Err(source.error(cause)),
+        Some(Err(cause)) if cause.is_final() || !source.sizes.bounds.is_empty() => {
+            return Err(source.error(cause));
+        }
         Some(Err(cause)) => match coralnpu_onnx::screen_iree(&model) {
             Some(obstacle) => return Err(source.error(iree::refusal(&cause, &obstacle))),
             None => iree::warn(source, &cause),
