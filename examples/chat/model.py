@@ -41,8 +41,15 @@ class Model:
         rows = self._embeddings if config.tied else weights.get("lm_head.weight", *table)
         step = 1 << ((_HEAD_PART_BYTES // rows[0].nbytes).bit_length() - 1)
         self._head = [self._put(_columns(rows[n : n + step])) for n in range(0, len(rows), step)]
-        values = np.zeros((config.kv_heads, context, config.head_width), np.float32)
-        self._caches = [network.Cache(*self._put([values.transpose(0, 2, 1), values]))] * len(config.layers)
+        #: The tokens before this one are settled, and up to a block of later ones are recent.
+        self._first_recent = 0
+        self._settled, self._recent = (
+            [self._empty_cache(it)] * len(config.layers) for it in (context, BLOCK)
+        )
+
+    def _empty_cache(self, tokens: int) -> network.Cache:
+        values = np.zeros((self.config.kv_heads, tokens, self.config.head_width), np.float32)
+        return network.Cache(*self._put([values.transpose(0, 2, 1), values]))
 
     @property
     def weight_bytes(self) -> int:
@@ -72,20 +79,36 @@ class Model:
         config = self.config
         embedded = self._embeddings[tokens].astype(np.float32)
         x = self._put(embedded * config.width**0.5 if config.gemma else embedded)
+        if start + len(tokens) > self._first_recent + BLOCK:
+            self._settle()
+            self._first_recent = start
+        self._first_recent = min(self._first_recent, start)
         positions = {kind: self._positions(kind, start, len(tokens)) for kind in set(config.layers)}
         for n, kind in enumerate(config.layers):
-            arguments = self._layers[n], x, positions[kind], self._caches[n]
-            x, self._caches[n] = self._run(network.layer, len(tokens), *arguments)
+            arguments = self._layers[n], x, positions[kind], self._settled[n], self._recent[n]
+            x, self._recent[n] = self._run(network.layer, len(tokens), *arguments)
         return np.asarray(x)
+
+    def _settle(self) -> None:
+        """JAX's arrays do not change, so this copies each whole cache."""
+        start, pairs = self._put(np.int32(self._first_recent)), zip(self._settled, self._recent, strict=True)
+        self._settled = [self._run(network.joined, None, *pair, start) for pair in pairs]
 
     def _positions(self, kind: Attention, start: int, count: int) -> Any:
         places, width = np.arange(start, start + count)[:, None], self.config.head_width
         angles = places * kind.rope_base ** (-np.arange(0, width, 2) / width)
         cosines, sines = np.cos(angles), np.sin(angles)
-        age = places - np.arange(self.context)
+        settled = np.arange(self.context)
+        held = [
+            np.where(settled < self._first_recent, settled, self.context),
+            self._first_recent + np.arange(BLOCK),
+        ]
+        age = places - np.concatenate(held)
         bias = np.where((age >= 0) & (age < (kind.window or self.context)), 0, _HIDDEN)
         tables = np.hstack([cosines, cosines]), np.hstack([-sines, sines]), bias
-        return network.Positions(*self._put([np.int32(start), *(it.astype(np.float32) for it in tables)]))
+        return network.Positions(
+            *self._put([np.int32(start - self._first_recent), *(it.astype(np.float32) for it in tables)])
+        )
 
     def _run(self, function: Callable[..., Any], variant: object, *arguments: Any) -> Any:
         """Compiles each function once for each variant of its shapes, and counts what it costs."""
