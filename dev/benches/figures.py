@@ -3,16 +3,20 @@
 import csv
 import json
 import os
+import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from dev.benches.measure import Call, MeasurementError, Workload, measure, measure_verified
+from dev.benches.qdq import as_qdq
 from dev.benches.workloads import CORES, DDR, KERNELS, MLPERF_TINY, SRAM, Kernel
+from dev.command import Json
 
 #: A model, a core and a memory latency.
 Setting = tuple[str, str, int]
@@ -34,6 +38,9 @@ CYCLES: dict[Setting, tuple[int | None, int]] = {
 
 #: In KiB: the baseline, and what Vela needs.
 ARENAS = {"fomo_face": (140, 146), "blazeface_int8": (708, 385), "mobilenet_v1_05_160_uint8": (757, 301)}
+
+#: Of a sequence. The last is also the bound.
+LENGTHS = (8, 32, 64, 128)
 
 #: These take too long for every check.
 SLOW: set[Setting] = {
@@ -97,28 +104,53 @@ def model_figures(folder: Path) -> list[Figure]:
 
 
 def fault_figures(folder: Path) -> list[Figure]:
-    """The TFLite cases with `max_cycles` of every `cases.json` in the folder."""
+    """The cases with `max_cycles` of every `cases.json` in the folder."""
 
-    def job(source: Path, inputs: int, results: int, flags: Sequence[str]) -> Job:
+    def job(source: Path, case: Json) -> Job:
         def run() -> Call:
             given, expected = (
                 [np.load(source.with_suffix(f".{kind}{index}.npy")) for index in range(count)]
-                for kind, count in (("input", inputs), ("expected", results))
+                for kind, count in (("input", case["inputs"]), ("expected", case["results"]))
             )
-            return Call(measure(Workload(source.stem, source, given, expected), flags, [SRAM])[0].cycles, 0)
+            size = max([1.0, *(float(np.abs(it).max()) for it in expected if it.dtype.kind == "f")])
+            workload = Workload(source.stem, source, given, expected, tolerance=case["tolerance"] * size)
+            return Call(measure(workload, case.get("flags", []), [SRAM])[0].cycles, 0)
 
         return Job(run)
 
     return [
         Figure(
             f"{case['name']} fault",
-            job(path.with_name(case["file"]), case["inputs"], case["results"], case.get("flags", [])),
+            job(path.with_name(case["file"]), case),
             target=case["max_cycles"],
         )
         for path in sorted(folder.glob("**/cases.json"))
         for case in json.loads(path.read_text())
-        if "max_cycles" in case and case["file"].endswith(".tflite")
+        if "max_cycles" in case
     ]
+
+
+def onnx_figures(folder: Path) -> list[Figure]:
+    """A published QDQ model, twins of TFLite models, and an encoder of a fixed and a bounded length."""
+
+    def twin(model: str) -> Call:
+        with tempfile.TemporaryDirectory() as name:
+            (source := Path(name) / f"{model}.onnx").write_bytes(
+                as_qdq(find(folder, f"{model}.tflite").read_bytes())
+            )
+            return measure_verified(source, [])
+
+    def encoder(length: int, size: str) -> Call:
+        x = np.random.default_rng(0).standard_normal((1, length, 64), np.float32)
+        return measure_verified(find(folder, "enc_dyn.onnx"), [f"--dim=seq={size}"], [x])
+
+    published = Job(lambda: measure_verified(find(folder, "mobilenet_v3_small_qdq.onnx"), []), is_slow=True)
+    figures = [Figure("mobilenet_v3_small_qdq", published, 46_000_000, 9_000_000)]
+    figures += [Figure(f"{model} as QDQ", Job(partial(twin, model))) for model in MLPERF_TINY]
+    for length in LENGTHS:
+        for name, size in (("fixed", str(length)), (f"of {LENGTHS[-1]}", f"..{LENGTHS[-1]}")):
+            figures.append(Figure(f"encoder {length} {name}", Job(partial(encoder, length, size))))
+    return figures
 
 
 def kernel_figure(kernel: Kernel) -> Figure:
@@ -133,7 +165,7 @@ def is_chosen(name: str, patterns: Sequence[str]) -> bool:
 
 
 def chosen_figures(folder: Path | None, patterns: Sequence[str]) -> list[Figure]:
-    figures = [*model_figures(folder), *fault_figures(folder)] if folder else []
+    figures = [*model_figures(folder), *fault_figures(folder), *onnx_figures(folder)] if folder else []
     return [it for it in [*figures, *map(kernel_figure, KERNELS)] if is_chosen(it.name, patterns)]
 
 

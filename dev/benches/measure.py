@@ -45,6 +45,7 @@ class Workload:
     expected: list[Array]
     #: If not empty, only the kernels with this in their name are counted.
     counted: str = ""
+    tolerance: float = 1e-4
 
 
 @dataclass(frozen=True)
@@ -95,19 +96,21 @@ def measure(workload: Workload, flags: Sequence[str], latencies: Sequence[int]) 
 
 
 def measure_verified(source: Path, flags: Sequence[str], inputs: Sequence[Array] = ()) -> Call:
-    """One call of a TFLite model under `coralnpu verify`, which chooses the reference.
+    """One call of a model under `coralnpu verify`, which chooses the reference.
 
-    Integers must be equal.
+    The integers of a TFLite model must be equal.
     """
-    graph = read_model(source.read_bytes()).subgraphs[0]
-    has_floats = any(graph.tensors[index].type == schema.TensorType.FLOAT32 for index in graph.outputs)
+    is_exact = False
+    if source.suffix == ".tflite":
+        graph = read_model(source.read_bytes()).subgraphs[0]
+        is_exact = all(graph.tensors[index].type != schema.TensorType.FLOAT32 for index in graph.outputs)
     with tempfile.TemporaryDirectory() as name:
         placement, plan, statistics = (Path(name) / file for file in ("placement", "plan", "statistics"))
         coralnpu(
             "verify",
             source,
             *(input_flags(Path(name), inputs) or ["--samples=1"]),
-            *([] if has_floats else ["--tolerance=0"]),
+            *(["--tolerance=0"] if is_exact else []),
             f"--coralnpu-dump-placement-to={placement}",
             f"--coralnpu-dump-plan-to={plan}",
             "--coralnpu_stats_format=json",
@@ -128,7 +131,7 @@ def _require_on_npu(name: str, placement: Sequence[Json]) -> None:
 def _run(workload: Workload, module: Module, latency: int) -> Cost:
     run = module.run(workload.inputs, f"--coralnpu_memory_latency={latency}", results=len(workload.expected))
     for got, want in zip(run.outputs, workload.expected, strict=True):
-        if not np.allclose(got, want, rtol=0, atol=1e-4):
+        if not np.allclose(got, want, rtol=0, atol=workload.tolerance):
             raise MeasurementError(f"{workload.name}: the result differs from the reference")
     records = [record for record in run.statistics if workload.counted in record["dispatch"]["name"]]
     if not records:
