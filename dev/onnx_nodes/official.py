@@ -65,6 +65,13 @@ def _case(test: Any, unexpanded: onnx.ModelProto) -> Case:
         # These ask for digits that the spelled-out function loses in floats, also on ONNX's own evaluator.
         feed = {value.name: array for value, array in zip(model.graph.input, inputs, strict=True)}
         references.append(list(map(_array, ReferenceEvaluator(model).run(None, feed))))
+    if operator == "DFT":
+        # Where the true result is 0, the recorded one has more noise than the test allows.
+        feed = {
+            it.name: x.astype(np.float64) if x.dtype == np.float32 else x
+            for it, x in zip(model.graph.input, inputs, strict=True)
+        }
+        references.append(list(map(_array, ReferenceEvaluator(model).run(None, feed))))
     return Case(test.name, operator, model, inputs, references, test.rtol, test.atol)
 
 

@@ -121,13 +121,14 @@ def hybrid(d: Draw) -> Node:
 
 
 @draws("com.microsoft::RotaryEmbedding")
-def borrowed_rotary(d: Draw) -> Node:
+def rotary_of_onnxruntime(d: Draw) -> Node:
     (batch, heads, steps), half = d.numbers(1, 3, 3), d.pick(2, 4)
     x = d.floats(d.pick([batch, heads, steps, 2 * half], [batch, steps, heads * 2 * half]))
+    turned = d.pick(0, 2 * half)
     attributes = {
         "interleaved": d.flag(),
-        "num_heads": heads,
-        "rotary_embedding_dim": d.pick(0, 2 * half),
+        "num_heads": heads if turned else d.pick(0, heads),
+        "rotary_embedding_dim": turned,
         "scale": d.maybe(1.0),
         "is_packed_batching": d.maybe(0),
     }

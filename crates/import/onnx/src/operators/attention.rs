@@ -110,6 +110,26 @@ pub fn attention<'b>(call: &Call<'b>) -> Result<Vec<Operand<'b>>> {
     Ok(vec![y, call.input(1)?.like(key), call.input(2)?.like(value), call.input(0)?.like(scores)])
 }
 
+/// It has the positions before the tables, and may leave the number of heads to follow from those.
+pub fn rotary_of_onnxruntime<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+    if call.flag("is_packed_batching", false) || call.float("scale", 1.0) != 1.0 || call.input(1)?.rank() != 2
+    {
+        return Err(Fault::unsupported(
+            "it packs its batch, has a scale, or lacks a position for each token",
+        ));
+    }
+    let mut inputs = [0, 2, 3, 1].map(|index| call.optional(index).cloned());
+    let (shape, table) = (call.input(0)?.shape(), call.input(2)?.shape());
+    let (&[batch, steps, width], &[_, half @ (1..)], false) =
+        (&shape[..], &table[..], call.flag("num_heads", false))
+    else {
+        return rotary(&call.with_inputs(inputs));
+    };
+    let by_heads = call.input(0)?.reshape(&[batch, steps, width / (2 * half), 2 * half])?;
+    inputs[0] = Some(by_heads.permuted(&[0, 2, 1, 3]));
+    rotary(&call.with_inputs(inputs))?.permuted(&[0, 2, 1, 3]).reshape(&shape)
+}
+
 pub fn rotary<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
     let (builder, x) = (call.builder, by_heads(call, 0, "num_heads")?);
     let [batch, heads, steps, depth] = x.dimensions()?;

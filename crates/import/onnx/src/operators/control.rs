@@ -73,6 +73,16 @@ fn at_run_time<'b>(call: &Call<'b>, condition: Operand<'b>) -> Result<Vec<Slot<'
     Ok(typed(&last[2..], &like[2..]))
 }
 
+/// What a turn of an unrolled loop hands on. Now and then it is stored, or IREE would make one dispatch of all turns.
+fn between_turns(results: Vec<Slot>, turn: usize) -> Vec<Slot> {
+    const MOST_FUSED: usize = 8;
+    let stored = |slot| match slot {
+        Slot::Tensor(it) if (turn + 1).is_multiple_of(MOST_FUSED) => it.moved_as_kept(Tensor::stored).into(),
+        other => other,
+    };
+    results.into_iter().map(stored).collect()
+}
+
 pub fn repeat<'b>(call: &Call<'b>) -> Result<Vec<Slot<'b>>> {
     let (body, mut carried) = (call.body("body")?, given(call, 2)?);
     let always = Operand::new(call.builder.integers(&[], Scalar::I1, &[1]), Element::Bool);
@@ -96,7 +106,7 @@ pub fn repeat<'b>(call: &Call<'b>) -> Result<Vec<Slot<'b>>> {
             None => return Err(Fault::unsupported("it collects results for as long as its data say")),
         }
         let arguments = [vec![call.vector(&[turn]).reshape(&[])?.into(), condition.into()], carried].concat();
-        carried = call.run(body, arguments)?;
+        carried = between_turns(call.run(body, arguments)?, turn as usize);
         let parts = operands(carried.split_off(carried.len() - collected.len()))?;
         collected.iter_mut().zip(parts).for_each(|(all, part)| all.push(part));
         condition = carried.remove(0).operand()?;
@@ -127,7 +137,7 @@ pub fn scan<'b>(call: &Call<'b>) -> Result<Vec<Slot<'b>>> {
             let at = if entry("scan_input_directions", index) == 0 { step } else { steps - 1 - step };
             carried.push(input.moved(|it| Ok(it.pick(axes[index], at)))?.into());
         }
-        carried = call.run(body, carried)?;
+        carried = between_turns(call.run(body, carried)?, step);
         let parts = operands(carried.split_off(carried.len() - collected.len()))?;
         collected.iter_mut().zip(parts).for_each(|(all, part)| all.push(part));
     }

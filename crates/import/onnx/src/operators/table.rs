@@ -307,9 +307,8 @@ pub static TABLE: &[Operator] = table! {
     "com.microsoft::QLinearSoftmax", 5, Bytes, "axis opset",
         One(|it| spelled_out(it, &[(0, 0)], (None, 3), |it| by_rows(it, normalize::softmax)));
     "com.microsoft::QuantizeLinear", 3, Floats, "axis", One(quantize::quantize), iree "unsigned";
-    "com.microsoft::RotaryEmbedding", 4, Any,
-        "interleaved is_packed_batching num_heads rotary_embedding_dim scale", Borrowed,
-        iree "is_packed_batching=0 scale=1";
+    "com.microsoft::RotaryEmbedding", 4, Floats,
+        "interleaved is_packed_batching num_heads rotary_embedding_dim scale", One(attention::rotary_of_onnxruntime);
     "com.microsoft::SkipSimplifiedLayerNormalization", 4, Floats, "epsilon",
         Many(normalize::skip_root_mean_square), iree "";
 };
