@@ -16,6 +16,9 @@ pub struct Length {
     pub extra: i64,
 }
 
+/// For each axis that is padded, a length and the factor with which that gives its size.
+pub type Sizes = Vec<Option<(Length, usize)>>;
+
 pub struct Dimension<'b> {
     pub name: String,
     pub most: usize,
@@ -27,8 +30,7 @@ pub struct Dimension<'b> {
 pub struct Port<'b> {
     pub padded: Tensor<'b>,
     pub seen: Seen,
-    /// For each axis that is padded, a length and the factor with which that gives its size.
-    pub sizes: Vec<Option<(Length, usize)>>,
+    pub sizes: Sizes,
 }
 
 impl Port<'_> {

@@ -67,8 +67,7 @@ struct Port<'b> {
     name: String,
     element: Element,
     outer: Tensor<'b>,
-    /// For each axis that is padded, a length and the factor with which that gives its size.
-    sizes: Vec<Option<(Length, usize)>>,
+    sizes: padded::Sizes,
 }
 
 /// `model` was read from a file of `file_bytes` in `folder`.

@@ -11,7 +11,7 @@ mod sizes;
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
-use coralnpu_layers::padded::{Dimension, Length};
+use coralnpu_layers::padded::{Dimension, Length, Sizes};
 use coralnpu_layers::{Builder, Compare, Fault, Result, Scalar, Value};
 
 use self::axes::{Axes, Part};
@@ -165,8 +165,8 @@ impl<'b> Bounded<'b> {
         self.facts.borrow().contains_key(name)
     }
 
-    /// A result of the model, and for each padded axis a length and the factor with which that gives its size.
-    pub fn output(&self, name: &str, y: Operand<'b>) -> Result<(Operand<'b>, Vec<Option<(Length, usize)>>)> {
+    /// A result of the model.
+    pub fn output(&self, name: &str, y: Operand<'b>) -> Result<(Operand<'b>, Sizes)> {
         let Facts { axes, tags } = self.facts.borrow().get(name).cloned().unwrap_or_default();
         let size = |(axis, size): (usize, usize)| match axes.of(axis) {
             [] => Ok(None),

@@ -20,6 +20,9 @@ pub enum Tag {
     Is(Length),
 }
 
+/// With its value where each length is the room.
+type Size = (Tag, i64);
+
 type Outcome<'b> = (Operand<'b>, Facts<'b>);
 
 fn numbers(x: &Operand) -> Result<Vec<i64>> {
@@ -159,7 +162,7 @@ impl<'b> Bounded<'b> {
     fn arithmetic(&self, name: &str, call: &Call<'b>, facts: &[Facts<'b>]) -> Result<Option<Outcome<'b>>> {
         let result = single(call)?;
         let spread = |x: Operand<'b>| x.moved(|it| Ok(it.broadcast_to(&result.shape())));
-        let [left, right] = [0, 1].map(|index| -> Result<Vec<(Tag, i64)>> {
+        let [left, right] = [0, 1].map(|index| -> Result<Vec<Size>> {
             let tags = self.read(&spread(self.tag_tensor(call, facts, index)?)?)?;
             Ok(tags.into_iter().zip(numbers(&spread(call.input(index)?.clone())?)?).collect())
         });
@@ -168,7 +171,7 @@ impl<'b> Bounded<'b> {
                 length.extra.checked_add(more).filter(|it| it.unsigned_abs() < self.room(length) as u64)?;
             Some((Tag::Is(Length { extra, ..length }), self.room(length) as i64))
         };
-        let each = |((a, b), value): (((Tag, i64), (Tag, i64)), i64)| match (name, a, b) {
+        let each = |((a, b), value): ((Size, Size), i64)| match (name, a, b) {
             (_, (Tag::Known, _), (Tag::Known, _)) => Some((Tag::Known, value)),
             ("Add", (Tag::Is(it), _), (Tag::Known, more)) | ("Add", (Tag::Known, more), (Tag::Is(it), _)) => {
                 longer(it, more)
