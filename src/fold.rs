@@ -1,6 +1,8 @@
 //! Evaluates the two kinds of constant expression that layers give rise to: transposed weights and sums of weights.
 
-use coralnpu_graph::{Binary, Body, Cast, Dispatch, Indexed, ScalarOp, Structured, ValueId, ValueOp};
+use coralnpu_graph::{
+    Binary, Body, Cast, Dispatch, Indexed, ScalarId, ScalarOp, Structured, ValueId, ValueOp,
+};
 
 /// The bytes of a value, if it is one such op on a constant.
 pub fn evaluate(graph: &Dispatch, value: ValueId) -> Option<Vec<u8>> {
@@ -40,7 +42,7 @@ pub fn evaluate(graph: &Dispatch, value: ValueId) -> Option<Vec<u8>> {
     Some(results.into_iter().flat_map(|result| result.to_le_bytes().into_iter().take(to.bytes())).collect())
 }
 
-fn is_argument(body: &Body, scalar: usize, position: usize) -> bool {
+fn is_argument(body: &Body, scalar: ScalarId, position: usize) -> bool {
     matches!(body.scalars[scalar].op, ScalarOp::Argument(other) if other == position)
 }
 

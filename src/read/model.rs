@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use coralnpu_graph::{Dispatch, Element, Model, Offset, Operand, Source, Splat, Step, TensorId};
+use coralnpu_graph::{Dispatch, Element, LayerOperand, Model, Offset, Source, Splat, Step, TensorId};
 use coralnpu_image::MAX_DEPTH;
 use coralnpu_mlir::{Attribute, Module, Operation, Type, Value};
 
@@ -184,7 +184,7 @@ impl<'m> Reader<'_, 'm> {
                 Some(value) => Some(self.tensor(value)?),
                 None => None,
             };
-            operands.push(Operand {
+            operands.push(LayerOperand {
                 before,
                 after: binding.after.and_then(|value| self.define(value, Source::Result)),
             });

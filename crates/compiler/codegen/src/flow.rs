@@ -109,8 +109,7 @@ impl Item {
 
 impl Flow {
     pub fn buffer(&mut self, bytes: usize, place: Place) -> BufferId {
-        self.buffers.push(Buffer { bytes, place, claim: Claim::None });
-        self.buffers.len() - 1
+        BufferId::push(&mut self.buffers, Buffer { bytes, place, claim: Claim::None })
     }
 
     pub fn push(&mut self, nest: Nest) {

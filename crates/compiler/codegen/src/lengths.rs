@@ -213,3 +213,51 @@ impl Tracker<'_> {
         [whole].into_iter().chain((write.moves == [0; DEPTH]).then_some(window)).find(agrees)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use coralnpu_graph::Element::I32;
+
+    use super::*;
+    use crate::flow::Place;
+    use crate::loops::per_loop;
+    use crate::nest::Output;
+
+    /// Copies the words of the last buffer, by loops with these extents and strides in words, into a new one.
+    fn copy(flow: &mut Flow, loops: &[(usize, i64)]) {
+        let (from, extents) =
+            (BufferId(flow.buffers.len() - 1), per_loop(|d| loops.get(d).map_or(1, |it| it.0)));
+        let buffer = flow.buffer(4 * crate::loops::volume(&extents), Place::Free);
+        let output = Output { buffer, offset: 0, strides: crate::loops::dense_strides(&extents, 4) };
+        let read = Access {
+            memory: Memory::Buffer(from),
+            offset: 0,
+            strides: per_loop(|d| loops.get(d).map_or(0, |it| 4 * it.1)),
+        };
+        flow.push(Nest::map(0, extents, output, |it| it.load(I32, read)));
+    }
+
+    /// For each nest, the extent and the unit of each bounded loop. The first makes `[3, length, 5]`, with room for 16.
+    fn bounds_with(loops: &[(usize, i64)]) -> Vec<Vec<(usize, i64)>> {
+        let mut flow = Flow::default();
+        flow.lengths = vec![flow.buffer(4 * 16, Place::Free)];
+        copy(&mut flow, &[(3, 0), (16, 1), (5, 0)]);
+        copy(&mut flow, loops);
+        bound(&mut flow);
+        let each = |nest: &Nest| nest.bounds.iter().map(|it| (nest.extents()[it.along], it.unit)).collect();
+        flow.items.iter().filter_map(Item::nest).map(each).collect()
+    }
+
+    #[test]
+    fn a_length_is_followed_through_a_transposition_and_out_of_a_flat_loop() {
+        assert_eq!(bounds_with(&[(5, 1), (16, 5), (3, 80)]), [[(16, 1)], [(16, 1)]]);
+        assert_eq!(bounds_with(&[(240, 1)]), [[(16, 1)], [(80, 5)]]);
+    }
+
+    #[test]
+    fn where_it_is_lost_no_loop_stops_early() {
+        for loops in [&[(8, 10)][..], &[(14, 5), (3, 5)], &[(20, 5)]] {
+            assert_eq!(bounds_with(loops), [[], []], "{loops:?}");
+        }
+    }
+}

@@ -11,8 +11,10 @@ use coralnpu_graph::{Binary, Element};
 use crate::expr::{Access, Expr, Exprs, Memory, Node};
 use crate::loops::{Extents, MAX_LOOPS, PerLoop, Strides, UNIT_LOOP, per_loop};
 
-/// Position in the buffers of the [`Flow`](crate::flow::Flow).
-pub type BufferId = usize;
+coralnpu_graph::id! {
+    /// Position in the buffers of the [`Flow`](crate::flow::Flow).
+    BufferId, "buffer"
+}
 
 #[derive(Clone, Debug)]
 pub struct Nest {

@@ -4,8 +4,10 @@ use std::cmp::Ordering;
 
 use crate::{Element, ValueId};
 
-/// Position in [`Body::scalars`].
-pub type ScalarId = usize;
+crate::id! {
+    /// Position in [`Body::scalars`].
+    ScalarId, "scalar"
+}
 
 /// Straight-line scalar code; each scalar refers only to earlier ones.
 #[derive(Clone, Debug, Default)]
@@ -17,8 +19,7 @@ pub struct Body {
 
 impl Body {
     pub fn push(&mut self, element: Element, op: ScalarOp) -> ScalarId {
-        self.scalars.push(Scalar { element, op });
-        self.scalars.len() - 1
+        ScalarId::push(&mut self.scalars, Scalar { element, op })
     }
 }
 

@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use crate::{Body, TensorType};
 
-/// Position in [`Dispatch::values`].
-pub type ValueId = usize;
+crate::id! {
+    /// Position in [`Dispatch::values`].
+    ValueId, "value"
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Dispatch {
@@ -18,8 +20,7 @@ pub struct Dispatch {
 
 impl Dispatch {
     pub fn push(&mut self, ty: TensorType, op: ValueOp) -> ValueId {
-        self.values.push(Value { ty, op });
-        self.values.len() - 1
+        ValueId::push(&mut self.values, Value { ty, op })
     }
 
     /// Whether it reads any of what the binding held before.

@@ -7,6 +7,7 @@
 
 mod body;
 mod dispatch;
+mod id;
 mod layer;
 mod model;
 mod types;
@@ -14,5 +15,5 @@ mod types;
 pub use body::{Binary, Body, Cast, FloatPredicate, IntPredicate, Scalar, ScalarId, ScalarOp, Unary};
 pub use dispatch::{AffineExpr, Dispatch, Indexed, Loop, Slice, Store, Structured, Value, ValueId, ValueOp};
 pub use layer::{Layer, LayerId};
-pub use model::{Model, Offset, Operand, Source, Splat, State, Step, Tensor, TensorId};
+pub use model::{LayerOperand, Model, Offset, Source, Splat, State, Step, Tensor, TensorId};
 pub use types::{Element, TensorType};

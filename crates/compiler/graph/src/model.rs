@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use crate::{Dispatch, Element, Layer};
 
-/// Position in [`Model::tensors`].
-pub type TensorId = usize;
+crate::id! {
+    /// Position in [`Model::tensors`].
+    TensorId, "tensor"
+}
 
 /// The launch's bindings are its `inputs`, then all its `states` as one if it has any, then its `outputs`.
 #[derive(Clone, Debug, Default)]
@@ -31,8 +33,7 @@ pub struct Model {
 
 impl Model {
     pub fn push(&mut self, bytes: usize, source: Source) -> TensorId {
-        self.tensors.push(Tensor { bytes, source });
-        self.tensors.len() - 1
+        TensorId::push(&mut self.tensors, Tensor { bytes, source })
     }
 
     /// The tensor that `tensor` is a changed version of, through steps that each change one where it lies.
@@ -109,7 +110,7 @@ pub struct State {
 #[derive(Clone, Debug)]
 pub enum Step {
     /// One use of a dispatch, with an operand for each of its bindings. Without the dispatch it gets no tuned code.
-    Layer { layer: Layer, dispatch: Option<Arc<Dispatch>>, operands: Vec<Operand> },
+    Layer { layer: Layer, dispatch: Option<Arc<Dispatch>>, operands: Vec<LayerOperand> },
     /// `result` is the bytes of `source` from `offset`.
     Slice { source: TensorId, offset: Offset, result: TensorId },
     /// `result` is `target`, with `part` in place of its bytes from `offset`.
@@ -157,7 +158,7 @@ impl Step {
 
 /// What a binding holds before and after a layer. A read-write binding has both.
 #[derive(Clone, Copy, Debug)]
-pub struct Operand {
+pub struct LayerOperand {
     pub before: Option<TensorId>,
     pub after: Option<TensorId>,
 }
@@ -194,9 +195,16 @@ mod tests {
 
     #[test]
     fn an_update_is_in_place_only_if_the_old_tensor_is_spent() {
-        let update = |target, part, result| Step::Update { target, part, offset: Offset::default(), result };
-        let slice = |source, result| Step::Slice { source, offset: Offset::default(), result };
-        let original = |steps, tensor| Model { steps, ..Model::default() }.original(tensor);
+        let update = |target, part, result| {
+            let [target, part, result] = [target, part, result].map(TensorId);
+            Step::Update { target, part, offset: Offset::default(), result }
+        };
+        let slice = |source, result| Step::Slice {
+            source: TensorId(source),
+            offset: Offset::default(),
+            result: TensorId(result),
+        };
+        let original = |steps, tensor| Model { steps, ..Model::default() }.original(TensorId(tensor)).0;
         assert_eq!(original(vec![update(0, 1, 2), update(2, 1, 3)], 3), 0);
         assert_eq!(original(vec![update(0, 1, 2), update(2, 0, 3)], 3), 2);
         assert_eq!(original(vec![slice(0, 4), update(0, 1, 2), update(2, 4, 3)], 3), 2);

@@ -7,7 +7,7 @@ mod link;
 mod lockstep;
 mod op;
 mod polish;
-mod schedule;
+mod reorder;
 
 use rustc_hash::FxHashMap as HashMap;
 
@@ -101,7 +101,7 @@ impl Asm {
     pub fn finish(mut self, target: &Target, runs: Option<u64>) -> Option<Code> {
         let mut items = self.frames.swap_remove(0).items;
         let assignment = allocate::allocate(&items, &self.groups, target.limits.vector_registers)?;
-        schedule::schedule(&mut items, &assignment);
+        reorder::reorder(&mut items, &assignment);
         let code = link::link(&items, &assignment)?;
         let Some(runs) = runs else { return Some(code) };
         polish::polish(&mut items, &assignment, code.accesses(target), target, runs as usize);

@@ -12,7 +12,7 @@ use super::allocate::Assignment;
 use super::code::branch_if_positive;
 use super::link::{config_for, expand};
 use super::op::{Config, Item, Op, Opcode};
-use super::schedule::dependents;
+use super::reorder::dependents;
 
 /// Operations that may move at a time, those after them that are timed too, and how far one moves.
 const WINDOW: usize = 24;

@@ -43,9 +43,10 @@ pub fn form(flow: &mut Flow, target: &Target, dtcm_bytes: usize) {
         path.resident.iter().for_each(|&it| flow.buffers[it].claim = Claim::Expected);
         let Some(segment) = path.cascade else { continue };
         let positions = &survey.positions[links];
-        let fills = segment.inner.iter().filter_map(|it| survey.uses.get(it.buffer)).flat_map(|it| &it.fills);
+        let fills =
+            segment.inner.iter().filter_map(|it| survey.uses.get(it.buffer.0)).flat_map(|it| &it.fills);
         positions.iter().chain(fills).for_each(|&position| replaced[position] = true);
-        made.insert(positions[positions.len() - 1], repeats(flow, segment, survey.uses.len()));
+        made.insert(positions[positions.len() - 1], repeats(flow, segment, BufferId(survey.uses.len())));
     }
     for (position, item) in items.into_iter().enumerate() {
         flow.items.extend(
@@ -122,7 +123,7 @@ fn fill_value(nest: &Nest) -> Option<(Element, i64)> {
 
 impl<'a> Survey<'a> {
     fn new(flow: &Flow, items: &'a [Item], target: &Target) -> Self {
-        let roots: Vec<BufferId> = (0..flow.buffers.len()).map(|it| flow.locate(it).0).collect();
+        let roots: Vec<BufferId> = BufferId::all(&flow.buffers).map(|it| flow.locate(it).0).collect();
         let mut uses = vec![Uses::default(); roots.len()];
         let is_plain = flow.plain_buffers();
         let (mut positions, mut links, mut depth) = (Vec::new(), Vec::new(), 0);
@@ -242,7 +243,8 @@ impl<'a> Survey<'a> {
                 (costs.cycles(segment)?, None)
             } else {
                 let bytes = |buffer: BufferId| self.buffers[buffer].bytes;
-                let outside = Outside { bytes: &bytes, is_resident: &is_resident, next: self.uses.len() };
+                let outside =
+                    Outside { bytes: &bytes, is_resident: &is_resident, next: BufferId(self.uses.len()) };
                 cheapest_cut(segment, &outside, &costs, self.has_lengths)
                     .map(|(cycles, cut)| (cycles * MARGIN, Some(cut)))?
             };

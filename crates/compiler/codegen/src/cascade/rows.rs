@@ -216,7 +216,7 @@ impl<'a> Segment<'a> {
     fn with_copies(&self, stripes: &[Stripe], outside: &Outside) -> Option<Self> {
         let mut whole = self.clone();
         let new = |whole: &mut Self, bytes: usize| {
-            let buffer = outside.next + whole.inner.len();
+            let buffer = BufferId(outside.next.0 + whole.inner.len());
             whole.inner.push(Inner { buffer, bytes, padding: None, lasts: false });
             buffer
         };

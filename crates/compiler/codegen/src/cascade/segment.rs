@@ -123,7 +123,7 @@ impl Segment<'_> {
         let sources: BTreeSet<BufferId> =
             self.links.iter().flat_map(|it| &it.reads).filter(is_reread).map(|it| it.buffer).collect();
         for &source in &sources {
-            let (buffer, bytes) = (outside.next + self.inner.len(), (outside.bytes)(source));
+            let (buffer, bytes) = (BufferId(outside.next.0 + self.inner.len()), (outside.bytes)(source));
             self.inner.push(Inner { buffer, bytes, padding: None, lasts: true });
             self.before.push(Link::copy(self.links[0].step, (source, 0), buffer, 0..bytes as i64));
             self.links

@@ -114,3 +114,30 @@ fn binary_bound(op: Binary, element: Element, a: Range, b: Range) -> Option<Rang
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use coralnpu_graph::Binary::*;
+
+    use super::*;
+    use crate::loops::per_loop;
+
+    #[test]
+    fn a_bound_holds_every_result_of_its_operands() {
+        let (mut rng, extents) = (fastrand::Rng::with_seed(1), per_loop(|d| if d == 0 { 64 } else { 1 }));
+        for _ in 0..3000 {
+            let op =
+                rng.choice([AddI, SubI, MulI, AndI, OrI, XorI, ShlI, ShrSI, ShrUI, MinSI, MaxSI]).unwrap();
+            let mut exprs = Exprs::new(extents);
+            let [a, b] = [false, matches!(op, ShlI | ShrSI | ShrUI)].map(|is_shift| {
+                let (bits, least) =
+                    if is_shift { (rng.u32(0..5), 0) } else { (rng.u32(0..30), rng.i64(-1000..1000)) };
+                let values: Vec<i64> = (0..64).map(|_| least + rng.i64(0..=1 << bits)).collect();
+                exprs.table(Element::I32, &extents, &values)
+            });
+            let (bound, results) =
+                (exprs.bound(Element::I32, &Node::Binary(op, a, b)), exprs.binary(op, a, b));
+            assert!(exprs.range(results).within(bound.low, bound.high), "{op:?} leaves {bound:?}");
+        }
+    }
+}

@@ -3,7 +3,7 @@
 use coralnpu_isa::{AluOp, LoadOp};
 
 use super::tiles::cursor_at;
-use super::{Site, turns};
+use super::{Surroundings, turns};
 use crate::asm::{Asm, Cursor, File, Opcode, Step};
 use crate::loops::{MAX_LOOPS, PerLoop};
 use crate::nest::Nest;
@@ -13,7 +13,7 @@ use crate::nest::Nest;
 pub struct Remaining(PerLoop<Option<Cursor>>);
 
 impl Remaining {
-    pub fn new(asm: &mut Asm, nest: &Nest, site: &Site) -> Self {
+    pub fn new(asm: &mut Asm, nest: &Nest, site: &Surroundings) -> Self {
         let mut cursors = [None; MAX_LOOPS];
         for bound in &nest.bounds {
             let at = cursor_at(asm, site, site.homes[bound.length], &[], 0);

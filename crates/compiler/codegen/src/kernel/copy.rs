@@ -279,3 +279,40 @@ fn split(vectors: &mut Vectors, whole: Reg, sew: Sew, part: Sew) -> Vec<Reg> {
 pub fn stride_of(asm: &mut Asm, stride: i64, sew: Sew) -> Arg {
     if stride == i64::from(sew.bytes()) { Arg::None } else { asm.constant(stride as i32).into() }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn counts(axes: &[(usize, i64, i64)], element_bytes: usize) -> (Vec<usize>, Sew) {
+        let axes = axes.iter().map(|&(count, from, to)| Axis { count, from, to, follows: None }).collect();
+        let transfer = Transfer::new(axes, element_bytes);
+        (transfer.axes.iter().map(|it| it.count).collect(), transfer.sew)
+    }
+
+    #[test]
+    fn what_is_adjacent_on_both_sides_is_one_run() {
+        assert_eq!(counts(&[(10, 4, 4), (3, 40, 40)], 4), (vec![120], Sew::E8));
+        assert_eq!(counts(&[(10, 4, 4), (3, 64, 40)], 4), (vec![40, 3], Sew::E8));
+        assert_eq!(counts(&[(10, 2, 6), (3, 20, 2)], 2), (vec![10, 3], Sew::E16));
+    }
+
+    #[test]
+    fn the_expected_rows_are_the_mean_over_every_start() {
+        for (count, stride, bytes, alignment) in
+            [(16, 1, 1, 16), (16, 1, 1, 1), (5, 4, 4, 4), (9, 6, 2, 2), (3, 48, 4, 4)]
+        {
+            let rows = |start: i64| {
+                let ends = (0..count)
+                    .flat_map(|lane| [0, bytes - 1].map(|byte| (start + lane * stride + byte) / 16));
+                ends.collect::<std::collections::BTreeSet<_>>().len() as f64
+            };
+            let mean = (0..16).step_by(alignment).map(rows).sum::<f64>() * alignment as f64 / 16.0;
+            assert_eq!(
+                expected_rows(count as usize, stride, bytes as usize, alignment as i64),
+                mean,
+                "{count} by {stride}"
+            );
+        }
+    }
+}

@@ -6,7 +6,7 @@ use super::copy::Transfer;
 use super::decode::Decoder;
 use super::footprint::Footprint;
 use super::matrix::{Factors, Side};
-use super::operand::{MAX_OPERANDS, Operand, Source, Tensor, operands};
+use super::operand::{MAX_OPERANDS, NestOperand, Source, Tensor, operands};
 use super::pack::Packing;
 use super::schedule::{Blocking, Feed, Order, Tiling, pieces};
 use super::{matrix, prefetch, sew_of, vector};
@@ -18,11 +18,11 @@ use crate::nest::Nest;
 const MAX_LOOKUP_ROWS: usize = 160;
 
 /// A nest under a blocking, with what follows from that whatever the tiling.
-pub struct Plan<'a> {
+pub struct Blocked<'a> {
     pub nest: &'a Nest,
     pub blocking: Blocking,
     pub order: Order,
-    pub operands: Vec<Operand>,
+    pub operands: Vec<NestOperand>,
     /// If it is on the matrix unit.
     pub factors: Option<Factors>,
     /// Those of the tables that it indexes at run time, if they are worth copying into DTCM.
@@ -62,7 +62,7 @@ impl Arrangement<'_> {
     }
 }
 
-impl<'a> Plan<'a> {
+impl<'a> Blocked<'a> {
     pub fn new(nest: &'a Nest, blocking: Blocking) -> Option<Self> {
         let operands = operands(nest, &blocking);
         (operands.len() <= MAX_OPERANDS).then(|| Self {
@@ -90,7 +90,7 @@ impl<'a> Plan<'a> {
 
     /// The operands that every tiling must stage.
     pub fn always_staged(&self) -> u64 {
-        let must = |operand: &Operand| matches!(&operand.source, Source::Tensor(tensor) if tensor.feed == Some(Feed::Transposed));
+        let must = |operand: &NestOperand| matches!(&operand.source, Source::Tensor(tensor) if tensor.feed == Some(Feed::Transposed));
         self.operands.iter().enumerate().map(|(index, operand)| u64::from(must(operand)) << index).sum()
     }
 
@@ -134,7 +134,7 @@ impl<'a> Plan<'a> {
         staged: u64,
         tile: &Extents,
     ) -> Option<(Side, Strides, Packing)> {
-        let Operand {
+        let NestOperand {
             span,
             source: Source::Tensor(Tensor { load: Some(load), element, feed: Some(Feed::Panel), .. }),
         } = &self.operands[operand]
@@ -228,7 +228,7 @@ fn lookup_bytes(nest: &Nest) -> usize {
 
 /// A plan under a tiling, with offsets into the workspace and into the nest's constants.
 pub struct Layout<'a> {
-    pub plan: &'a Plan<'a>,
+    pub plan: &'a Blocked<'a>,
     pub tiling: Tiling,
     pub arrangements: Vec<Arrangement<'a>>,
     /// For each operand, where it is staged and, if it is packed, where it comes from.
@@ -249,7 +249,7 @@ pub struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    pub fn new(plan: &'a Plan<'a>, tiling: Tiling) -> Self {
+    pub fn new(plan: &'a Blocked<'a>, tiling: Tiling) -> Self {
         let arrangements = plan.arrange(&tiling.tile);
         let take = |used: &mut usize, bytes: usize| {
             std::mem::replace(used, *used + bytes.next_multiple_of(ROW_BYTES as usize))
@@ -321,7 +321,7 @@ impl<'a> Layout<'a> {
     }
 
     fn constants_in(&self, turn: usize) -> Vec<u8> {
-        let Plan { nest, blocking, operands, .. } = self.plan;
+        let Blocked { nest, blocking, operands, .. } = self.plan;
         let mut bytes = vec![0; self.constant_bytes];
         let mut put = |offset: usize, data: &[u8]| bytes[offset..][..data.len()].copy_from_slice(data);
         for (index, arrangement) in self.arrangements.iter().enumerate() {

@@ -28,7 +28,7 @@ use std::ops::Range;
 use coralnpu_image::Base;
 use coralnpu_target::{Place, Target};
 
-pub use layout::{Arrangement, Layout, Plan};
+pub use layout::{Arrangement, Blocked, Layout};
 pub use narrow::NarrowSums;
 pub use tiles::emit;
 pub use value::sew_of;
@@ -62,7 +62,7 @@ impl Home {
 
 /// What surrounds a nest.
 #[derive(Clone)]
-pub struct Site<'a> {
+pub struct Surroundings<'a> {
     pub target: &'a Target,
     /// One for each buffer.
     pub homes: &'a [Home],

@@ -13,13 +13,13 @@ use crate::nest::{BufferId, Nest};
 pub const MAX_OPERANDS: usize = 64;
 
 #[derive(Clone, Debug)]
-pub struct Operand {
+pub struct NestOperand {
     /// The nest's extents along the loops that move it, and 1 along the others.
     pub span: Extents,
     pub source: Source,
 }
 
-impl Operand {
+impl NestOperand {
     pub fn feed(&self) -> Option<Feed> {
         if let Source::Tensor(tensor) = &self.source { tensor.feed } else { None }
     }
@@ -50,7 +50,7 @@ pub struct Tensor {
 }
 
 /// The output comes first.
-pub fn operands(nest: &Nest, blocking: &Blocking) -> Vec<Operand> {
+pub fn operands(nest: &Nest, blocking: &Blocking) -> Vec<NestOperand> {
     let exprs = &nest.exprs;
     let factors = blocking.matrix().and_then(|matrix| Some((Factors::of(nest, blocking.vector)?, matrix)));
     let tensor = |load: Option<Expr>, buffer, offset, strides: Strides, element| {
@@ -70,7 +70,7 @@ pub fn operands(nest: &Nest, blocking: &Blocking) -> Vec<Operand> {
         let is_bounded = per_loop(|d| nest.bound(d).is_some());
         let source =
             Source::Tensor(Tensor { load, buffer, offset, strides, element, leads, feed, is_bounded });
-        Operand { span: moving(nest.extents(), &strides), source }
+        NestOperand { span: moving(nest.extents(), &strides), source }
     };
     let output = &nest.output;
     let mut all = vec![tensor(None, output.buffer, output.offset, output.strides, nest.output_element())];
@@ -90,11 +90,11 @@ pub fn operands(nest: &Nest, blocking: &Blocking) -> Vec<Operand> {
             .iter_mut()
             .find(|it| it.span == span && matches!(it.source, Source::Packed(_)) && !is_weight)
         {
-            Some(Operand { source: Source::Packed(tables), .. }) => {
+            Some(NestOperand { source: Source::Packed(tables), .. }) => {
                 tables.push((load, stored));
                 tables.sort_by_key(|(_, element)| std::cmp::Reverse(element.bytes()));
             }
-            _ => all.push(Operand { span, source: Source::Packed(vec![(load, stored)]) }),
+            _ => all.push(NestOperand { span, source: Source::Packed(vec![(load, stored)]) }),
         }
     }
     all

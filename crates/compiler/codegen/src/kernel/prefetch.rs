@@ -6,7 +6,7 @@
 use coralnpu_isa::AluOp;
 use coralnpu_target::{Place, ROW_BYTES, Target, dma};
 
-use super::layout::{Arrangement, Plan};
+use super::layout::{Arrangement, Blocked};
 use super::schedule::{Feed, Tiling};
 use crate::asm::{Arg, Asm, Cursor, File, Op, Opcode, Reg, Step};
 
@@ -34,7 +34,7 @@ pub fn cycles(target: &Target, from: Place, bytes: usize) -> u64 {
 }
 
 /// One bit for each input whose tiles along the innermost tile loop the engine could fetch.
-pub fn possible(plan: &Plan, tiling: &Tiling, arrangements: &[Arrangement]) -> u64 {
+pub fn possible(plan: &Blocked, tiling: &Tiling, arrangements: &[Arrangement]) -> u64 {
     let loops = plan.tile_loops(tiling);
     let (Some(&innermost), None) = (loops.last(), tiling.split(plan.nest)) else { return 0 };
     if !plan.nest.bounds.is_empty() {

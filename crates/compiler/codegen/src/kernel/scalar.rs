@@ -2,7 +2,7 @@
 
 use coralnpu_isa::{AluOp, Condition, Inst, LoadOp, StoreOp, XReg};
 
-use super::{Home, Site, turns};
+use super::{Home, Surroundings, turns};
 use crate::expr::{Memory, Node};
 use crate::loops::STILL;
 use crate::nest::{BufferId, Nest};
@@ -21,7 +21,7 @@ pub fn is_copy(nest: &Nest) -> bool {
 }
 
 /// The code of such a nest, and its constants.
-pub fn emit(nest: &Nest, site: &Site) -> (Vec<Inst>, Vec<u8>) {
+pub fn emit(nest: &Nest, site: &Surroundings) -> (Vec<Inst>, Vec<u8>) {
     let (mut code, mut constants) = (Vec::new(), Vec::new());
     let source = nest.exprs.access(nest.result);
     point(&mut code, TO, site.homes[nest.output.buffer], nest.output.offset, site);
@@ -78,7 +78,7 @@ pub fn emit(nest: &Nest, site: &Site) -> (Vec<Inst>, Vec<u8>) {
     (code, constants)
 }
 
-fn point(code: &mut Vec<Inst>, register: XReg, home: Home, start: i64, site: &Site) {
+fn point(code: &mut Vec<Inst>, register: XReg, home: Home, start: i64, site: &Surroundings) {
     match home {
         Home::Dtcm { address } => code.extend(Inst::li(register, (i64::from(address) + start) as i32)),
         Home::External { slot, offset } => {
@@ -90,7 +90,7 @@ fn point(code: &mut Vec<Inst>, register: XReg, home: Home, start: i64, site: &Si
 }
 
 /// Moves `register` as far as the turns so far have moved `buffer`.
-fn follow(code: &mut Vec<Inst>, register: XReg, buffer: BufferId, site: &Site) {
+fn follow(code: &mut Vec<Inst>, register: XReg, buffer: BufferId, site: &Surroundings) {
     for (depth, &stride) in site.moves[buffer].iter().enumerate().filter(|(_, stride)| **stride != 0) {
         code.extend(turns::load(site, depth).chain(Inst::li(XReg::T1, stride as i32)));
         code.push(Inst::Alu { op: AluOp::Mul, rd: XReg::T0, rs1: XReg::T0, rs2: XReg::T1 });

@@ -8,23 +8,23 @@ use super::block::Pass;
 use super::bounded::Remaining;
 use super::copy::{RowCycles, Transfer};
 use super::evaluate::Widths;
-use super::layout::{Arrangement, Layout, Plan};
+use super::layout::{Arrangement, Blocked, Layout};
 use super::pack::Packing;
 use super::prefetch::{self, Prefetcher, Stream};
 use super::reader::{Place, Places};
 use super::schedule::Method;
-use super::{Home, NarrowSums, Purpose, Site, matrix, turns, vector};
+use super::{Home, NarrowSums, Purpose, Surroundings, matrix, turns, vector};
 use crate::asm::{Arg, Asm, Code, Cursor, Step};
 use crate::expr::{Expr, Memory, Node};
 use crate::loops::{Extents, PerLoop, Strides, dense_strides, per_loop};
 use crate::nest::BufferId;
 
 /// The code of a nest, or `None` if its schedule does not fit the registers or the workspace.
-pub fn emit(layout: &Layout, narrow: Option<&NarrowSums>, site: &Site) -> Option<Code> {
+pub fn emit(layout: &Layout, narrow: Option<&NarrowSums>, site: &Surroundings) -> Option<Code> {
     if layout.workspace_bytes > site.workspace.len() {
         return None;
     }
-    let Plan { nest, blocking, operands, .. } = layout.plan;
+    let Blocked { nest, blocking, operands, .. } = layout.plan;
     // The groups of narrow sums hold for blocks that start at multiples of their size.
     let shifts_blocks = |d: usize| !layout.tiling.tile[d].is_multiple_of(blocking.block[d]);
     if matches!(blocking.method, Method::NarrowSums { .. })
@@ -90,7 +90,7 @@ struct Emitter<'a> {
     asm: Asm,
     layout: &'a Layout<'a>,
     narrow: Option<&'a NarrowSums<'a>>,
-    site: &'a Site<'a>,
+    site: &'a Surroundings<'a>,
     /// Each operand's current tile, where the operand lives.
     sources: Vec<Cursor>,
     prefetcher: Option<Prefetcher>,
@@ -112,11 +112,11 @@ impl Emitter<'_> {
 
     /// For an operand or a gather in `buffer`, or else among the constants.
     fn cursor_in(&mut self, buffer: Option<BufferId>, start: i64) -> Cursor {
-        let Site { homes, moves, constants, .. } = *self.site;
+        let Surroundings { homes, moves, constants, .. } = *self.site;
         let is_sliced = constants.is_external() && self.layout.plan.nest.slices() > 1;
         let slice = [if is_sliced { self.layout.constant_bytes as i64 } else { 0 }];
-        let (home, moves) =
-            buffer.map_or((constants, &slice[..]), |it| (homes[it], moves.get(it).map_or(&[], |it| &it[..])));
+        let (home, moves) = buffer
+            .map_or((constants, &slice[..]), |it| (homes[it], moves.get(it.0).map_or(&[], |it| &it[..])));
         cursor_at(&mut self.asm, self.site, home, moves, start)
     }
 
@@ -193,7 +193,7 @@ impl Emitter<'_> {
 
     fn fill_panel(&mut self, index: usize, extents: &Extents) {
         let Some((side, packing, offset)) = &self.layout.panels[index] else { return };
-        let Plan { nest, blocking, order, operands, .. } = self.layout.plan;
+        let Blocked { nest, blocking, order, operands, .. } = self.layout.plan;
         self.asm.barrier();
         let (source, steps) = self.tensor_place(index);
         let cursor = self.in_workspace(*offset);
@@ -243,7 +243,7 @@ impl Emitter<'_> {
     }
 
     fn pass(&mut self, extents: Extents, resumes: bool, suspends: bool) -> Option<()> {
-        let Plan { nest, blocking, order, .. } = self.layout.plan;
+        let Blocked { nest, blocking, order, .. } = self.layout.plan;
         self.asm.hoist_no_further();
         let places = self.places(resumes || suspends)?;
         let widths = Widths::new(nest, &places);
@@ -350,7 +350,7 @@ impl Emitter<'_> {
     }
 }
 
-pub fn cursor_at(asm: &mut Asm, site: &Site, home: Home, moves: &[i64], start: i64) -> Cursor {
+pub fn cursor_at(asm: &mut Asm, site: &Surroundings, home: Home, moves: &[i64], start: i64) -> Cursor {
     let (base, offset) = match home {
         Home::Dtcm { address } => (None, address),
         Home::External { slot, offset } => (Some(turns::table_word(asm, site, slot)), offset),

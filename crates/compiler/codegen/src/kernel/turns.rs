@@ -7,7 +7,7 @@ use std::ops::Range;
 use coralnpu_image::{Base, Pointer};
 use coralnpu_isa::{AluOp, Condition, Inst, LoadOp, XReg};
 
-use super::Site;
+use super::Surroundings;
 use crate::asm::{Asm, File, Op, Opcode, Reg};
 
 /// What tells kernels the turn of the repeat at `depth`, where the table has those from the slot `first` on.
@@ -17,13 +17,13 @@ pub fn pointer(first: u32, depth: usize) -> Pointer {
 }
 
 /// The word at `slot` of the address table.
-pub fn table_word(asm: &mut Asm, site: &Site, slot: u32) -> Reg {
+pub fn table_word(asm: &mut Asm, site: &Surroundings, slot: u32) -> Reg {
     let table = asm.constant(site.target.memory.dtcm.base as i32);
     asm.value(File::X, 1, Op::new(Opcode::Load(LoadOp::Lw), table, slot as i32))
 }
 
 /// `base`, or 0, plus each of `strides` times the turn at its depth.
-pub fn moved(asm: &mut Asm, site: &Site, mut base: Option<Reg>, strides: &[i64]) -> Option<Reg> {
+pub fn moved(asm: &mut Asm, site: &Surroundings, mut base: Option<Reg>, strides: &[i64]) -> Option<Reg> {
     for (depth, &stride) in strides.iter().enumerate().filter(|(_, stride)| **stride != 0) {
         let [word, arena] =
             [pointer(site.turns_slot, depth).slot, Base::Arena.slot()].map(|it| table_word(asm, site, it));
@@ -35,7 +35,7 @@ pub fn moved(asm: &mut Asm, site: &Site, mut base: Option<Reg>, strides: &[i64])
 }
 
 /// Leaves the turn at `depth` in `t0`, and spoils `t1`.
-pub fn load(site: &Site, depth: usize) -> impl Iterator<Item = Inst> {
+pub fn load(site: &Surroundings, depth: usize) -> impl Iterator<Item = Inst> {
     let word = |rd, slot: u32| Inst::Load { op: LoadOp::Lw, rd, base: XReg::T1, offset: slot as i32 };
     Inst::li(XReg::T1, site.target.memory.dtcm.base as i32).chain([
         word(XReg::T0, pointer(site.turns_slot, depth).slot),
@@ -48,7 +48,7 @@ pub fn load(site: &Site, depth: usize) -> impl Iterator<Item = Inst> {
 pub const GUARD_INSTRUCTIONS: usize = 12;
 
 /// `code`, skipped in all but `turns` of the repeat at `depth`.
-pub fn guarded(code: Vec<Inst>, site: &Site, depth: usize, turns: &Range<u32>) -> Vec<Inst> {
+pub fn guarded(code: Vec<Inst>, site: &Surroundings, depth: usize, turns: &Range<u32>) -> Vec<Inst> {
     let mut guard: Vec<Inst> = load(site, depth).collect();
     if turns.start > 0 {
         guard.extend(Inst::li(XReg::T1, turns.start as i32));

@@ -1,6 +1,6 @@
 //! Lowers one layer: to nests, or to a general kernel with its operands in plain buffers.
 
-use coralnpu_graph::{Dispatch, Operand, TensorId, Value, ValueOp};
+use coralnpu_graph::{Dispatch, LayerOperand, TensorId, Value, ValueOp};
 
 use super::dispatch::DispatchLowering;
 use super::view::View;
@@ -19,7 +19,11 @@ const MAX_ITERATIONS: usize = 1 << 48;
 const MAX_OPERATIONS: usize = 1500;
 
 /// On failure it has added no item.
-pub fn tuned(storage: &mut Storage, dispatch: &Dispatch, operands: &[Operand]) -> Result<(), Unsupported> {
+pub fn tuned(
+    storage: &mut Storage,
+    dispatch: &Dispatch,
+    operands: &[LayerOperand],
+) -> Result<(), Unsupported> {
     let dispatch = softmax::expand(dispatch);
     check_sizes(&dispatch)?;
     let first = storage.flow.items.len();
@@ -37,7 +41,7 @@ pub fn tuned(storage: &mut Storage, dispatch: &Dispatch, operands: &[Operand]) -
 fn add_nests(
     storage: &mut Storage,
     dispatch: &Dispatch,
-    operands: &[Operand],
+    operands: &[LayerOperand],
 ) -> Result<Vec<BufferId>, Unsupported> {
     let before: Vec<Contents> = (operands.iter().zip(&dispatch.bindings))
         .map(|(operand, ty)| operand.before.map_or(Contents::Undefined, |it| storage.seen_as(it, ty.element)))
@@ -78,7 +82,7 @@ fn add_nests(
     Ok(results)
 }
 
-pub fn general(storage: &mut Storage, operands: &[Operand]) {
+pub fn general(storage: &mut Storage, operands: &[LayerOperand]) {
     let mut buffers = Vec::new();
     for (index, operand) in operands.iter().enumerate() {
         let also_read = read_besides(operands, index);
@@ -94,7 +98,7 @@ pub fn general(storage: &mut Storage, operands: &[Operand]) {
     storage.flow.items.push(Item::General { step: storage.step, operands: buffers });
 }
 
-fn read_besides(operands: &[Operand], binding: usize) -> Vec<TensorId> {
+fn read_besides(operands: &[LayerOperand], binding: usize) -> Vec<TensorId> {
     let others = operands.iter().enumerate().filter(|(other, _)| *other != binding);
     others.filter_map(|(_, other)| other.before).collect()
 }

@@ -18,7 +18,7 @@ use coralnpu_graph::{Model, Step};
 use coralnpu_target::{Target, VLEN_BYTES};
 
 use crate::error::{Cause, Unsupported};
-use crate::flow::{Flow, Item};
+use crate::flow::{BufferId, Flow, Item};
 use crate::legalize::legalize;
 use crate::nest::Nest;
 
@@ -54,7 +54,7 @@ pub fn lower(model: &Model, target: &Target, refusals: &mut Refusals) -> Flow {
 }
 
 /// Also gives the buffers in which no byte is written twice.
-fn lower_steps(model: &Model, target: &Target, refusals: &mut Refusals) -> (Flow, Vec<usize>) {
+fn lower_steps(model: &Model, target: &Target, refusals: &mut Refusals) -> (Flow, Vec<BufferId>) {
     let mut storage = Storage::new(model);
     for (index, step) in model.steps.iter().enumerate() {
         storage.step = index;

@@ -16,7 +16,7 @@ use crate::kernel::frame::FRAME_INSTRUCTIONS;
 use crate::kernel::operand::Source;
 use crate::kernel::schedule::{Blocking, Tiling};
 use crate::kernel::turns::GUARD_INSTRUCTIONS;
-use crate::kernel::{Home, Layout, Plan, Purpose, Site, emit};
+use crate::kernel::{Blocked, Home, Layout, Purpose, Surroundings, emit};
 use crate::loops::volume;
 use crate::nest::{BufferId, Nest, Outline};
 
@@ -44,7 +44,7 @@ pub struct Options<'a> {
     target: &'a Target,
     space: Space<'a>,
     coding: Option<Coding>,
-    candidates: Vec<(Plan<'a>, BlockCost)>,
+    candidates: Vec<(Blocked<'a>, BlockCost)>,
     /// Each candidate's best tiling, cheapest first.
     ranked: RefCell<HashMap<Residency, Vec<Ranked>>>,
 }
@@ -73,12 +73,12 @@ pub struct Chosen {
 fn realise<'a>(
     &Space { nest, ref narrow, .. }: &Space<'a>,
     blocking: Blocking,
-    tiling: impl Fn(&Plan) -> Tiling,
-    site: &Site,
-) -> Option<(Plan<'a>, Vec<Inst>, BlockCost)> {
+    tiling: impl Fn(&Blocked) -> Tiling,
+    site: &Surroundings,
+) -> Option<(Blocked<'a>, Vec<Inst>, BlockCost)> {
     let (plan, code) = relaxations(within_bounds(nest, cap_unrolling(nest, blocking, site.target)))
         .find_map(|blocking| {
-            let plan = Plan::new(nest, blocking)?;
+            let plan = Blocked::new(nest, blocking)?;
             let code = emit(&Layout::new(&plan, tiling(&plan)), narrow.as_ref(), site)?;
             Some((plan, code))
         })?;
@@ -91,7 +91,7 @@ fn realise<'a>(
 }
 
 /// The best few blockings of a nest whose operands are all in DTCM.
-fn search(nest: &Nest, space: &Space, site: &Site) -> Vec<Blocking> {
+fn search(nest: &Nest, space: &Space, site: &Surroundings) -> Vec<Blocking> {
     let total = |cost: BlockCost| cost.cycles + cost.code_cycles;
     let mut climber = Climber::new(|blocking| Some(total(realise(space, blocking, ideal, site)?.2)));
 
@@ -152,7 +152,7 @@ impl<'a> Options<'a> {
         let homes = vec![in_dtcm; buffers];
         let workspace = target.memory.dtcm.base..u32::MAX / 2;
         let purpose = Purpose::TimeBlocks;
-        let site = Site {
+        let site = Surroundings {
             target,
             homes: &homes,
             moves: &[],
@@ -198,7 +198,7 @@ impl<'a> Options<'a> {
         let workspace_bytes = workspace_bytes / self.target.limits.buffers_per_operand as usize;
         let buffers = self.nest.buffers_read().into_iter().chain([self.nest.output.buffer, self.constants]);
         let key = (buffers.map(|buffer| homes[buffer].place()).collect(), workspace_bytes);
-        let rank = |(plan, cost): &(Plan, BlockCost)| {
+        let rank = |(plan, cost): &(Blocked, BlockCost)| {
             let place = |source: &Source| match source {
                 Source::Tensor(tensor) => homes[tensor.buffer].place(),
                 Source::Packed(_) => homes[self.constants].place(),
@@ -221,7 +221,7 @@ impl<'a> Options<'a> {
         ranked.clone()
     }
 
-    pub fn choose(&self, site: &Site) -> Option<Chosen> {
+    pub fn choose(&self, site: &Surroundings) -> Option<Chosen> {
         let nest = self.nest;
         let mut climber = Climber::new(|(blocking, tiling): (Blocking, Tiling)| {
             let holds_a_block = tiling.tile.iter().zip(blocking.block).all(|(tile, block)| block <= *tile);
@@ -252,8 +252,12 @@ impl<'a> Options<'a> {
         let (_, (blocking, tiling)) =
             climber.climb(best, &[&other_loading, &other_unrolling, &other_grouping]);
         // Polishing may add a few `vsetvli`, for which ITCM may have no room.
-        let polished =
-            realise(&self.space, blocking, |_| tiling, &Site { purpose: Purpose::Run, ..site.clone() });
+        let polished = realise(
+            &self.space,
+            blocking,
+            |_| tiling,
+            &Surroundings { purpose: Purpose::Run, ..site.clone() },
+        );
         let (plan, instructions, cost) =
             polished.or_else(|| realise(&self.space, blocking, |_| tiling, site))?;
         let layout = Layout::new(&plan, tiling);

@@ -5,7 +5,7 @@ use coralnpu_target::Features;
 use super::limits::within_bounds;
 use crate::kernel::matrix::{ACCUMULATORS, Factors, GROUP_BYTES, GROUP_CYCLES, SIDE, Side};
 use crate::kernel::schedule::{Blocking, Feed, Matrix, Method, pieces};
-use crate::kernel::{Plan, sew_of};
+use crate::kernel::{Blocked, sew_of};
 use crate::loops::{MAX_LOOPS, points, volume};
 use crate::nest::Nest;
 
@@ -122,7 +122,7 @@ fn shapes(nest: &Nest, start: Blocking, factors: Factors) -> Vec<Blocking> {
 
 /// With every operand in DTCM. `None` if it needs too many tiles.
 fn cycles(nest: &Nest, blocking: Blocking, factors: Factors) -> Option<f64> {
-    let plan = Plan::new(nest, blocking)?;
+    let plan = Blocked::new(nest, blocking)?;
     let arrangements = plan.arrange(nest.extents());
     let sides = plan.sides(&arrangements, plan.always_staged())?;
     let tiles = sides[0].0.strips.len() * sides[1].0.strips.len();

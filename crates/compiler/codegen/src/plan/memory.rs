@@ -84,7 +84,7 @@ pub fn plan(
         })
     };
     let weights: Vec<Lifetime> = options.iter().enumerate().filter_map(held).collect();
-    let moves: Vec<Vec<i64>> = (0..flow.buffers.len()).map(|it| flow.locate(it).1.strides).collect();
+    let moves: Vec<Vec<i64>> = BufferId::all(&flow.buffers).map(|it| flow.locate(it).1.strides).collect();
     let turns_slot = table::binding_offset(bindings.count());
     let reserved =
         table::reserved_bytes(bindings.count() + nestings.iter().map(|it| it.depth).max().unwrap_or(0));
@@ -96,7 +96,7 @@ pub fn plan(
     let (mut workspaces, mut held_bytes) = (vec![dtcm.clone(); times.len()], vec![reserved; times.len()]);
     for items in stretches(flow) {
         let could_stay = |it: &&Lifetime| {
-            flow.buffers.get(it.buffer).is_none_or(|it| it.place == Place::Free)
+            flow.buffers.get(it.buffer.0).is_none_or(|it| it.place == Place::Free)
                 && !it.is_pointed_to
                 && items.contains(it.items.start())
                 && items.contains(it.items.end())
@@ -178,7 +178,7 @@ fn pack_arena(flow: &Flow, external: &[&Lifetime], bindings: Bindings) -> (Vec<O
         };
         Some((buffer, Block { bytes: flow.buffers[buffer].bytes as u64, items }))
     };
-    let (buffers, blocks): (Vec<_>, Vec<_>) = (0..flow.buffers.len()).filter_map(block).unzip();
+    let (buffers, blocks): (Vec<_>, Vec<_>) = BufferId::all(&flow.buffers).filter_map(block).unzip();
     let (starts, bytes) = arena::pack(&blocks);
     let mut offsets = vec![None; flow.buffers.len()];
     let Ok(bytes) = u32::try_from(bytes) else { return (offsets, u32::MAX) };

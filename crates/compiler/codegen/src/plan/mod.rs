@@ -79,7 +79,7 @@ impl<'a> Planner<'a> {
             (flow.items.iter().zip(&nestings)).map(|(item, &it)| self.target_for(flow, item, it)).collect();
         let search = |(index, item): (usize, _)| {
             let nest = Item::nest(item).filter(|_| has_vectors(&targets[index]))?;
-            let ids = (flow.buffers.len() + index, flow.buffers.len() + flow.items.len());
+            let ids = (BufferId(flow.buffers.len() + index), flow.buffers.len() + flow.items.len());
             Options::new(nest, ids, nestings[index].runs, &targets[index], &mut self.searched)
         };
         let options: Vec<_> = flow.items.iter().enumerate().map(search).collect();

@@ -9,7 +9,7 @@ use super::value::{Address, Located, Part};
 use crate::asm::Code;
 use crate::flow::{BufferId, Flow, Nesting};
 use crate::kernel::frame::{FRAME_INSTRUCTIONS, Units};
-use crate::kernel::{Home, Purpose, Site, constants, scalar, turns};
+use crate::kernel::{Home, Purpose, Surroundings, constants, scalar, turns};
 use crate::nest::Nest;
 
 /// The code of the nest at an index, and any that brings its constants into DTCM before it or its repeat. Adds the
@@ -25,7 +25,7 @@ pub fn parts(
 ) -> Option<(Part, Option<Part>)> {
     let stored = Home::External { slot: Base::Constants.slot(), offset: memory.constants.len() as u32 };
     let held = options.map(|it| memory.homes[it.constants]).filter(|home| !home.is_external());
-    let site = Site {
+    let site = Surroundings {
         target,
         homes: &memory.homes,
         moves: &memory.moves,
@@ -101,7 +101,8 @@ pub fn parts(
             }
         }
         None if scalar::is_copy(nest) => {
-            (part.instructions, constants) = scalar::emit(nest, &Site { constants: stored, ..site.clone() })
+            (part.instructions, constants) =
+                scalar::emit(nest, &Surroundings { constants: stored, ..site.clone() })
         }
         None => return None,
     }

@@ -9,7 +9,7 @@ use crate::coding::Coding;
 use crate::kernel::copy::{RowCycles, expected_rows, row_cycles};
 use crate::kernel::matrix::GROUP_BYTES;
 use crate::kernel::schedule::{Tiling, pieces};
-use crate::kernel::{Arrangement, Plan, prefetch};
+use crate::kernel::{Arrangement, Blocked, prefetch};
 use crate::loops::{Extents, MAX_LOOPS, Strides, per_loop, volume};
 
 /// Cycles to start a tile, each of its columns of blocks, and each copy.
@@ -42,7 +42,7 @@ struct OperandCost {
 }
 
 /// One tile, in which the operands that gain by it are transposed: what [`BlockCost`] is measured on.
-pub fn ideal(plan: &Plan) -> Tiling {
+pub fn ideal(plan: &Blocked) -> Tiling {
     let whole = Tiling::whole(plan.nest);
     let blocks = pieces(&whole.tile, &plan.blocking.block);
     let gains = |(operand, arrangement): (usize, &Arrangement)| {
@@ -57,7 +57,7 @@ pub fn ideal(plan: &Plan) -> Tiling {
 }
 
 pub struct Tiler<'a> {
-    pub plan: &'a Plan<'a>,
+    pub plan: &'a Blocked<'a>,
     pub cost: BlockCost,
     pub target: &'a Target,
     /// Where each operand lives.
@@ -105,7 +105,7 @@ impl Tiler<'_> {
 
     /// Tile sizes along the parallel loops and along `split`.
     fn tiles(&self, split: Option<usize>) -> Vec<Extents> {
-        let Plan { nest, blocking, order, .. } = self.plan;
+        let Blocked { nest, blocking, order, .. } = self.plan;
         // Two runs of rows share a matrix tile only if the first is whole.
         let pinned = blocking.matrix().filter(|it| it.outer.is_some()).map(|it| it.inner);
         let loops: Vec<usize> =
@@ -197,7 +197,7 @@ impl Tiler<'_> {
 
     /// The cycles of the blocks and of the loops around them. A split reduction takes several passes over each block.
     fn compute_cycles(&self, tiling: &Tiling, counts: &Extents) -> f64 {
-        let Plan { nest, blocking, .. } = self.plan;
+        let Blocked { nest, blocking, .. } = self.plan;
         let passes = tiling.split(nest).map_or(1, |d| counts[d]) as f64;
         let tiles = volume(counts) as f64;
         let blocks = self.plan.blocks(&tiling.tile);
@@ -222,7 +222,7 @@ impl Tiler<'_> {
 
     /// About how many rows one of the blocks' own loads or stores of an operand asks for.
     fn rows_at_once(&self, index: usize, arrangement: &Arrangement) -> u32 {
-        let Plan { blocking, operands, .. } = self.plan;
+        let Blocked { blocking, operands, .. } = self.plan;
         let lanes = blocking.block[blocking.vector].min(operands[index].span[blocking.vector]);
         let rows = match arrangement {
             Arrangement::Tensor(tensor, _) => {
@@ -303,7 +303,7 @@ impl Tiler<'_> {
 
     /// The rows of memory that the blocks' own loads or stores of an operand touch, over the whole nest.
     fn access_rows(&self, index: usize, arrangement: &Arrangement, tile: &Extents, staged: bool) -> f64 {
-        let Plan { nest, blocking, order, operands, .. } = self.plan;
+        let Blocked { nest, blocking, order, operands, .. } = self.plan;
         let span = &operands[index].span;
         let block = per_loop(|d| blocking.block[d].min(span[d]));
         let lanes = block[blocking.vector];

@@ -120,3 +120,35 @@ fn trim(flow: &mut Flow, buffer: BufferId, users: &[(usize, Does)], kept: Range<
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::flow::Place;
+    use crate::loops::dense_strides;
+    use crate::nest::Output;
+
+    /// The extents of a copy of 40 rows of 32 bytes, and the bytes of its result, if only these rows of that are read.
+    fn left_of(first: i64, step: i64, count: usize) -> ([usize; 2], usize) {
+        let mut flow = Flow::default();
+        let buffers =
+            [Place::Binding(0), Place::Free, Place::Binding(1)].map(|place| flow.buffer(40 * 32, place));
+        for (pair, (first, step, count)) in buffers.windows(2).zip([(0, 1, 40), (first, step, count)]) {
+            let extents = per_loop(|d| [count, 32].get(d).copied().unwrap_or(1));
+            let strides = per_loop(|d| [32 * step, 1].get(d).copied().unwrap_or(0));
+            let read = Access { memory: Memory::Buffer(pair[0]), offset: 32 * first, strides };
+            let output = Output { buffer: pair[1], offset: 0, strides: dense_strides(&extents, 1) };
+            flow.push(Nest::map(0, extents, output, |it| it.load(Element::I8, read)));
+        }
+        skip(&mut flow);
+        let extents = flow.items[0].nest().unwrap().extents();
+        ([extents[0], extents[1]], flow.buffers[buffers[1]].bytes)
+    }
+
+    #[test]
+    fn only_the_rows_that_are_read_are_made_and_kept() {
+        assert_eq!(left_of(7, 1, 1), ([1, 32], 32));
+        assert_eq!(left_of(3, 5, 4), ([4, 32], 16 * 32));
+        assert_eq!(left_of(1, 1, 39), ([40, 32], 40 * 32));
+    }
+}

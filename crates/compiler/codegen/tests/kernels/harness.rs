@@ -138,13 +138,13 @@ pub fn step(
     before: Option<TensorId>,
 ) -> TensorId {
     let result = model.push(dispatch.bindings[inputs.len()].bytes(), Source::Result);
-    let read = inputs.iter().map(|&input| Operand { before: Some(input), after: None });
-    let operands = read.chain([Operand { before, after: Some(result) }]).collect();
+    let read = inputs.iter().map(|&input| LayerOperand { before: Some(input), after: None });
+    let operands = read.chain([LayerOperand { before, after: Some(result) }]).collect();
     add_layer(model, Some(dispatch), operands);
     result
 }
 
-pub fn add_layer(model: &mut Model, dispatch: Option<Dispatch>, operands: Vec<Operand>) {
+pub fn add_layer(model: &mut Model, dispatch: Option<Dispatch>, operands: Vec<LayerOperand>) {
     let (id, name) = (LayerId(model.steps.len() as u32), format!("step{}", model.steps.len()));
     let layer = Layer { id, executable: name.clone(), export: name.clone(), name };
     model.steps.push(Step::Layer { layer, dispatch: dispatch.map(Arc::new), operands });

@@ -79,7 +79,7 @@ fn requantisation_takes_a_few_instructions_a_vector() {
             let (multiplier, amount) = (body.literal(I32, 1_234_567_890), body.literal(I8, shift));
             let result = apply_scale(body, [it[0], multiplier, amount], true);
             // The host's spelling when the shift leaves exactly the upper word.
-            if let (ScalarOp::Binary(op, ..), true) = (&mut body.scalars[result - 1].op, is_unsigned) {
+            if let (ScalarOp::Binary(op, ..), true) = (&mut body.scalars[result.0 - 1].op, is_unsigned) {
                 *op = ShrUI;
             }
             result

@@ -109,8 +109,10 @@ fn a_very_long_body_is_declined() {
 fn a_size_that_would_wrap_is_declined() {
     let mut model = Model::default();
     let (first, result) = (input(&mut model, 4), model.push(4, Source::Result));
-    let operands =
-        vec![Operand { before: Some(first), after: None }, Operand { before: None, after: Some(result) }];
+    let operands = vec![
+        LayerOperand { before: Some(first), after: None },
+        LayerOperand { before: None, after: Some(result) },
+    ];
     crate::harness::add_layer(&mut model, Some(plus(&[(1 << 62) + 1, 4], 1)), operands);
     let refused = try_tuned(&model, &Target::default()).unwrap_err();
     assert_eq!(refused, [refusal(0, "tensors of more than 512 MiB")]);

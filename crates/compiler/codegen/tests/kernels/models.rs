@@ -102,12 +102,14 @@ impl Drawing {
         // A general kernel, which may work in place.
         let after = Some(self.model.push(bytes, Source::Result));
         let operands = match self.rng.bool() {
-            true => vec![Operand { before: Some(first), after }],
-            false => vec![Operand { before: Some(first), after: None }, Operand { before: None, after }],
+            true => vec![LayerOperand { before: Some(first), after }],
+            false => {
+                vec![LayerOperand { before: Some(first), after: None }, LayerOperand { before: None, after }]
+            }
         };
         self.functions.push(Some(Function::PlusThree));
         add_layer(&mut self.model, None, operands);
-        self.model.tensors.len() - 1
+        TensorId(self.model.tensors.len() - 1)
     }
 
     fn steps(&mut self, count: usize) {

@@ -86,10 +86,10 @@ fn cost(op: &Op) -> Cost {
     }
 }
 
-pub fn schedule(items: &mut [Item], assignment: &Assignment) {
+pub fn reorder(items: &mut [Item], assignment: &Assignment) {
     for run in items.chunk_by_mut(Item::share_a_run) {
         if let [Item::Loop(it)] = run {
-            schedule(&mut it.body, assignment);
+            reorder(&mut it.body, assignment);
         }
         let ops = Item::ops(run);
         for (slot, index) in run.iter_mut().zip(order(&ops, assignment)) {
