@@ -48,7 +48,7 @@ fn is_argument(body: &Body, scalar: ScalarId, position: usize) -> bool {
 
 /// Whether the body adds its input, sign-extended or truncated, to its output.
 fn adds_input(body: &Body) -> bool {
-    let is_input = |scalar: usize| match body.scalars[scalar].op {
+    let is_input = |scalar: ScalarId| match body.scalars[scalar].op {
         ScalarOp::Cast(Cast::Signed, source) => is_argument(body, source, 0),
         _ => is_argument(body, scalar, 0),
     };

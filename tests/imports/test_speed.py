@@ -20,6 +20,7 @@ def cycles(run):
 @pytest.mark.parametrize(
     ("operator", "kind", "size", "times"),
     [
+        ("CONV_2D", INT16, (30, 34, 40), 16),
         ("SOFTMAX", INT8, (21, 30, 64), 4),
         ("SOFTMAX", INT16, (21, 30, 64), 4),
         ("LOG_SOFTMAX", INT8, (21, 30, 64), 6),

@@ -85,6 +85,7 @@ impl<'a> Link<'a> {
                 .within(0, table.bytes().len() as i64 - exprs.element(expr).bytes() as i64),
             node => !matches!(node, Node::Gather { .. }),
         };
+        let factors = Factors::of(nest, fastest).filter(|it| it.suit(features));
         let (mut reads, mut constant_bytes, mut constants_vary) = (Vec::new(), 0, [false; MAX_LOOPS]);
         for (load, access) in nest.loads() {
             match access.memory {
@@ -97,8 +98,12 @@ impl<'a> Link<'a> {
                             && !element.is_float()
                             && exprs.range(load).high - exprs.range(load).low < 1 << (8 * it)
                     });
-                    constant_bytes +=
-                        volume(&exprs.span(load)) * bytes.map_or(element.bytes(), |it| it as usize);
+                    // The matrix unit takes both factors at one width.
+                    let least = factors
+                        .filter(|it| it.right.load == load && !element.is_float())
+                        .map_or(1, |it| it.element.bytes());
+                    constant_bytes += volume(&exprs.span(load))
+                        * bytes.map_or(element.bytes(), |it| it as usize).max(least);
                     constants_vary = per_loop(|d| constants_vary[d] || access.strides[d] != 0);
                 }
             }
@@ -117,7 +122,7 @@ impl<'a> Link<'a> {
             constant_bytes,
             constants_vary,
             slices: 1,
-            suits_matrix: Factors::of(nest, fastest).is_some_and(|it| it.suit(features)),
+            suits_matrix: factors.is_some(),
         })
     }
 

@@ -56,6 +56,7 @@ type Residency = (Vec<Place>, usize);
 pub struct Ranked {
     pub cycles: u64,
     pub workspace_bytes: usize,
+    pub constant_bytes: usize,
     blocking: Blocking,
     tiling: Tiling,
 }
@@ -210,7 +211,13 @@ impl<'a> Options<'a> {
                 Tiler { plan, cost: *cost, target: self.target, places, workspace_bytes, coding }.best()?;
             let Layout { workspace_bytes, constant_bytes, .. } = Layout::new(plan, tiling);
             let fits = constant_bytes <= self.constant_bytes || homes[self.constants].is_external();
-            fits.then_some(Ranked { cycles, workspace_bytes, blocking: plan.blocking, tiling })
+            fits.then_some(Ranked {
+                cycles,
+                workspace_bytes,
+                constant_bytes,
+                blocking: plan.blocking,
+                tiling,
+            })
         };
         let mut cache = self.ranked.borrow_mut();
         let ranked = cache.entry(key).or_insert_with(|| {

@@ -86,7 +86,14 @@ impl<'a> Stretch<'a> {
         };
         // If it only moves buffers in, and every tiling still fits, there is no need to search for others.
         let still_fits = |&nest: &(usize, &Options)| {
-            best(other, nest).is_some_and(|it| it.workspace_bytes <= room(trial, nest.0))
+            let (item, options) = nest;
+            let held = if trial.homes[options.constants].is_external() {
+                usize::MAX
+            } else {
+                options.constant_bytes
+            };
+            best(other, nest)
+                .is_some_and(|it| it.workspace_bytes <= room(trial, item) && it.constant_bytes <= held)
         };
         if moved.iter().all(|it| !trial.homes[it.names[0].0].is_external()) && affected.iter().all(still_fits)
         {
