@@ -3,6 +3,7 @@
 pub mod affinity;
 pub mod artifacts;
 pub mod executables;
+pub mod facts;
 mod files;
 pub mod kernels;
 pub mod placement;

@@ -12,6 +12,7 @@ use std::fmt::{Display, Write};
 use std::sync::Arc;
 
 use coralnpu_codegen::{Cause, Compiled};
+use coralnpu_graph::facts::Facts;
 use coralnpu_graph::{LayerId, Model};
 use coralnpu_image::{Codegen, Image};
 use coralnpu_mlir::pass::PassName;
@@ -45,6 +46,7 @@ fn run<'m>(module: &'m Module<'_>, options: &Options) -> PassResult<'m> {
         general: General::new(module, options),
         declined: HashSet::new(),
         plans: String::new(),
+        facts: reports::facts::begin(module),
     };
     let unread = compiler.read(&sites);
     compiler.general.prepare(&unread)?;
@@ -58,6 +60,7 @@ fn run<'m>(module: &'m Module<'_>, options: &Options) -> PassResult<'m> {
     let rest: Vec<_> = sites.iter().filter(|site| is_pending(site.op)).collect();
     compiler.general.prepare(&rest)?;
     rest.into_iter().try_for_each(|site| compiler.general.launch_alone(site))?;
+    compiler.facts.iter().try_for_each(|facts| reports::facts::write(module, facts))?;
     options.plan.iter().try_for_each(|to| reports::send(module, "the plan", compiler.plans.as_bytes(), to))
 }
 
@@ -75,6 +78,7 @@ struct Compiler<'a, 'm, 'c> {
     declined: HashSet<Operation<'m>>,
     /// Printed, if that was asked for.
     plans: String,
+    facts: Option<Facts>,
 }
 
 enum Outcome {
@@ -149,6 +153,10 @@ impl<'m> Compiler<'_, 'm, '_> {
         };
         if options.plan.is_some() {
             let _ = writeln!(self.plans, "launch: {plan}");
+        }
+        if let Some(facts) = &mut self.facts {
+            let turns: HashMap<_, _> = layers.iter().copied().collect();
+            plan.describe(facts, |layer| turns[&dispatches[&layer]]);
         }
         let records = layers.iter().map(|&(dispatch, turns)| self.settle(dispatch, turns, &program));
         Ok(Outcome::Compiled { image, records: records.collect::<Result<_, _>>()? })

@@ -9,6 +9,9 @@ pub const ORIGINAL: &str = "CORALNPU_PRIVATE_ORIGINAL";
 /// The file, if its module is to be kept.
 pub const STORED: &str = "CORALNPU_PRIVATE_STORED";
 
+/// Where to write what the report shows of the layers and their plans.
+pub const FACTS: &str = "CORALNPU_PRIVATE_FACTS";
+
 pub fn read(variable: &str) -> Option<String> {
     std::env::var_os(variable).map(|value| value.to_string_lossy().into_owned())
 }

@@ -7,6 +7,7 @@
 
 mod body;
 mod dispatch;
+pub mod facts;
 mod id;
 mod layer;
 mod model;

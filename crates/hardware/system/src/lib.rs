@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod describe;
 mod description;
 mod resolve;
 
@@ -13,6 +14,7 @@ use std::path::Path;
 
 use coralnpu_target::Target;
 
+pub use self::describe::describe;
 use self::description::Description;
 
 /// No description is longer.

@@ -35,6 +35,13 @@ impl Arguments {
         }
     }
 
+    /// Puts `flag=value`, or nothing, in the place of every use of that flag.
+    pub fn replace(&mut self, flag: &str, value: Option<impl AsRef<OsStr>>) -> Result<()> {
+        self.values(flag)?;
+        self.0.extend(value.map(|value| joined(format!("{flag}="), value)));
+        Ok(())
+    }
+
     /// Makes `--flag=value` of each `--flag value` of the plugin's or of remarks, so that no value is taken for a file.
     pub fn join_compiler_values(&mut self) {
         let valued =

@@ -102,6 +102,8 @@ impl Compiler {
         let batch = source.batch().filter(|_| source.format.is_mlir());
         command.args(batch.map(|batch| format!("--coralnpu-batch={batch}")));
         command.args(placement.iter().map(|path| joined(format!("{PLACEMENT_FLAG}="), path)));
+        let facts = scratch.join("facts.json");
+        command.envs(self.layers.then_some((private::FACTS, &facts)));
         command.arg(&input).arg("-o").arg(output);
 
         let finished = capture(&mut command, "Compiling", self.verbose)?;
@@ -120,7 +122,7 @@ impl Compiler {
             return Err(if names_file { Error::Tool(cause) } else { Error::file(&source.path, cause) });
         }
         match placement.filter(|_| self.layers) {
-            Some(path) if path.is_file() => layers::read_placement(&path).map(Some),
+            Some(path) if path.is_file() => layers::read_placement(&path, &facts).map(Some),
             Some(_) => Err(Error::Usage("--layers needs a compile that places layers on the NPU".into())),
             None => Ok(None),
         }

@@ -9,8 +9,14 @@ use coralnpu_stats::Record;
 
 use crate::error::{AtPath, Error, Result};
 
-pub fn read_placement(path: &Path) -> Result<Placement> {
-    serde_json::from_slice(&fs::read(path).at(path)?).map_err(|cause| Error::file(path, cause))
+/// A plugin that compiled nothing has left no `facts`.
+pub fn read_placement(path: &Path, facts: &Path) -> Result<Placement> {
+    let mut placement: Placement =
+        serde_json::from_slice(&fs::read(path).at(path)?).map_err(|cause| Error::file(path, cause))?;
+    if facts.is_file() {
+        placement.learn(&fs::read(facts).at(facts)?).map_err(|cause| Error::file(facts, cause))?;
+    }
+    Ok(placement)
 }
 
 /// A run that started no kernel may have left no file.

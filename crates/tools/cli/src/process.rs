@@ -1,5 +1,6 @@
 //! Runs the host's tools, with a progress line on a terminal.
 
+use std::cell::Cell;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
@@ -25,6 +26,10 @@ pub const CLEAR_LINE: &str = "\r\x1b[K";
 
 /// Whether a bar has the terminal's last line.
 static SHOWS_BAR: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static IS_MUTED: Cell<bool> = const { Cell::new(false) };
+}
 
 /// What a tool left behind.
 pub struct Finished {
@@ -130,8 +135,19 @@ pub fn with_bar<T>(activity: &'static str, steps: usize, work: impl FnOnce(&Prog
     outcome
 }
 
+/// Does `work` without printing anything from this thread.
+pub fn muted<T>(work: impl FnOnce() -> T) -> T {
+    let before = IS_MUTED.replace(true);
+    let outcome = work();
+    IS_MUTED.set(before);
+    outcome
+}
+
 /// Writes to standard output. A reader that has left, as `head` does, is no error.
 pub fn print_out(bytes: impl AsRef<[u8]>) -> Result<()> {
+    if IS_MUTED.get() {
+        return Ok(());
+    }
     let mut stdout = io::stdout();
     match stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
@@ -141,5 +157,7 @@ pub fn print_out(bytes: impl AsRef<[u8]>) -> Result<()> {
 
 /// Writes to standard error, whose failure there is nowhere to report.
 pub fn print_err(text: impl AsRef<str>) {
-    let _ = io::stderr().write_all(text.as_ref().as_bytes());
+    if !IS_MUTED.get() {
+        let _ = io::stderr().write_all(text.as_ref().as_bytes());
+    }
 }

@@ -12,8 +12,8 @@ pub const COMPILER_FLAG: &str = "--coralnpu-system";
 
 /// Spells `--system` as the plugin does, so that it goes wherever the compiler's flags go.
 pub fn respell(arguments: &mut Arguments) -> Result<()> {
-    let system = arguments.value(SYSTEM.flag)?;
-    arguments.extend(system.map(|system| joined(format!("{COMPILER_FLAG}="), system)));
+    let systems = arguments.values(SYSTEM.flag)?;
+    arguments.extend(systems.into_iter().map(|system| joined(format!("{COMPILER_FLAG}="), system)));
     Ok(())
 }
 
@@ -21,6 +21,12 @@ pub fn respell(arguments: &mut Arguments) -> Result<()> {
 pub fn named_in(flags: &Arguments) -> Result<Option<Target>> {
     let name = flags.clone().value(COMPILER_FLAG)?.filter(|name| !name.is_empty());
     Ok(name.map(coralnpu_system::load).transpose()?)
+}
+
+/// What a message says that a model needs and a system lacks, if it is about that.
+pub fn lack_of_memory(message: &str) -> Option<String> {
+    let (_, need) = message.split_once("does not fit the system '")?.1.split_once("': ")?;
+    Some(format!("it does not fit: {need}"))
 }
 
 /// Takes the system out of the compiler's flags, for a module that is not compiled again.

@@ -10,6 +10,10 @@ use half::{bf16, f16};
 use crate::arguments::joined;
 use crate::error::{AtPath, Result};
 
+/// The host's names for ONNX's element types, from number 1.
+const ONNX_ELEMENTS: [&str; 13] =
+    ["f32", "ui8", "i8", "ui16", "i16", "i32", "i64", "", "i1", "f16", "f64", "ui32", "ui64"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Element {
     Bool,
@@ -66,6 +70,10 @@ impl Element {
             "bool" => Some(Self::Bool),
             _ => Self::named(&name.replace("int", "i").replace("float", "f").replace("complex", "cf")),
         }
+    }
+
+    pub fn of_onnx(number: i32) -> Option<Self> {
+        Self::named(ONNX_ELEMENTS.get(usize::try_from(number).ok()?.checked_sub(1)?)?)
     }
 
     /// Its `iree_hal_element_type_t`.

@@ -2,16 +2,24 @@
 //! table, as JSON, as a page and as a trace. `docs/profiling.md` describes them.
 #![forbid(unsafe_code)]
 
+mod advice;
+mod comparison;
 mod grid;
 mod layer;
+mod limits;
+mod operators;
 mod page;
 mod placement;
 mod report;
+mod summary;
 mod table;
 mod timeline;
 mod units;
 
+pub use advice::Change;
+pub use comparison::{Comparison, Entry};
 pub use grid::{Align, grid};
+pub use operators::Operator;
 pub use placement::{Function, Placed, Placement};
 pub use report::Report;
 pub use table::placement_table;

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use coralnpu_graph::facts::{Contents, Facts, Work};
 use coralnpu_stats::Record;
 use coralnpu_stats::record::{Dispatch, LayerId};
 use serde::Deserialize;
@@ -16,6 +17,9 @@ pub struct Placement {
     pub functions: Vec<Function>,
     pub uncounted: Vec<Uncounted>,
     pub dispatches: Vec<Placed>,
+    /// Its cascades and its arena. The facts of a layer are in its dispatch.
+    #[serde(skip)]
+    pub(crate) facts: Facts,
 }
 
 /// The copies and fills that IREE does in a function.
@@ -61,6 +65,11 @@ pub struct Placed {
     pub function: Option<String>,
     pub repeats: Option<u64>,
     pub kernels: Vec<Kernel>,
+    pub ops: u64,
+    #[serde(skip)]
+    pub contents: Option<Contents>,
+    #[serde(skip)]
+    pub work: Option<Work>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -124,6 +133,18 @@ impl Placed {
 }
 
 impl Placement {
+    /// Takes in what the plugin tells the command beside the placement.
+    pub fn learn(&mut self, json: &[u8]) -> serde_json::Result<()> {
+        self.facts = serde_json::from_slice(json)?;
+        let mut contents: HashMap<_, _> =
+            self.facts.contents.drain(..).map(|it| (Some(it.layer), it)).collect();
+        let work: HashMap<_, _> = self.facts.work.drain(..).map(|it| (Some(it.layer), it)).collect();
+        for placed in &mut self.dispatches {
+            (placed.contents, placed.work) = (contents.remove(&placed.id), work.get(&placed.id).copied());
+        }
+        Ok(())
+    }
+
     /// Drops the dispatches of the other public functions.
     pub fn keep_function(&mut self, name: &str) {
         // PyTorch's and ONNX's functions do their work in an asynchronous twin.

@@ -2,13 +2,17 @@
 
 use std::collections::HashMap;
 
+use coralnpu_graph::facts::Role;
 use coralnpu_stats::Record;
-use coralnpu_stats::record::System;
+use coralnpu_stats::record::{LayerId, System};
 use coralnpu_stats::simulator::basis;
 use serde::Serialize;
 
+use crate::advice::Advice;
 use crate::layer::Layer;
+use crate::operators::{Operator, Operators};
 use crate::placement::Placement;
+use crate::summary::Kind;
 use crate::units::{count, milliseconds, printable};
 
 pub struct Report {
@@ -20,6 +24,26 @@ pub struct Report {
     pub(crate) layers: Vec<Layer>,
     /// Each kernel's run in order, with the position of its layer.
     pub(crate) runs: Vec<(usize, Record)>,
+    /// The changes that are worth making, the best first, and the others.
+    pub(crate) advice: Vec<Advice>,
+    pub(crate) tried: Vec<Advice>,
+}
+
+/// Here and in a block, a layer is its position in the report.
+#[derive(Serialize)]
+pub struct Cascade {
+    pub layers: Vec<usize>,
+    pub pieces: u64,
+}
+
+/// A tensor in the arena.
+#[derive(Serialize)]
+pub struct Block {
+    pub role: Role,
+    pub offset: u64,
+    pub bytes: u64,
+    pub first: usize,
+    pub last: usize,
 }
 
 #[derive(Serialize)]
@@ -52,7 +76,7 @@ pub struct Omitted {
 }
 
 #[derive(Serialize)]
-struct Document<'a> {
+pub struct Document<'a> {
     schema: &'a str,
     model: &'a str,
     simulator: Option<&'a str>,
@@ -63,6 +87,12 @@ struct Document<'a> {
     itcm_size: u64,
     dtcm_size: u64,
     totals: Totals,
+    costliest: Vec<usize>,
+    kinds: Vec<Kind>,
+    advice: &'a [Advice],
+    tried: &'a [Advice],
+    cascades: Vec<Cascade>,
+    arena: Vec<Block>,
     layers: &'a [Layer],
 }
 
@@ -74,8 +104,59 @@ impl Report {
         for (owner, record) in &runs {
             own[*owner].push(record);
         }
-        let layers = placement.dispatches.drain(..).zip(own).map(|(placed, own)| Layer::new(placed, &own));
-        Self { model, layers: layers.collect(), placement, system, runs }
+        let dispatches = placement.dispatches.drain(..).zip(own);
+        let mut layers: Vec<_> =
+            dispatches.map(|(placed, own)| Layer::new(placed, &own, placement.threshold)).collect();
+        let all: u64 = layers.iter().filter_map(|layer| layer.cycles).sum();
+        layers.iter_mut().for_each(|layer| layer.share = layer.cycles.map(|own| own as f64 / all as f64));
+        Self { model, layers, placement, system, runs, advice: Vec::new(), tried: Vec::new() }
+    }
+
+    /// Tells each layer which of the model's `operators` it holds.
+    pub fn with_operators(mut self, operators: &[Operator]) -> Self {
+        let (operators, mut rows) = (Operators::new(operators), HashMap::new());
+        self.layers.iter().for_each(|layer| *rows.entry(layer.layer.clone()).or_insert(0) += 1);
+        for layer in &mut self.layers {
+            layer.operators = operators.fused(&layer.layer, layer.placed.contents.as_ref());
+            layer.is_part = rows[&layer.layer] > 1;
+            if let Some(own) = layer.operators.iter().find(|it| it.name == layer.layer) {
+                layer.kind = own.kind.clone();
+            }
+        }
+        self
+    }
+
+    /// Whether it has cycles from the built-in simulator, which changes can be held against.
+    pub fn is_estimated(&self) -> bool {
+        !self.runs.is_empty() && self.basis() == basis::ESTIMATE
+    }
+
+    pub fn dtcm_bytes(&self) -> u64 {
+        self.placement.dtcm_bytes
+    }
+
+    fn positions(&self) -> HashMap<LayerId, usize> {
+        self.layers.iter().enumerate().filter_map(|(at, layer)| Some((layer.placed.id?, at))).collect()
+    }
+
+    pub(crate) fn cascades(&self) -> Vec<Cascade> {
+        let positions = self.positions();
+        let cascades = self.placement.facts.cascades.iter().filter_map(|cascade| {
+            let mut layers: Vec<_> =
+                cascade.layers.iter().map(|it| positions.get(it).copied()).collect::<Option<_>>()?;
+            layers.sort_unstable();
+            Some(Cascade { layers, pieces: cascade.pieces })
+        });
+        cascades.collect()
+    }
+
+    pub(crate) fn arena(&self) -> Vec<Block> {
+        let positions = self.positions();
+        let blocks = self.placement.facts.arena.iter().filter_map(|it| {
+            let [first, last] = it.layers.map(|layer| positions.get(&layer).copied());
+            Some(Block { role: it.role, offset: it.offset, bytes: it.bytes, first: first?, last: last? })
+        });
+        blocks.collect()
     }
 
     pub(crate) fn totals(&self) -> Totals {
@@ -177,15 +258,27 @@ impl Report {
     }
 
     /// What to do about layers that the NPU could run and does not.
-    pub(crate) fn advice(&self) -> Option<&'static str> {
+    pub(crate) fn threshold_note(&self) -> Option<&'static str> {
         self.layers.iter().any(|layer| layer.verdict == "not-worth-it").then_some(
             "To put the layers that are not worth it on the NPU too, leave out --coralnpu-roofline-speedup-threshold.",
         )
     }
 
+    /// The sentence that goes with the roofline model's times, if they decided anything.
+    pub(crate) fn roofline_note(&self) -> Option<String> {
+        let threshold = self.placement.threshold;
+        (threshold > 0.0).then(|| {
+            format!("The times in the reasons are the roofline model's coarse estimates, which decided placement at a threshold of {threshold}.")
+        })
+    }
+
     pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(&self.document()).expect("a report is plain data") + "\n"
+    }
+
+    pub(crate) fn document(&self) -> Document<'_> {
         let system = self.runs.first().map(|_| &self.system);
-        let document = Document {
+        Document {
             schema: "coralnpu.report.v1",
             model: &self.model,
             simulator: self.runs.first().map(|(_, record)| record.backend.simulator.as_str()),
@@ -196,8 +289,13 @@ impl Report {
             itcm_size: self.placement.itcm_bytes,
             dtcm_size: self.placement.dtcm_bytes,
             totals: self.totals(),
+            costliest: self.costliest().into_iter().map(|(at, _)| at).collect(),
+            kinds: self.kinds(),
+            advice: &self.advice,
+            tried: &self.tried,
+            cascades: self.cascades(),
+            arena: self.arena(),
             layers: &self.layers,
-        };
-        serde_json::to_string_pretty(&document).expect("a report is plain data") + "\n"
+        }
     }
 }

@@ -13,11 +13,15 @@ use crate::units::{NONE, count, percent, printable, short_name};
 pub enum Column {
     Name,
     Dispatch,
-    Kind,
+    Operators,
+    Tensors,
     Device,
     Code,
     Macs,
     Cycles,
+    Share,
+    Bound,
+    OverFloor,
     Instructions,
     ShareOfPeak,
     Itcm,
@@ -28,15 +32,34 @@ pub enum Column {
     CompilersReason,
 }
 
-pub const REPORT: [Column; 11] =
-    [Name, Kind, Device, Code, Macs, Cycles, ShareOfPeak, Itcm, Dtcm, BytesMoved, Reason];
+const REPORT: [Column; 15] = [
+    Name,
+    Operators,
+    Tensors,
+    Device,
+    Code,
+    Macs,
+    Cycles,
+    Share,
+    Bound,
+    OverFloor,
+    ShareOfPeak,
+    Itcm,
+    Dtcm,
+    BytesMoved,
+    Reason,
+];
 
 impl Column {
     pub fn title(self, basis: &str) -> &'static str {
         match self {
             Name => "layer",
             Dispatch => "dispatch",
-            Kind => "kind",
+            Operators => "operators",
+            Tensors => "tensors",
+            Share => "share",
+            Bound => "bound by",
+            OverFloor => "over floor",
             Device => "device",
             Code => "code",
             Macs => "MACs",
@@ -53,14 +76,24 @@ impl Column {
     }
 
     pub fn is_number(self) -> bool {
-        !matches!(self, Name | Dispatch | Kind | Device | Code | Reason | CompilersReason)
+        !matches!(
+            self,
+            Name | Dispatch | Operators | Tensors | Bound | Device | Code | Reason | CompilersReason
+        )
     }
 
     pub fn cell(self, layer: &Layer) -> String {
         match self {
             Name => short_name(&layer.layer),
             Dispatch => short_name(layer.placed.signature()),
-            Kind => short_name(layer.placed.kind()),
+            Operators => short_name(&layer.operator_kinds()),
+            Tensors => printable(&layer.tensors()),
+            Share => percent(layer.share),
+            Bound => layer.bound.map_or(NONE, |it| it.in_words()).into(),
+            OverFloor => match layer.cycles.zip(layer.floor_cycles) {
+                Some((cycles, floor @ 1..)) => format!("{:.1}x", cycles as f64 / floor as f64),
+                _ => NONE.into(),
+            },
             Device => layer.device.clone(),
             Code => layer.codegen.as_deref().unwrap_or(NONE).into(),
             Macs => count(layer.macs),
@@ -94,7 +127,11 @@ impl Column {
 
 /// Where each layer goes, and why.
 pub fn placement_table(placement: &Placement) -> String {
-    let layers: Vec<_> = placement.dispatches.iter().map(|placed| Layer::new(placed.clone(), &[])).collect();
+    let layers: Vec<_> = placement
+        .dispatches
+        .iter()
+        .map(|placed| Layer::new(placed.clone(), &[], placement.threshold))
+        .collect();
     render(&[Name, Dispatch, Device, Code, CompilersReason], &layers, "", None)
 }
 
@@ -108,16 +145,21 @@ impl Report {
         render(&columns, &self.layers, self.basis(), Some(&totals)) + &notes
     }
 
-    /// Every figure, and a summary.
+    /// Those of the whole table, which has reasons only if there are any.
+    pub(crate) fn columns(&self) -> Vec<Column> {
+        let has_reasons = self.layers.iter().any(|layer| !layer.reason.is_empty());
+        REPORT.into_iter().filter(|&column| column != Reason || has_reasons).collect()
+    }
+
+    /// A summary, the advice, and then every figure.
     pub fn to_text(&self) -> String {
         let totals = self.totals();
-        let mut lines = vec![format!("{} of {} layers run on the NPU.", totals.npu_layers, totals.layers)];
-        if let Some(cycles) = totals.cycles {
-            lines[0] += &format!(" They take {} cycles.", count(cycles));
-            lines.push(self.basis_note());
-        }
+        let mut lines = Vec::from_iter(self.system_note(&totals));
+        let cycles =
+            totals.cycles.map(|cycles| format!(" They take {} cycles.", count(cycles))).unwrap_or_default();
+        lines.push(format!("{} of {} layers run on the NPU.{cycles}", totals.npu_layers, totals.layers));
+        lines.extend(totals.cycles.map(|_| self.basis_note()));
         lines.extend(self.omission_note());
-        lines.extend(self.system_note(&totals));
         if let Some((itcm, dtcm)) = totals.itcm_bytes.zip(totals.dtcm_bytes) {
             let [itcm, itcm_size, dtcm, dtcm_size] =
                 [itcm, self.placement.itcm_bytes, dtcm, self.placement.dtcm_bytes].map(count);
@@ -125,16 +167,13 @@ impl Report {
                 "Kernels use up to {itcm} of {itcm_size} bytes of ITCM, and {dtcm} of {dtcm_size} of DTCM."
             ));
         }
-        lines.push(
-            "The times in the reasons are the roofline model's coarse estimates, which decided placement."
-                .into(),
-        );
-        lines.extend(self.advice().map(String::from));
-        render(&REPORT, &self.layers, self.basis(), Some(&totals)) + "\n" + &lines.join("\n") + "\n"
+        lines.extend(self.roofline_note().into_iter().chain(self.threshold_note().map(String::from)));
+        let table = render(&self.columns(), &self.layers, self.basis(), Some(&totals));
+        [vec![lines.join("\n") + "\n"], self.overview(), vec![table]].concat().join("\n")
     }
 }
 
-fn render(columns: &[Column], layers: &[Layer], basis: &str, totals: Option<&Totals>) -> String {
+pub(crate) fn render(columns: &[Column], layers: &[Layer], basis: &str, totals: Option<&Totals>) -> String {
     let row = |cell: &dyn Fn(Column) -> String| columns.iter().copied().map(cell).collect::<Vec<_>>();
     let mut rows = vec![row(&|column| column.title(basis).into())];
     rows.extend(layers.iter().map(|layer| row(&|column| column.cell(layer))));

@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
+use coralnpu_graph::facts::Role;
 use coralnpu_image::{Base, Pointer, table};
 use coralnpu_target::{ROW_BYTES, Target};
 
 use super::ahead::Ahead;
 use super::arena::{self, Block};
 use super::choose::Options;
+use super::facts::Held;
 use super::lifetime::{Lifetime, lifetimes};
 use super::limits::usable_dtcm;
 use super::residency::Stretch;
@@ -48,6 +50,7 @@ pub struct Memory {
     pub rooms: Vec<Option<u32>>,
     /// All ones if that is past 4 GiB, so that the image does not fit any memory.
     pub arena_bytes: u32,
+    pub held: Vec<Held>,
     /// Those that are not packed for a nest.
     pub constants: Vec<u8>,
 }
@@ -112,7 +115,7 @@ pub fn plan(
     }
 
     let external: Vec<&Lifetime> = lifetimes.iter().filter(|it| homes[it.names[0].0].is_external()).collect();
-    let (offsets, arena_bytes) = pack_arena(flow, &external, bindings);
+    let (offsets, arena_bytes, held) = pack_arena(flow, &external, bindings);
     let mut pointers =
         vec![Pointer { slot: 0, base: Base::Arena, offset: 0, strides: Vec::new() }; homes.len()];
     let mut constants = Vec::new();
@@ -136,7 +139,7 @@ pub fn plan(
             rooms[binding] = offset;
         }
     }
-    Memory { homes, pointers, moves, turns_slot, workspaces, held_bytes, rooms, arena_bytes, constants }
+    Memory { homes, pointers, moves, turns_slot, workspaces, held_bytes, rooms, arena_bytes, held, constants }
 }
 
 /// Adds `bytes` in whole rows, and gives where they start.
@@ -159,10 +162,10 @@ fn stretches(flow: &Flow) -> Vec<Range<usize>> {
     all
 }
 
-/// The offset of each buffer that has room in the arena, and its size.
+/// The offset of each buffer that has room in the arena, its size, and what it holds.
 ///
 /// An input is there from before the first item, and a result until after the last.
-fn pack_arena(flow: &Flow, external: &[&Lifetime], bindings: Bindings) -> (Vec<Option<u32>>, u32) {
+fn pack_arena(flow: &Flow, external: &[&Lifetime], bindings: Bindings) -> (Vec<Option<u32>>, u32, Vec<Held>) {
     let mut used = vec![None; flow.buffers.len()];
     external.iter().for_each(|it| used[it.buffer] = Some((*it.items.start(), *it.items.end())));
     let end = flow.items.len();
@@ -181,7 +184,16 @@ fn pack_arena(flow: &Flow, external: &[&Lifetime], bindings: Bindings) -> (Vec<O
     let (buffers, blocks): (Vec<_>, Vec<_>) = BufferId::all(&flow.buffers).filter_map(block).unzip();
     let (starts, bytes) = arena::pack(&blocks);
     let mut offsets = vec![None; flow.buffers.len()];
-    let Ok(bytes) = u32::try_from(bytes) else { return (offsets, u32::MAX) };
+    let Ok(bytes) = u32::try_from(bytes) else { return (offsets, u32::MAX, Vec::new()) };
+    let held = |((&buffer, Block { bytes, items }), &offset): ((&BufferId, Block), &u64)| {
+        let role = match flow.buffers[buffer].place {
+            Place::Binding(it) if it < bindings.inputs => Role::Input,
+            Place::Binding(_) => Role::Result,
+            _ => Role::Tensor,
+        };
+        Held { offset, bytes, items, role }
+    };
+    let held = buffers.iter().zip(blocks).zip(&starts).map(held).collect();
     buffers.into_iter().zip(starts).for_each(|(buffer, start)| offsets[buffer] = Some(start as u32));
-    (offsets, bytes)
+    (offsets, bytes, held)
 }

@@ -4,6 +4,7 @@ mod ahead;
 mod arena;
 mod blocking;
 mod choose;
+mod facts;
 mod lifetime;
 mod limits;
 mod matrix_seeds;
@@ -143,8 +144,14 @@ impl<'a> Planner<'a> {
         }
         all.extend(stages::kernels(parts, room));
         let bindings = describe_bindings(model, flow, bindings, &memory);
-        let plan =
-            Plan { stages: all, bindings, arena_bytes: memory.arena_bytes, constants: memory.constants };
+        let arena = facts::blocks(model, flow, &memory.held);
+        let plan = Plan {
+            stages: all,
+            bindings,
+            arena,
+            arena_bytes: memory.arena_bytes,
+            constants: memory.constants,
+        };
         if failed.is_empty() { Ok(plan) } else { Err(failed) }
     }
 

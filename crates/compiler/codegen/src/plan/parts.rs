@@ -1,9 +1,11 @@
 //! Gives each nest its code, once every buffer has its place.
 
+use coralnpu_graph::facts::Demand;
 use coralnpu_image::Base;
 use coralnpu_target::Target;
 
 use super::choose::Options;
+use super::facts::demand;
 use super::memory::{Memory, append_rows};
 use super::value::{Address, Located, Part};
 use crate::asm::Code;
@@ -49,6 +51,8 @@ pub fn parts(
         instructions: Vec::new(),
         units: Units::default(),
         cycles: None,
+        demand: Demand::default(),
+        constant_bytes: 0,
         dtcm_bytes: memory.held_bytes[index],
         turns: nest.turns.clone(),
         pointers: (0..nesting.depth)
@@ -85,6 +89,8 @@ pub fn parts(
                     instructions: code.instructions(),
                     units: Units { vectors: true, ..Units::default() },
                     cycles: Some(code.cycles(target)),
+                    demand: Demand::default(),
+                    constant_bytes: 0,
                     dtcm_bytes: memory.held_bytes[index],
                     turns: None,
                     pointers: (nest.slices() > 1)
@@ -109,6 +115,7 @@ pub fn parts(
     if let Some(turns) = &nest.turns {
         part.instructions = turns::guarded(part.instructions, &site, nesting.depth - 1, turns);
     }
+    (part.demand, part.constant_bytes) = (demand(nest, part.units.matrix), constants.len());
     append_rows(&mut memory.constants, &constants);
     part.instructions.iter().all(|inst| inst.encode().is_ok()).then_some((part, before))
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use coralnpu_graph::Layer;
+use coralnpu_graph::facts::{Block, Demand};
 use coralnpu_image::{Base, Binding, Codegen, Pointer};
 use coralnpu_isa::Inst;
 use coralnpu_target::{ROW_BYTES, Target};
@@ -13,6 +14,7 @@ use crate::kernel::frame::Units;
 pub struct Plan {
     pub(crate) stages: Vec<Stage>,
     pub(crate) bindings: Vec<Binding>,
+    pub(crate) arena: Vec<Block>,
     pub(crate) arena_bytes: u32,
     pub(crate) constants: Vec<u8>,
 }
@@ -37,6 +39,8 @@ pub struct Part {
     pub units: Units,
     /// An estimate for one run, without the loading of code. A scalar copy has none.
     pub cycles: Option<u64>,
+    pub demand: Demand,
+    pub constant_bytes: usize,
     /// The DTCM that is in use while it runs.
     pub dtcm_bytes: u32,
     /// Those of the innermost repeat in which it runs, if not in all.
@@ -83,7 +87,7 @@ impl Tuned {
 
 impl Plan {
     /// Each stage, with how often the body of each repeat around it runs. The list starts with 1, for the launch.
-    fn runs(&self) -> impl Iterator<Item = (&Stage, Vec<u64>)> {
+    pub(super) fn runs(&self) -> impl Iterator<Item = (&Stage, Vec<u64>)> {
         self.stages.iter().scan(vec![1u64], |times, stage| {
             times.pop_if(|_| matches!(stage, Stage::End));
             let around = times.clone();
@@ -106,10 +110,12 @@ impl Plan {
 }
 
 impl Part {
+    pub(super) fn runs(&self, times: &[u64]) -> u64 {
+        self.turns.as_ref().map_or(times[times.len() - 1], |it| times[times.len() - 2] * it.len() as u64)
+    }
+
     fn all_cycles(&self, times: &[u64]) -> u64 {
-        let runs =
-            self.turns.as_ref().map_or(times[times.len() - 1], |it| times[times.len() - 2] * it.len() as u64);
-        self.cycles.unwrap_or(0).saturating_mul(runs)
+        self.cycles.unwrap_or(0).saturating_mul(self.runs(times))
     }
 }
 

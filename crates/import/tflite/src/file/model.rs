@@ -5,6 +5,9 @@ use std::sync::LazyLock;
 
 use super::{Metadata, Options, Tensor};
 
+/// Each op of the text repeats its layer's name.
+const MAX_NAME_CHARS: usize = 256;
+
 static BUILTINS: LazyLock<Vec<&str>> =
     LazyLock::new(|| include_str!("builtins.txt").split_whitespace().collect());
 
@@ -78,6 +81,14 @@ impl<'a> Subgraph<'a> {
     /// The name under which the operator shows as a layer: that of its first result.
     pub fn layer_name(&self, operator: &Operator) -> &str {
         self.output(operator, 0).map_or("", Tensor::short_name)
+    }
+
+    /// The same as compiled code has it, where it is neither empty nor very long.
+    pub fn layer_title(&self, index: usize) -> String {
+        match self.layer_name(&self.operators[index]) {
+            "" => format!("{} {index}", self.operators[index].builtin().unwrap_or("CUSTOM")),
+            name => name.chars().take(MAX_NAME_CHARS).collect(),
+        }
     }
 }
 

@@ -14,9 +14,6 @@ const MAX_DEPTH: usize = 16;
 /// How many operators may be lowered beyond one for each few bytes of the file. Subgraphs can be called many times.
 const SPARE_OPERATORS: usize = 1 << 16;
 
-/// Each op of the text repeats its layer's name.
-const MAX_NAME_CHARS: usize = 256;
-
 /// What a tensor of the file stands for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Slot<'b> {
@@ -131,10 +128,7 @@ impl<'b> Pass<'b> {
         let (graph, operator) =
             (&model.subgraphs[self.subgraph], &model.subgraphs[self.subgraph].operators[index]);
         self.context.spend(1)?;
-        match graph.layer_name(operator) {
-            "" => builder.start_layer(&format!("{} {index}", operator.builtin().unwrap_or("CUSTOM"))),
-            name => builder.start_layer(&name.chars().take(MAX_NAME_CHARS).collect::<String>()),
-        }
+        builder.start_layer(&graph.layer_title(index));
         let lowering = operators::find(operator)?;
         let inputs = operator.inputs.iter().map(|input| input.map(|it| self.slot(it)).transpose());
         let results = inputs.collect::<Result<_>>().and_then(|it| {

@@ -7,6 +7,7 @@ mod mind;
 pub mod mlir;
 mod module;
 mod onnx;
+mod operators;
 pub mod pic;
 mod tflite;
 

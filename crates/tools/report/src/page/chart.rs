@@ -1,4 +1,4 @@
-//! What the page's three charts share.
+//! What the charts share.
 
 use std::fmt::Display;
 

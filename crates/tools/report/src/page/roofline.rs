@@ -51,8 +51,8 @@ impl Axis {
 }
 
 fn point((index, layer): (usize, &Layer)) -> Option<Point<'_>> {
-    layer.share_of_peak.filter(|&share| share > 0.0)?;
-    let (macs, cycles, bytes) = (layer.macs? as f64, layer.cycles? as f64, layer.bytes_moved? as f64);
+    let (macs, cycles) = (layer.work.filter(|&work| work > 0.0)?, layer.cycles? as f64);
+    let bytes = layer.bytes_moved.filter(|&bytes| bytes > 0)? as f64;
     Some(Point { index, layer, cycles, macs_per_byte: macs / bytes, macs_per_cycle: macs / cycles })
 }
 
@@ -112,15 +112,21 @@ pub fn draw(report: &Report) -> Element {
 
     for Point { index, layer, cycles, macs_per_byte, macs_per_cycle } in &points {
         let radius = 3.5 + 5.5 * (cycles / points[0].cycles).sqrt();
-        let mark = element("circle").with("class", layer.path());
+        let mark = element("circle").with(
+            "class",
+            format_args!("{}{}", layer.path(), if layer.macs.is_some() { "" } else { " ring" }),
+        );
         let mark = mark.at([("cx", x.at(*macs_per_byte)), ("cy", y.at(*macs_per_cycle)), ("r", radius)]);
-        let share = percent(layer.share_of_peak);
-        let detail = format!("{macs_per_cycle:.1} MACs a cycle ({share} of peak), {macs_per_byte:.1} a byte");
+        let rate = match layer.share_of_peak {
+            None => "elements a cycle".into(),
+            share => format!("MACs a cycle ({} of peak)", percent(share)),
+        };
+        let detail = format!("{macs_per_cycle:.1} {rate}, {macs_per_byte:.1} a byte");
         marks.push(linked(*index, layer, detail, mark));
     }
     if points.is_empty() {
         let place = [(left + right) / 2.0, bottom - 20.0];
-        marks.push(label("text middle strong", place, "No convolution or dense layer was timed on the NPU"));
+        marks.push(label("text middle strong", place, "No layer was timed on the NPU"));
     }
     canvas("roofline", "Roofline plot of the NPU's layers", WIDTH, HEIGHT).children(marks)
 }

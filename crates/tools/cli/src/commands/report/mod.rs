@@ -1,118 +1,174 @@
-//! `coralnpu report`: compiles a model, runs it once, and shows what each layer cost.
+//! `coralnpu report`: shows what each layer of a model costs and what to change, or compares models and systems.
 
-mod arguments;
+mod changes;
+mod measure;
+mod seeded;
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use coralnpu_report::Report;
-use coralnpu_stats::Settings;
+use coralnpu_report::{Comparison, Entry, Report};
+use rayon::prelude::*;
 
+use self::measure::Trial;
 use super::{Command, take_json};
 use crate::arguments::{Arguments, joined};
 use crate::compiler::Compiler;
 use crate::data::Fitting;
 use crate::error::{AtPath, Error, Result};
-use crate::layers;
 use crate::outputs::Outputs;
-use crate::process::print_out;
-use crate::runner::calls::Calls;
-use crate::runner::fit::fit;
+use crate::process::{print_out, with_bar};
 use crate::runner::flags::take_settings;
-use crate::runner::function::Function;
-use crate::runner::{DEVICE_FLAG, explain, values};
+use crate::runner::values;
 use crate::scratch::Scratch;
 use crate::source::{Format, Selection, Source};
+use crate::system;
 use crate::toolchain::Tools;
 
 const KERNELS_FLAG: &str = "--coralnpu-dump-kernels-to";
 
+/// How the flags start that make a compile write files, which a second compile would write over.
+const WRITING_FLAGS: [&str; 5] =
+    ["--coralnpu-dump-", "--coralnpu-export-", "--coralnpu-keep-", "--iree-hal-dump-", "--remarks-output"];
+
 pub const COMMAND: Command = Command {
     name: "report",
-    summary: "Show each layer's device, cycles and memory, as a table or a page",
+    summary: "Show what each layer costs and what to change, or compare models and systems",
     help: Some(concat!(include_str!("../../help/report.txt"), include_str!("../../help/data.txt"))),
     run,
 };
 
+enum Found {
+    /// With the folder of its kernels.
+    One(Box<Report>, PathBuf),
+    Several(Comparison),
+}
+
 fn run(mut arguments: Arguments) -> Result<()> {
     let scratch = Scratch::new()?;
     let scratch = scratch.path();
-    let (json, output) = (take_json(&mut arguments)?, arguments.value("-o")?.map(PathBuf::from));
-    let statistics = arguments.split_off(&["--coralnpu_stats_"]);
+    let json = take_json(&mut arguments)?;
+    let destinations: Vec<_> = arguments.values("-o")?.into_iter().map(PathBuf::from).collect();
+    let (statistics, advises) =
+        (arguments.split_off(&["--coralnpu_stats_"]), !arguments.switch("--no-advice"));
     let settings = take_settings(&mut arguments)?;
     let (selection, function) = (Selection::take(&mut arguments)?, arguments.value("--function")?);
-    let kernels = arguments.value(KERNELS_FLAG)?.map_or(scratch.join("kernels"), PathBuf::from);
-    let fitting = Fitting::take(&mut arguments)?;
-    let given = values::take(&mut arguments, "--input", scratch)?;
+    let (fitting, inputs) =
+        (Fitting::take(&mut arguments)?, values::take(&mut arguments, "--input", scratch)?);
     let mut compiler = Compiler::take(&mut arguments, true)?;
-    compiler.suit(&settings)?;
-    compiler.flags.extend([joined(format!("{KERNELS_FLAG}="), &kernels)]);
-    let file = arguments.file()?.ok_or_else(|| Error::Usage("report needs a file".into()))?;
-    if let Some(flag) = statistics.words().iter().chain(arguments.words()).next() {
-        return Err(Error::Usage(format!("report does not take {}", flag.display())));
+    let systems = compiler.flags.clone().values(system::COMPILER_FLAG)?;
+    systems.iter().filter(|it| !it.is_empty()).try_for_each(|it| coralnpu_system::load(it).map(drop))?;
+    let files = arguments.files();
+    let compares = files.len() > 1 || systems.len() > 1;
+    let clashing = if compares { compiler.flags.split_off(&WRITING_FLAGS) } else { Arguments::default() };
+    if let Some(flag) = statistics.words().iter().chain(arguments.words()).chain(clashing.words()).next() {
+        let what = if compares { "a comparison" } else { "report" };
+        return Err(Error::Usage(format!("{what} does not take {}", flag.display())));
     }
-    let source = Source::open(&file, &selection)?;
+    let sources: Vec<_> = files.iter().map(|file| open(file, &selection)).collect::<Result<_>>()?;
+    let first = sources.first().ok_or_else(|| Error::Usage("report needs a file".into()))?;
+    let (mut outputs, mut staged) = (Outputs::new(scratch), Vec::new());
+    for output in destinations.iter().filter(|output| output.as_os_str() != "-") {
+        staged.extend(
+            files.iter().map(|file| outputs.stage_result(output, file)).collect::<Result<Vec<_>>>()?.pop(),
+        );
+    }
+
+    let trial = Trial { host: Tools::host()?, settings, function, inputs, fitting };
+    let found = if compares {
+        Found::Several(compare(&trial, &sources, &systems, &compiler)?)
+    } else {
+        let kernels = compiler.flags.value(KERNELS_FLAG)?.map_or(scratch.join("kernels"), PathBuf::from);
+        compiler.flags.extend([joined(format!("{KERNELS_FLAG}="), &kernels)]);
+        let mut report = trial.measure(first, &compiler)?;
+        // A system from the environment is one that the module was not planned for.
+        if advises && report.is_estimated() && trial.settings.system.is_empty() {
+            compiler.flags.split_off(&WRITING_FLAGS);
+            report.consider(changes::try_all(&trial, first, &compiler, &report)?);
+        }
+        Found::One(report.into(), kernels)
+    };
+    for path in &staged {
+        let is_json = path.extension().is_some_and(|it| it == "json");
+        fs::write(path, if is_json { found.json() } else { found.page()? }).at(path)?;
+    }
+    outputs.commit()?;
+    print_out(match found {
+        _ if json => found.json(),
+        _ if staged.len() < destinations.len() => found.page()?,
+        Found::One(report, _) => report.to_text(),
+        Found::Several(comparison) => comparison.to_text(),
+    })
+}
+
+fn open(file: &Path, selection: &Selection) -> Result<Source> {
+    let source = Source::open(file, selection)?;
     if source.format == Format::Module {
         return Err(Error::file(
             file,
             "is already compiled; report needs the model, and `run --layers` does not",
         ));
     }
-    let mut outputs = Outputs::new(scratch);
-    let stage = |output: &PathBuf| outputs.stage_result(output, &file);
-    let staged = output.as_ref().filter(|output| output.as_os_str() != "-").map(stage).transpose()?;
+    Ok(source)
+}
 
-    let (host, module) = (Tools::host()?, scratch.join("module.vmfb"));
-    let mut placement = compiler.compile(&source, &host, scratch, &module)?.unwrap_or_default();
-    let function = Function::choose(&module, &file, function.as_deref())?;
-    placement.keep_function(&function.name);
-    let inputs = match placement.functions.iter().find(|it| it.name == function.name) {
-        Some(entry) if given.is_empty() => arguments::seeded(&file, entry, scratch)?,
-        _ => fit(&given, &function.inputs(), &fitting, scratch)?,
+/// Each model on each system. One that does not fit has a row that says so.
+fn compare(
+    trial: &Trial,
+    sources: &[Source],
+    systems: &[OsString],
+    compiler: &Compiler,
+) -> Result<Comparison> {
+    let default = [OsString::new()];
+    let systems = if systems.is_empty() { &default } else { systems };
+    let pairs: Vec<_> =
+        sources.iter().flat_map(|source| systems.iter().map(move |system| (source, system))).collect();
+    let entry = |&(source, system): &(&Source, &OsString)| {
+        let mut compiler = compiler.clone();
+        compiler.flags.replace(system::COMPILER_FLAG, Some(system).filter(|it| !it.is_empty()))?;
+        let report = match trial.measure(source, &compiler) {
+            Ok(report) => Ok(report),
+            Err(error) => Err(system::lack_of_memory(&error.to_string()).ok_or(error)?),
+        };
+        // Files of one name are told apart by their folders.
+        let is_alone =
+            sources.iter().filter(|it| it.path.file_name() == source.path.file_name()).count() == 1;
+        let model = source.path.file_name().filter(|_| is_alone).unwrap_or(source.path.as_os_str());
+        let target = match system::named_in(&compiler.flags)? {
+            None if !trial.settings.system.is_empty() => coralnpu_system::load(&trial.settings.system)?,
+            named => named.unwrap_or_default(),
+        };
+        Ok(Entry {
+            model: model.to_string_lossy().into_owned(),
+            system: target.board.name.to_string(),
+            report,
+        })
     };
+    let entries: Vec<Result<_>> = with_bar("Comparing", pairs.len(), |bar| {
+        pairs.par_iter().map(entry).inspect(|_| bar.inc(1)).collect()
+    });
+    Ok(Comparison(entries.into_iter().collect::<Result<_>>()?))
+}
 
-    let records = scratch.join("statistics.jsonl");
-    let format = coralnpu_stats::Format::Json;
-    let settings = Settings { format, file: records.clone().into(), collect_dma: true, ..settings };
-    let calls = Calls {
-        host: &host,
-        modules: std::slice::from_ref(&module),
-        function: &function,
-        inputs: &inputs,
-        flags: &[DEVICE_FLAG.into()],
-        scratch,
-        verbose: compiler.verbose,
-    };
-    let (finished, count) = calls.run(&settings)?;
-    placement.repeat(count);
-    if !finished.status.success() {
-        let cause = explain(&finished, &inputs).replace(&*module.to_string_lossy(), &file.to_string_lossy());
-        return Err(Error::file(file, cause));
-    }
-
-    let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let report = Report::new(name, placement, layers::read_records(&records)?);
-    match staged {
-        Some(staged) if staged.extension().is_some_and(|it| it == "json") => {
-            write(&staged, report.to_json())?
+impl Found {
+    fn json(&self) -> String {
+        match self {
+            Self::One(report, _) => report.to_json(),
+            Self::Several(comparison) => comparison.to_json(),
         }
-        Some(staged) => write(&staged, page(&report, &kernels)?)?,
-        None if output.is_some() && !json => return print_out(page(&report, &kernels)?),
-        None => {}
     }
-    outputs.commit()?;
-    print_out(if json { report.to_json() } else { report.to_text() })
-}
 
-fn page(report: &Report, kernels: &Path) -> Result<String> {
-    let read = |stem: &str| {
-        let path = kernels.join(format!("{stem}.s"));
-        Ok((stem.to_owned(), fs::read_to_string(&path).at(&path)?))
-    };
-    Ok(report.to_page(&report.kernel_files().map(read).collect::<Result<HashMap<_, _>>>()?))
-}
-
-fn write(path: &Path, text: String) -> Result<()> {
-    fs::write(path, text).at(path)
+    fn page(&self) -> Result<String> {
+        let (report, kernels) = match self {
+            Self::One(report, kernels) => (report, kernels),
+            Self::Several(comparison) => return Ok(comparison.to_page()),
+        };
+        let read = |stem: &str| {
+            let path = kernels.join(format!("{stem}.s"));
+            Ok((stem.to_owned(), fs::read_to_string(&path).at(&path)?))
+        };
+        Ok(report.to_page(&report.kernel_files().map(read).collect::<Result<HashMap<_, _>>>()?))
+    }
 }

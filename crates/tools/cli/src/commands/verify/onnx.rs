@@ -15,10 +15,6 @@ use crate::tensor::{Element, TensorType};
 
 const SCRIPT: Script = Script { package: &ONNX_RUNTIME, text: include_str!("run_onnx.py") };
 
-/// The host's names for ONNX's element types, from number 1.
-const ELEMENTS: [&str; 13] =
-    ["f32", "ui8", "i8", "ui16", "i16", "i32", "i64", "", "i1", "f16", "f64", "ui32", "ui64"];
-
 /// How the names of the operators start that give quantised results.
 const ROUNDING: [&str; 4] = ["QuantizeLinear", "DynamicQuantizeLinear", "QLinear", "QGemm"];
 
@@ -60,8 +56,7 @@ impl<'a> Onnx<'a> {
 }
 
 fn input(value: &Value, shape: Option<Vec<Extent>>) -> Option<Input> {
-    let element =
-        Element::named(ELEMENTS.get(usize::try_from(value.element_type()?).ok()?.checked_sub(1)?)?)?;
+    let element = Element::of_onnx(value.element_type()?)?;
     let shape = shape?.into_iter().map(Extent::ok).collect();
     Some(Input { name: value.name.clone(), spec: TensorType { shape, element }, range: None })
 }

@@ -11,7 +11,7 @@ use crate::seeded::{self, Input};
 use crate::tensor::TensorType;
 
 /// An `--input` flag for each argument, the same on every run. The values go into files in `scratch`.
-pub fn seeded(model: &Path, function: &Function, scratch: &Path) -> Result<Vec<Value>> {
+pub fn arguments(model: &Path, function: &Function, scratch: &Path) -> Result<Vec<Value>> {
     let make = |(index, ty): (usize, &String)| {
         let origin = format!("the seeded value of argument {index}");
         let shape = match ty.strip_prefix("tensor<").and_then(|ty| ty.strip_suffix('>')) {
