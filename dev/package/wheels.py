@@ -22,10 +22,12 @@ _RUNTIME_SOURCES = tuple(
     f"coralnpu/{name}"
     for name in (
         "__init__.py",
+        "_answers.py",
         "_command.py",
         "_interface.py",
         "_model.py",
         "_native.py",
+        "_tools.py",
         "py.typed",
         "runtime/",
     )

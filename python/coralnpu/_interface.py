@@ -37,6 +37,25 @@ class TensorInfo:
     scale: float | None = None
     zero_point: int | None = None
 
+    def dequantize(self, stored: Any) -> Any:
+        """The real values as float32, if the tensor is quantised. Otherwise `stored` itself."""
+        if self.scale is None:
+            return stored
+        return (self.scale * (np.asarray(stored, np.float64) - (self.zero_point or 0))).astype(np.float32)
+
+
+class Tensors(tuple[TensorInfo, ...]):
+    """Inputs or outputs, by position or by name."""
+
+    __slots__ = ()
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, str):
+            return super().__getitem__(key)
+        if key not in (names := [it.name for it in self]):
+            raise KeyError(f"there is no tensor {key!r}; there are {', '.join(map(repr, names))}")
+        return super().__getitem__(names.index(key))
+
 
 @dataclass(frozen=True)
 class Interface:

@@ -1,19 +1,21 @@
 """`coralnpu.load`: a model file as a function of NumPy arrays."""
 
 import io
+import json
 import os
 import re
 import sys
-import tempfile
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from coralnpu import _command, _interface, runtime
-from coralnpu._interface import TensorInfo
+from coralnpu import _answers, _interface, _tools, runtime
+from coralnpu._interface import Tensors
+from coralnpu._tools import File, ModelError
 from coralnpu.runtime import _library
 from coralnpu.runtime.system_api import BoundModule, Invoker
 
@@ -26,14 +28,25 @@ _CAUSE = re.compile(r": [A-Z_]+; (.*?)(?:; while |\n|$)")
 _WRONG_KIND = re.compile("FAILED_PRECONDITION$|is not a value type")
 
 
-class ModelError(Exception):
-    """A model cannot be compiled or loaded. The message names the file and the cause."""
+@dataclass(frozen=True)
+class _Origin:
+    """What the command needs to work on a loaded model."""
+
+    #: It is absolute, so that it outlasts a change of the working directory.
+    path: str
+    module: bytes
+    function: str
+    #: Those of the compile.
+    flags: Sequence[str]
 
 
 class Model:
     """One function of a loaded module, whose state lasts from call to call. `load` makes it."""
 
-    def __init__(self, name: str, function: Invoker, device: runtime.HalDevice) -> None:
+    def __init__(
+        self, name: str, function: Invoker, device: runtime.HalDevice, origin: _Origin | None = None
+    ) -> None:
+        self._origin = origin
         self._name, self._function, self._device = name, function, device
         self._interface = _interface.read(function.vm_function)
         self._cycles: int | None = None
@@ -43,14 +56,14 @@ class Model:
         self._function = self._function.in_new_context()
 
     @property
-    def inputs(self) -> tuple[TensorInfo, ...]:
-        """The name, shape, dtype, scale and zero point of each argument."""
-        return self._interface.inputs
+    def inputs(self) -> Tensors:
+        """The name, shape, dtype, scale and zero point of each argument, by position or by name."""
+        return Tensors(self._interface.inputs)
 
     @property
-    def outputs(self) -> tuple[TensorInfo, ...]:
+    def outputs(self) -> Tensors:
         """The same of each result."""
-        return self._interface.outputs
+        return Tensors(self._interface.outputs)
 
     @property
     def cycles(self) -> int | None:
@@ -91,6 +104,79 @@ class Model:
         self._cycles = _library.cycles() - start
         return tuple(map(_to_result, results)) if isinstance(results, tuple) else _to_result(results)
 
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """A call with its arguments and its results by name."""
+        names = [it.name for it in self.inputs]
+        if sorted(inputs) != sorted(names):
+            raise ValueError(f"{self._name}: takes {names}, and was given {list(inputs)}")
+        results = self(*(inputs[name] for name in names))
+        results = results if isinstance(results, tuple) else (results,)[: len(self.outputs)]
+        return {info.name: result for info, result in zip(self.outputs, results, strict=True)}
+
+    def prepare(self, *inputs: Any, **options: Any) -> Any:
+        """The stored values for each input: an array for one, and a tuple for several.
+
+        An input is an array of floats or pixels, or the path of a picture, a sound or a NumPy file.
+        `options` are the command's flags, such as `resize="crop"` and `range=(0, 1)`.
+        """
+        with _tools.scratch() as folder:
+            files = [folder / f"stored{index}.npy" for index in range(len(self.inputs))]
+            outputs = [f"--output=@{file}" for file in files]
+            self._ask_module(folder, "prepare", *_tools.input_flags(folder, inputs), *outputs, **options)
+            arrays = tuple(map(np.load, files))
+        return arrays[0] if len(arrays) == 1 else arrays
+
+    def classify(self, *inputs: Any, top: int = 5, **options: Any) -> list[_answers.Class]:
+        """The best classes of one case, from the initial state. It is as `prepare`, with `labels=FILE`."""
+        with _tools.scratch() as folder:
+            words = [*_tools.input_flags(folder, inputs), "--format=json"]
+            rankings = _answers.classes(
+                json.loads(self._ask_module(folder, "run", *words, top=top, **options))
+            )
+        if len(rankings) != 1:
+            raise ValueError(f"{self._name}: gave {len(rankings)} rows of scores, and classify needs one")
+        return rankings[0]
+
+    def evaluate(self, data: File, **options: Any) -> _answers.Evaluation:
+        """Accuracy on a folder or an `.npz` file. `options` are the flags of `coralnpu eval`."""
+        with _tools.scratch() as folder:
+            return _answers.evaluation(json.loads(self._ask(folder, "eval", _tools.word(data), **options)))
+
+    def report(
+        self, *inputs: Any, page: File | None = None, advice: bool = True, **options: Any
+    ) -> _answers.Report:
+        """What each layer costs, and what to change. `page` is an HTML file. The rest is as in `prepare`."""
+        with _tools.scratch() as folder:
+            words = [*_tools.input_flags(folder, inputs), *(["-o", _tools.word(page)] if page else [])]
+            return _answers.report(
+                json.loads(self._ask(folder, "report", *words, no_advice=not advice, **options))
+            )
+
+    def export(self, folder: File, name: str | None = None, form: str | None = None) -> _answers.Export:
+        """Writes the model as firmware, as `coralnpu export` does."""
+        with _tools.scratch() as scratch:
+            return _answers.export(
+                folder, self._ask(scratch, "export", "-o", _tools.word(folder), name=name, form=form)
+            )
+
+    def _ask(self, folder: Path, command: str, *words: str, **options: Any) -> str:
+        """Runs a command that compiles the model's file again, and gives its JSON."""
+        origin = self._known_origin()
+        own = [origin.path, *words, f"--function={origin.function}", *origin.flags]
+        return _tools.ask(folder, command, *own, *_tools.flags(options), "--format=json")
+
+    def _ask_module(self, folder: Path, command: str, *words: str, **options: Any) -> str:
+        origin = self._known_origin()
+        (module := folder / f"{Path(origin.path).stem}.vmfb").write_bytes(origin.module)
+        return _tools.ask(
+            folder, command, module, *words, f"--function={origin.function}", *_tools.flags(options)
+        )
+
+    def _known_origin(self) -> _Origin:
+        if self._origin is None:
+            raise ModelError(f"{self._name}: was not made by coralnpu.load")
+        return self._origin
+
     def __repr__(self) -> str:
         return f"<coralnpu.Model {self._name}: {self.signature}>"
 
@@ -115,8 +201,13 @@ def load(
         head = file.read(64)
         compiled = head + file.read() if _ARCHIVE.match(head) or _BARE.match(head) else None
     chosen = os.fsdecode(system or "")
+    flags = (
+        [*extra_args, f"--system={os.path.abspath(chosen) if os.path.isfile(chosen) else chosen}"]
+        if chosen
+        else [*extra_args]
+    )
     if compiled is None:
-        compiled, chosen = _compile(name, [*extra_args, f"--system={chosen}"] if chosen else extra_args), ""
+        compiled, chosen = _compile(name, flags), ""
     elif extra_args:
         raise ModelError(f"{name}: is already compiled, so {extra_args[0]} cannot apply")
     elif _is_damaged(compiled):
@@ -127,7 +218,8 @@ def load(
         module = runtime.load_vm_module(runtime.VmModule.copy_buffer(config.vm_instance, compiled), config)
     except (ValueError, RuntimeError) as error:
         raise ModelError(f"{name}: cannot be loaded: {_cause(error)}") from None
-    return Model(name, module[_choose(name, module, function)], config.device)
+    entry = _choose(name, module, function)
+    return Model(name, module[entry], config.device, _Origin(os.path.abspath(name), compiled, entry, flags))
 
 
 def _config_on(system: str) -> runtime.Config:
@@ -153,17 +245,11 @@ def _choose(name: str, module: BoundModule, wanted: str | None) -> str:
 
 
 def _compile(name: str, flags: Sequence[str]) -> bytes:
-    with tempfile.TemporaryDirectory(prefix="coralnpu-") as folder:
-        source, output = f"./{name}" if name.startswith("-") else name, Path(folder, "module.vmfb")
-        try:
-            done = _command.run("compile", source, "-o", output, *flags, scratch=folder)
-        except FileNotFoundError as error:
-            raise ModelError(f"{name}: cannot be compiled: {error}") from None
-        if done.returncode != 0:
-            raise ModelError(_command.cause(done))
-        sys.stderr.write(done.stderr.decode(errors="replace"))
-        sys.stdout.write(done.stdout.decode(errors="replace"))
-        return output.read_bytes()
+    with _tools.scratch() as folder:
+        sys.stdout.write(
+            _tools.ask(folder, "compile", _tools.word(name), "-o", folder / "module.vmfb", *flags)
+        )
+        return (folder / "module.vmfb").read_bytes()
 
 
 def _is_damaged(module: bytes) -> bool:

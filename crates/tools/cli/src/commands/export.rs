@@ -6,7 +6,7 @@ use coralnpu_firmware::standalone::Summary;
 use coralnpu_firmware::{Form, Manifest, name};
 use coralnpu_report::placement_table;
 
-use super::Command;
+use super::{Command, take_json};
 use crate::arguments::{Arguments, joined};
 use crate::compiler::Compiler;
 use crate::error::{Error, Result};
@@ -32,7 +32,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
     let mut selection = Selection::take(&mut arguments)?;
     selection.sizes.is_padded = true;
     let named = crate::ktir::take_arguments(&mut arguments)?;
-    let layers = arguments.switch("--layers");
+    let (layers, json) = (arguments.switch("--layers"), take_json(&mut arguments)?);
     let mut compiler = Compiler::take(&mut arguments, layers)?;
     let file = arguments.file()?.ok_or_else(|| Error::Usage("export needs a file".into()))?;
     let folder = folder.ok_or_else(|| Error::Usage("export needs -o DIR".into()))?;
@@ -72,6 +72,9 @@ fn run(mut arguments: Arguments) -> Result<()> {
     let placement = compiler.compile(&source, &Tools::host()?, scratch, &scratch.join("module.mlirbc"))?;
     let manifest = Manifest::read(&folder, &name)
         .ok_or_else(|| Error::file(&file, "was not exported: the flags skip the plugin's passes"))?;
+    if json {
+        return print_out(serde_json::to_string_pretty(&manifest).expect("it is plain data") + "\n");
+    }
     print_out(placement.map(|it| placement_table(&it)).unwrap_or_default() + &summary(&manifest, &folder))
 }
 
