@@ -58,7 +58,7 @@ def test_a_source_takes_literals_and_its_results_are_compared(tmp_path):
 def test_a_report_covers_every_call():
     def totals(frames):
         flags = [f"--input={frames}xf32=1", "--input=7xf32=2", "--format=json"]
-        return json.loads(coralnpu("report", RUNNING_SUM, *flags).stdout)["totals"]
+        return json.loads(coralnpu("report", RUNNING_SUM, "--no-advice", *flags).stdout)["totals"]
 
     assert totals("4x7")["cycles"] == 4 * totals("7")["cycles"]
 

@@ -53,7 +53,9 @@ def test_every_command_takes_the_cut_model(model, tmp_path):
     assert [it.name for it in loaded.outputs] == ["square", "positive"]
     assert "[9 9 9 9" in coralnpu("run", model, CUT, "--input=2x8xf32=3").stdout
     assert "\nOK: " in coralnpu("verify", model, "--output-tensors=square", "--layers").stdout
-    assert json.loads(coralnpu("report", model, CUT, "--format=json").stdout)["totals"]["npu_layers"]
+    assert json.loads(coralnpu("report", model, CUT, "--no-advice", "--format=json").stdout)["totals"][
+        "npu_layers"
+    ]
     for flags, coverage in ([], "full-eligible"), (["--exact"], "fits"):
         assert coralnpu("check", model, CUT, *flags).stdout.splitlines()[0].endswith(coverage)
 

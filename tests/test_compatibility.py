@@ -13,7 +13,7 @@ import re
 
 from dev.command import ALL_ON_NPU, ROOT, compile_module, coralnpu, environment
 from dev.firmware import export
-from tests.support import DATA, DIGITS, MATMUL, matmul_operands
+from tests.support import DATA, DIGITS, MATMUL, SEVEN, matmul_operands
 
 SURFACE = DATA / "surface.txt"
 
@@ -64,7 +64,15 @@ def json_fields(folder):
     texts["export"] = export(DIGITS, folder / "export").file(".json").read_text()
     texts["check"] = coralnpu("check", MATMUL, "--exact", "--format=json").stdout
     texts["report"] = coralnpu("report", MATMUL, ALL_ON_NPU, "--format=json").stdout
-    return [line for name, text in texts.items() for line in fields(json.loads(text), name)]
+    texts["comparison"] = coralnpu("report", MATMUL, MATMUL, "--format=json").stdout
+    texts["eval"] = coralnpu("eval", DIGITS, DIGITS.with_name("held_out.npz"), "--format=json").stdout
+    texts["classes"] = coralnpu("run", DIGITS, f"--input=@{SEVEN}", "--top=1", "--format=json").stdout
+    documents = {name: json.loads(text) for name, text in texts.items()}
+    # Which list a change is in depends on the planner, and an entry of a comparison is a report.
+    changes = documents["report"]["advice"] + documents["report"]["tried"]
+    documents["report"] |= {"advice": changes, "tried": changes}
+    documents["comparison"]["entries"] = [it | {"report": None} for it in documents["comparison"]["entries"]]
+    return [line for name, document in documents.items() for line in fields(document, name)]
 
 
 def python_names():

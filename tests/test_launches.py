@@ -87,7 +87,9 @@ def test_each_turn_of_a_long_loop_has_a_record_and_copies_are_no_layer(tmp_path)
     run = module.run([x])
     np.testing.assert_array_equal(run.outputs[0], 2501 * x)
     assert [record["dispatch"].get("id") for record in run.statistics] == [None] + [0] * 2500
-    totals = json.loads(coralnpu("report", tmp_path / "source.mlir", "--format=json").stdout)["totals"]
+    totals = json.loads(coralnpu("report", tmp_path / "source.mlir", "--no-advice", "--format=json").stdout)[
+        "totals"
+    ]
     assert (totals["layers"], totals["npu_layers"]) == (1, 1)
     assert totals["cycles"] == sum(record["cycles"]["total"] for record in run.statistics)
 

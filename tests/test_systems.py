@@ -143,14 +143,19 @@ func.func @main(%a: {factor}, %b: {factor}, %c: {result}) -> {result} {{
 def test_reports_give_milliseconds_flash_and_ram(tmp_path):
     system = board(tmp_path, "clock_mhz = 62.5\nweights = 'ddr'", "newest-bus")
     page, trace = tmp_path / "report.html", tmp_path / "trace.json"
-    report = json.loads(coralnpu("report", DIGITS, system, "--format=json", "-o", page).stdout)
+    report = json.loads(coralnpu("report", DIGITS, system, "--no-advice", "--format=json", "-o", page).stdout)
     totals = report["totals"]
     assert (report["system"]["name"], report["clock_mhz"]) == ("board", 62.5)
     assert totals["milliseconds"] == pytest.approx(totals["cycles"] / 62_500)
     assert totals["flash_bytes"] > sum(it["itcm_bytes"] or 0 for it in report["layers"])
     assert totals["ram_bytes"] >= X.nbytes
     layers = coralnpu("run", DIGITS, SEVEN_FLAG, system, "--layers", "--profile", trace).stdout
-    for text in coralnpu("report", DIGITS, system).stdout, layers, page.read_text(), trace.read_text():
+    for text in (
+        coralnpu("report", DIGITS, system, "--no-advice").stdout,
+        layers,
+        page.read_text(),
+        trace.read_text(),
+    ):
         assert (
             f"ms at 62.5 MHz, {totals['flash_bytes']:,} bytes of flash and {totals['ram_bytes']:,} of RAM"
             in text

@@ -66,7 +66,7 @@ def test_a_signature_is_chosen_by_its_key(operators, tmp_path):
     last = f"--function={list(operators)[-1]}"
     printed = coralnpu("verify", path, last, "--layers").stdout
     assert "\nOK: " in printed and f"operator 0, {list(operators.values())[-1]}" in printed
-    assert " npu " in coralnpu("report", path, last).stdout
+    assert " npu " in coralnpu("report", path, last, "--no-advice").stdout
     assert_one_line_failure(coralnpu("verify", path, "--function=other", check=False), *operators)
 
 

@@ -218,7 +218,7 @@ def test_metadata_gives_the_range_and_the_names_to_every_command(tmp_path):
     [ranking] = json.loads(coralnpu("run", module, *given, "--labels", "--format=json").stdout)["rankings"]
     assert ranking["classes"] == [{"index": i, "label": names[i], "score": scores[i]} for i in (2, 1, 0)]
     assert "1 case, given" in coralnpu("verify", model, *given).stdout
-    assert "layers run on the NPU" in coralnpu("report", model, *given).stdout
+    assert "layers run on the NPU" in coralnpu("report", model, *given, "--no-advice").stdout
 
 
 def test_label_files_as_people_save_them(plain, tmp_path):

@@ -89,7 +89,7 @@ impl Report {
             text.extend(
                 self.tried
                     .iter()
-                    .map(|it| format!("- Not advised. {}: {}.\n", printable(&it.change.change), it.effect())),
+                    .map(|it| format!("- Also tried. {}: {}.\n", printable(&it.change.change), it.effect())),
             );
             text + note + "\n"
         }));

@@ -34,11 +34,12 @@ pub fn demand(nest: &Nest, uses_matrix: bool) -> Demand {
         );
         !is_free && !exprs.is_known(expr)
     };
-    let operations: f64 =
-        exprs.reachable([nest.result]).into_iter().filter(is_operation).map(registers).sum();
+    let operations = |root: Expr| Vec::from_iter(exprs.reachable([root]).into_iter().filter(is_operation));
+    let issuing =
+        |root: Expr| operations(root).into_iter().map(registers).sum::<f64>() / f64::from(DISPATCH_WIDTH);
     // One unit loads and stores, a register a cycle.
     let moves = registers(nest.result) * if nest.buffers_read().is_empty() { 1.0 } else { 2.0 };
-    let finishing = results * moves.max(operations / f64::from(DISPATCH_WIDTH));
+    let finishing = results * moves.max(issuing(nest.result));
     let Some(Reduction { term, .. }) = nest.reduction else {
         return Demand { elements: results, array_cycles: 0.0, vector_cycles: finishing };
     };
@@ -53,7 +54,9 @@ pub fn demand(nest: &Nest, uses_matrix: bool) -> Demand {
     }
     let multiplies =
         parts.iter().any(|&it| matches!(exprs.node(it), Node::Binary(Binary::MulI | Binary::MulF, ..)));
-    let each = if multiplies { 1.0 / f64::from(RVV_MACS_PER_CYCLE) } else { narrowest };
+    // A product of two factors, less their zero points, is one multiply-accumulate.
+    let is_product = multiplies && operations(term).len() <= 3;
+    let each = if is_product { 1.0 / f64::from(RVV_MACS_PER_CYCLE) } else { narrowest.max(issuing(term)) };
     Demand { elements: terms, array_cycles: 0.0, vector_cycles: finishing.max(terms * each) }
 }
 

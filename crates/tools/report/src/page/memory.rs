@@ -9,18 +9,19 @@ use crate::units::{count, size};
 const WIDTH: f64 = 560.0;
 const HEIGHT: f64 = 300.0;
 const LEFT: f64 = 48.0;
+const RIGHT: f64 = 12.0;
 const PANEL: f64 = 98.0;
 const WIDEST_BAR: f64 = 28.0;
 
 pub fn draw(report: &Report) -> Element {
-    let slot = (WIDTH - LEFT) / report.layers.len().max(1) as f64;
+    let slot = (WIDTH - LEFT - RIGHT) / report.layers.len().max(1) as f64;
     let middle = |index: usize| LEFT + slot * (index as f64 + 0.5);
     let mut marks = Vec::new();
     let mut panel = |name: &str, top: f64, capacity: u64, used: fn(&Layer) -> Option<u64>| {
         let bottom = top + PANEL;
         marks.push(label("text strong", [LEFT, top - 11.0], name));
         for (spec, height, bytes) in [("line limit", top, capacity), ("line axis", bottom, 0)] {
-            marks.push(line(spec, [LEFT, height], [WIDTH, height]));
+            marks.push(line(spec, [LEFT, height], [WIDTH - RIGHT, height]));
             marks.push(label("text end", [LEFT - 6.0, height], size(bytes)));
         }
         for (index, layer) in report.layers.iter().enumerate() {

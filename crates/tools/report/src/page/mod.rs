@@ -65,7 +65,7 @@ impl Report {
         };
         let note = format!("Modelled time at {} MHz. Numbers are rows of the table.{host}", self.clock_mhz());
         parts.push(card("Timeline", &note, scrolling(timeline::draw(self))).child(legend(LEGEND)));
-        let note = "The nearer a roof, the better. Larger marks take more cycles. A ring has no MACs, and counts elements.";
+        let note = "Larger marks take more cycles. A ring has no MACs, and counts elements.";
         parts.push(element("div pair").children([
             card("Roofline", note, roofline::draw(self)),
             card(

@@ -27,7 +27,7 @@ pub fn tiles(report: &Report, totals: &Totals) -> Element {
         _ => ("Time", "instructions"),
     };
     let cycles = totals.cycles.map_or("nothing was timed".into(), |it| format!("{} {unit}", count(it)));
-    let live = |bytes| format!("live tensors take {}", size(bytes));
+    let live = |bytes| format!("{} of live tensors", size(bytes));
     let host = (totals.npu_layers < totals.layers)
         .then(|| tile("Host time, estimated", time(totals.roofline_host_ns), "by the roofline model".into()));
     let tiles = [
@@ -96,7 +96,7 @@ pub fn advice(report: &Report) -> Option<Element> {
     };
     let tried = report.tried.iter().map(|it| format!("{}: {}.", printable(&it.change.change), it.effect()));
     let tried = (tried.len() > 0)
-        .then(|| element("p tried").text("Not advised. ").text(tried.collect::<Vec<_>>().join(" ")));
+        .then(|| element("p tried").text("Also tried. ").text(tried.collect::<Vec<_>>().join(" ")));
     let list = element("ul").with("id", "advice").children(report.advice.iter().map(item));
     Some(card("What to change", report.advice_note()?, list).children(tried))
 }
