@@ -17,7 +17,7 @@ File = str | os.PathLike[str]
 
 
 class ModelError(Exception):
-    """A model cannot be compiled or loaded, or its data is refused. The message has the file and the cause."""
+    """A model cannot be compiled or loaded, or its data is refused. It names the file and the cause."""
 
 
 @contextmanager

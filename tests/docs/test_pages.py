@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 import tomllib
 
@@ -78,6 +79,26 @@ def test_the_python_of_a_page_prints_what_its_comments_say(page, checkout):
     printed = execute(sys.executable, "-c", source, env=checkout).stdout
     assert printed
     assert set(re.findall(r"^print\(.*\)  # (.*)", source, re.MULTILINE)) <= set(printed.splitlines())
+
+
+def test_the_readme_with_the_published_model(checkout, shared, tmp_path):
+    shutil.copy(shared / "models/mobilenet_v2_224_int8.tflite", tmp_path / "mobilenet.tflite")
+    shutil.rmtree(tmp_path / "photos")
+    (tmp_path / "photos/Egyptian_cat").mkdir(parents=True)
+    for file in "photo.jpg", "photos/Egyptian_cat/a.jpg":
+        Image.open(ROOT / "examples/mobilenet_v2/cat.png").resize((448, 448)).save(
+            tmp_path / file, quality=95
+        )
+    done = bash([it for it in commands(ROOT / "README.md") if "mobilenet" in it], checkout)
+    assert done.returncode == 0, done.stderr
+    for pattern in (
+        "286  Egyptian cat",
+        r"NPU +100.0% +1 of 1",
+        "What to change",
+        "production +128 KiB",
+        "Exported",
+    ):
+        assert re.search(pattern, done.stdout), done.stdout
 
 
 def test_a_pytorch_model_becomes_firmware(checkout):

@@ -18,7 +18,7 @@ pub struct Layer {
     pub placed: Placed,
     pub layer: String,
     pub dispatch: String,
-    /// Of the operator that it is named after, or else of the dispatch.
+    /// Of its main operator, or else of the dispatch.
     pub kind: String,
     pub operators: Vec<Operator>,
     pub reads: Vec<String>,

@@ -119,7 +119,9 @@ impl Report {
         for layer in &mut self.layers {
             layer.operators = operators.fused(&layer.layer, layer.placed.contents.as_ref());
             layer.is_part = rows[&layer.layer] > 1;
-            if let Some(own) = layer.operators.iter().find(|it| it.name == layer.layer) {
+            // A dispatch may be named after the conversion that ends it.
+            let rank = |it: &&Operator| (it.kind.to_lowercase().contains("quantize"), it.name != layer.layer);
+            if let Some(own) = layer.operators.iter().min_by_key(rank) {
                 layer.kind = own.kind.clone();
             }
         }

@@ -17,7 +17,7 @@ const COSTLIEST: usize = 5;
 pub const COSTLIEST_COLUMNS: [Column; 6] =
     [Column::Name, Column::Operators, Column::Cycles, Column::Share, Column::Bound, Column::OverFloor];
 
-/// The layers that are named after one kind of operator.
+/// The layers whose main operator is of one kind.
 #[derive(Serialize)]
 pub struct Kind {
     pub kind: String,

@@ -25,6 +25,12 @@ pub struct Held {
 
 /// Of one run of `nest`, if every lane were busy and nothing waited.
 pub fn demand(nest: &Nest, uses_matrix: bool) -> Demand {
+    let whole = whole_demand(nest, uses_matrix);
+    // Loops that stop at a length known only at run time may do next to nothing.
+    if nest.bounds.is_empty() { whole } else { Demand { elements: whole.elements, ..Demand::default() } }
+}
+
+fn whole_demand(nest: &Nest, uses_matrix: bool) -> Demand {
     let (exprs, results) = (&nest.exprs, volume(&nest.parallel_extents()) as f64);
     let registers = |expr: Expr| exprs.element(expr).bytes() as f64 / f64::from(VLEN_BYTES);
     let is_operation = |&expr: &Expr| {
@@ -35,8 +41,15 @@ pub fn demand(nest: &Nest, uses_matrix: bool) -> Demand {
         !is_free && !exprs.is_known(expr)
     };
     let operations = |root: Expr| Vec::from_iter(exprs.reachable([root]).into_iter().filter(is_operation));
+    // An operation on small integers may be done in 16-bit lanes.
+    let lanes = |expr: Expr| match exprs.element(expr) {
+        element if !element.is_float() && exprs.range(expr).fits(16) => {
+            registers(expr).min(2.0 / f64::from(VLEN_BYTES))
+        }
+        _ => registers(expr),
+    };
     let issuing =
-        |root: Expr| operations(root).into_iter().map(registers).sum::<f64>() / f64::from(DISPATCH_WIDTH);
+        |root: Expr| operations(root).into_iter().map(lanes).sum::<f64>() / f64::from(DISPATCH_WIDTH);
     // One unit loads and stores, a register a cycle.
     let moves = registers(nest.result) * if nest.buffers_read().is_empty() { 1.0 } else { 2.0 };
     let finishing = results * moves.max(issuing(nest.result));

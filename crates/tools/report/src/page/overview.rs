@@ -81,7 +81,7 @@ pub fn costs(report: &Report) -> Option<Element> {
         ),
         card(
             "By kind of operator",
-            "A layer counts for the operator that it is named after.",
+            "A layer counts for its main operator.",
             simple_table("kinds", &kind_titles, rows),
         ),
     ]))
