@@ -137,8 +137,8 @@ def test_changes_to_the_model(tmp_path, make, suffix):
     def file(*settings):
         return write(tmp_path / f"m.{suffix}", make(*settings))
 
-    before, advice, _ = advised(file(35, True, 0))
-    zeros = np.zeros((1, 16, 16, 16), np.float32)
+    np.save(tmp_path / "x.npy", zeros := np.zeros((1, 16, 16, 16), np.float32))
+    before, advice, _ = advised(file(35, True, 0), f"--input=@{tmp_path}/x.npy")
     assert_kept(advice["boundary"], before, cycles(file(35, False, 0), zeros.astype(np.int8)))
     assert advice["channels"]["change"] == 'Give "first" 32 channels, not 35'
     # Training again gives other weights.

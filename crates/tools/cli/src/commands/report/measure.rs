@@ -7,7 +7,7 @@ use coralnpu_stats::Settings;
 
 use super::seeded;
 use crate::compiler::Compiler;
-use crate::data::Fitting;
+use crate::data::{Fitting, Port};
 use crate::error::{Error, Result};
 use crate::layers;
 use crate::runner::calls::Calls;
@@ -31,6 +31,16 @@ pub struct Trial {
 
 impl Trial {
     pub fn measure(&self, source: &Source, compiler: &Compiler) -> Result<Report> {
+        self.measure_with(source, compiler, |_| {})
+    }
+
+    /// The same, where `change` alters what the given inputs are fitted to.
+    pub fn measure_with(
+        &self,
+        source: &Source,
+        compiler: &Compiler,
+        change: impl Fn(&mut Port),
+    ) -> Result<Report> {
         let (scratch, file, mut compiler) = (Scratch::new()?, &source.path, compiler.clone());
         let (scratch, host) = (scratch.path(), &self.host);
         let module = scratch.join("module.vmfb");
@@ -38,7 +48,9 @@ impl Trial {
         let mut placement = compiler.compile(source, host, scratch, &module)?.unwrap_or_default();
         let function = Function::choose(&module, file, self.function.as_deref())?;
         placement.keep_function(&function.name);
-        let given = fit(&self.inputs, &function.inputs(), &self.fitting, scratch)?;
+        let mut ports = function.inputs();
+        ports.iter_mut().flatten().for_each(change);
+        let given = fit(&self.inputs, &ports, &self.fitting, scratch)?;
         let inputs = match placement.functions.iter().find(|it| it.name == function.name) {
             Some(entry) if given.is_empty() => seeded::arguments(file, entry, scratch)?,
             _ => given,

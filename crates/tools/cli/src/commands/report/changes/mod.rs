@@ -23,6 +23,8 @@ use crate::system;
 const DTCM_FLAG: &str = "--coralnpu-dtcm-size-kb";
 const DMA_FLAG: &str = "--coralnpu-dma";
 
+const BOUNDARY: &str = "boundary";
+
 /// Each costs a compile, so only the groups of channels with the most cycles are tried.
 const MAX_GROUPS: usize = 2;
 
@@ -52,7 +54,7 @@ pub fn try_all(trial: &Trial, source: &Source, compiler: &Compiler, report: &Rep
         _ => None,
     };
     changes.extend(model.into_iter().flat_map(|model| of_model(&*model, report)));
-    let attempt = |edit: Edit| {
+    let attempt = |change: &Change, edit: Edit| {
         let (mut compiler, scratch) = (Compiler { verbose: false, ..compiler.clone() }, Scratch::new()?);
         if let Some((flag, value)) = edit.flag {
             compiler.flags.replace(flag, Some(value))?;
@@ -63,15 +65,22 @@ pub fn try_all(trial: &Trial, source: &Source, compiler: &Compiler, report: &Rep
             compiler.flags.replace(system::COMPILER_FLAG, Some(file))?;
         }
         let edited = edit.mlir.map(|mlir| Source::of_mlir(&source.path, mlir));
-        trial.measure(edited.as_ref().unwrap_or(source), &compiler)
+        // An ONNX input has no scale. Any will do for the user's floats, since only the time counts.
+        trial.measure_with(edited.as_ref().unwrap_or(source), &compiler, |port| {
+            if change.kind == BOUNDARY && port.ty.element.bytes() <= 2 && port.stored_range().is_some() {
+                port.quantisation.get_or_insert((1.0, 0.0));
+            }
+        })
     };
     let cause = |error: Error| match error {
         Error::File { cause, .. } => system::lack_of_memory(&cause).unwrap_or(cause),
         other => system::lack_of_memory(&other.to_string()).unwrap_or(other.to_string()),
     };
     Ok(with_bar("Trying changes", changes.len(), |bar| {
-        let outcomes =
-            changes.into_par_iter().map(|(change, edit)| (change, muted(|| attempt(edit)).map_err(cause)));
+        let outcomes = changes.into_par_iter().map(|(change, edit)| {
+            let outcome = muted(|| attempt(&change, edit));
+            (change, outcome.map_err(cause))
+        });
         outcomes.inspect(|_| bar.inc(1)).collect()
     }))
 }
@@ -119,7 +128,7 @@ fn of_model(model: &dyn Editable, report: &Report) -> Vec<(Change, Edit)> {
         let how =
             "Convert the model with integer inputs and outputs, and scale only the values that need it."
                 .into();
-        (Change { kind: "boundary", change, how }, edit(mlir))
+        (Change { kind: BOUNDARY, change, how }, edit(mlir))
     });
     let mut groups = channels::groups(&model.nodes());
     groups.sort_by_cached_key(|group| std::cmp::Reverse(report.cycles_of(&group.names)));
