@@ -1,5 +1,6 @@
-//! Replays programs whose cycles were measured on the RTL. Skips if the measurements are not there.
+//! Replays programs whose cycles were measured on the RTL. Without the measurements it says that it skipped.
 
+use std::io::{self, Write};
 use std::path::Path;
 
 use coralnpu_isa::{Inst, Lmul, Sew, VReg, VType, XReg};
@@ -54,7 +55,9 @@ fn the_model_agrees_with_the_rtl() {
     let [Ok(programs), Ok(descriptions)] =
         ["rtl_timing_programs.csv", "rtl_timing.csv"].map(|name| std::fs::read_to_string(spec.join(name)))
     else {
-        return eprintln!("skipped: no measurements in {}", spec.display());
+        // The harness would hide what `eprintln!` says in a test that passes.
+        let note = format!("SKIPPED the_model_agrees_with_the_rtl: no measurements in {}\n", spec.display());
+        return io::stderr().write_all(note.as_bytes()).unwrap();
     };
     let (mut all, mut loops) = (Vec::new(), Vec::new());
     for (program, description) in programs.lines().zip(descriptions.lines()).skip(1) {
