@@ -4,7 +4,7 @@ use coralnpu_image::{BUFFER_ALIGNMENT, Image, Turn};
 use coralnpu_sim::Run;
 use coralnpu_target::{DDR, MemoryMap};
 
-use crate::{Error, Random, State};
+use crate::{Error, State};
 
 /// The images in a `.vmfb`, which holds each as a constant, or in a file that is one image.
 pub fn find_images(bytes: &[u8]) -> Result<Vec<Image<&[u8]>>, Error> {
@@ -25,7 +25,7 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub fn new(image: &Image<&[u8]>, random: &mut Random) -> Result<Self, Error> {
+    pub fn new(image: &Image<&[u8]>, random: &mut fastrand::Rng) -> Result<Self, Error> {
         let regions = image.external_regions().ok_or(Error::Unsized)?;
         let addresses: Vec<_> = regions.iter().map(|region| region.base).collect();
         let (map, end) = (MemoryMap::from(image.memory), regions[regions.len() - 1].end() + 1);
@@ -34,7 +34,7 @@ impl Launch {
         for (binding, &address) in image.bindings.iter().zip(&addresses[2..]) {
             // The type of a binding is not known. These words are varied as bytes, and of modest size as f32.
             let words =
-                std::iter::repeat_with(|| ((random.word() & 0x83ff_ffff) | 0x3c00_0000).to_le_bytes());
+                std::iter::repeat_with(|| ((random.u32(..) & 0x83ff_ffff) | 0x3c00_0000).to_le_bytes());
             state.write(address, &words.flatten().take(binding.bytes as usize).collect::<Vec<_>>());
         }
         Ok(Self { state, addresses })

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use coralnpu_image::{Codegen, Turn};
-use coralnpu_oracle::{Error, Launch, Oracle, Random, find_images};
+use coralnpu_oracle::{Error, Launch, Oracle, find_images};
 use coralnpu_sim::Machine;
 use coralnpu_target::{Board, DEFAULT_EXTERNAL_LATENCY};
 
@@ -106,7 +106,8 @@ fn compare_module(options: &Options, oracle: &mut Oracle, path: &Path) -> Result
     let module = quoted(&path.file_stem().unwrap_or_default().to_string_lossy());
     let mut rows = Vec::new();
     for image in find_images(&bytes).map_err(|error| error.to_string())? {
-        let mut launch = Launch::new(&image, &mut Random(1)).map_err(|error| error.to_string())?;
+        let mut launch =
+            Launch::new(&image, &mut fastrand::Rng::with_seed(1)).map_err(|error| error.to_string())?;
         for turn @ Turn { kernel, .. } in image.turns(&launch.addresses.clone()) {
             let row = compare(options, oracle, &mut launch, &turn)
                 .map_err(|error| format!("{}: {error}", kernel.name))?;

@@ -1,8 +1,9 @@
 //! Random programs over the whole instruction set but Zvt, which Spike does not have.
 
 use coralnpu_isa::*;
-use coralnpu_oracle::{Random, State};
+use coralnpu_oracle::State;
 use coralnpu_target::{DDR, MemoryMap, Region};
+use fastrand::Rng;
 
 const PAGE: u32 = 4096;
 pub const MAP: MemoryMap =
@@ -37,15 +38,15 @@ pub fn mnemonic(inst: Inst) -> String {
 }
 
 pub struct Generator {
-    pub random: Random,
+    pub random: Rng,
     pub words: Vec<u32>,
 }
 
 impl Generator {
     /// Starts a program by loading every register, and by choosing the rounding modes.
     pub fn new(seed: u64) -> Self {
-        let mut generator = Self { random: Random(seed), words: Vec::new() };
-        let (frm, vxrm) = (generator.random.below(5), generator.random.below(4));
+        let mut generator = Self { random: Rng::with_seed(seed), words: Vec::new() };
+        let (frm, vxrm) = (generator.random.u32(..5), generator.random.u32(..4));
         generator.emit([Inst::csrwi(csr::FRM, frm as u8), Inst::csrwi(csr::VXRM, vxrm as u8)]);
         generator.transfer_registers(false);
         generator
@@ -69,7 +70,7 @@ impl Generator {
         for base in [MAP.dtcm.base, DDR.base] {
             state.write(base, &(0..PAGE / 4).flat_map(|_| self.value().to_le_bytes()).collect::<Vec<_>>());
         }
-        let offsets: Vec<u8> = (0..32).flat_map(|_| self.random.below(256).to_le_bytes()).collect();
+        let offsets: Vec<u8> = (0..32).flat_map(|_| self.random.u32(..256).to_le_bytes()).collect();
         state.write(MAP.dtcm.base + OFFSETS as u32, &offsets);
         state
     }
@@ -79,7 +80,7 @@ impl Generator {
     }
 
     pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.random.below(choices.len() as u32) as usize]
+        choices[self.random.usize(..choices.len())]
     }
 
     fn point_at(&mut self, offset: i32) {
@@ -116,13 +117,13 @@ impl Generator {
 
     /// A word that is often at an edge, as an integer of any width, an f32 or a boxed bf16.
     fn value(&mut self) -> u32 {
-        let word = self.random.word();
+        let word = self.random.u32(..);
         let fraction = self.pick(&[word, word, 0, 1, 0x7f_ffff, 0x40_0000, word << 15]) & 0x7f_ffff;
         let exponent =
             self.pick(&[0, 0, 1, 2, 63, 64, 103, 126, 127, 127, 128, 142, 150, 158, 191, 253, 254, 255]);
-        match self.random.below(8) {
+        match self.random.u32(..8) {
             0 => word,
-            1 => self.random.below(40),
+            1 => self.random.u32(..40),
             2 => self.pick(&[
                 0,
                 u32::MAX,
@@ -142,14 +143,14 @@ impl Generator {
     /// Sets a random configuration.
     pub fn configure(&mut self, vtype: VType) {
         let vlmax = vtype.vlmax();
-        let any = self.random.below(vlmax + 2);
+        let any = self.random.u32(..vlmax + 2);
         let length = self.pick(&[vlmax, any, any]);
         self.emit(Inst::li(POINTER, length as i32));
         self.emit([Inst::vsetvli(XReg::ZERO, POINTER, vtype)]);
     }
 
     pub fn vtype(&mut self) -> VType {
-        std::iter::repeat_with(|| self.random.below(256)).find_map(VType::from_bits).unwrap()
+        std::iter::repeat_with(|| self.random.u32(..256)).find_map(VType::from_bits).unwrap()
     }
 
     /// `template` with random bits in each field that is an operand, so that the mnemonic stays.
@@ -159,7 +160,7 @@ impl Generator {
         for field in [31 << 7, 7 << 12, 31 << 15, 31 << 20, 1 << 25, 63 << 26] {
             // Register numbers are often multiples of 2, 4 or 8, or few groups would be legal.
             let alignment = self.pick(&[0, 0, 1, 3, 7]) * (1 << 7 | 1 << 15 | 1 << 20);
-            let varied = (word & !field) | (self.random.word() & field & !alignment);
+            let varied = (word & !field) | (self.random.u32(..) & field & !alignment);
             if Inst::decode(varied).is_some_and(|inst| mnemonic(inst) == name) {
                 word = varied;
             }
@@ -198,7 +199,7 @@ impl Generator {
             Inst::VectorLoad(access) | Inst::VectorStore(access) => {
                 match access.addressing {
                     Addressing::Strided(stride) => {
-                        let bytes = self.random.below(24) as i32 - 6;
+                        let bytes = self.random.u32(..24) as i32 - 6;
                         self.emit(Inst::li(stride, bytes));
                     }
                     Addressing::Indexed { offsets, .. } if access.width != Sew::E8 => {
@@ -216,9 +217,9 @@ impl Generator {
     fn emit_access(&mut self, inst: Inst, base: XReg, offset: i32) {
         if base != XReg::ZERO {
             let memory = self.pick(&[MAP.dtcm.base, DDR.base]);
-            let near_the_end = PAGE - 1 - self.random.below(32);
-            let anywhere = DATA + self.random.below(PAGE - DATA);
-            let address = memory + if self.random.below(16) == 0 { near_the_end } else { anywhere };
+            let near_the_end = PAGE - 1 - self.random.u32(..32);
+            let anywhere = DATA + self.random.u32(..PAGE - DATA);
+            let address = memory + if self.random.u32(..16) == 0 { near_the_end } else { anywhere };
             self.emit(Inst::li(base, (address as i32).wrapping_sub(offset)));
             self.emit([inst]);
         }

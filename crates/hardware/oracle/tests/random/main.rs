@@ -96,7 +96,7 @@ fn the_same_words_are_illegal() {
         let start = generator.words.len();
         let (template, vtype) = (generator.pick(&templates), generator.vtype());
         generator.configure(vtype);
-        let flipped = if seed % 2 == 0 { 0 } else { 1 << (7 + generator.random.below(25)) };
+        let flipped = if seed % 2 == 0 { 0 } else { 1 << (7 + generator.random.u32(..25)) };
         let word = generator.vary(template).encode().unwrap() ^ flipped;
         match Inst::decode(word) {
             // Spike has no matrix unit, has more CSRs and privileged instructions, and ignores
