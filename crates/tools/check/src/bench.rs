@@ -3,8 +3,7 @@
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use crate::envelope::BACKEND;
-use crate::targets::Target;
+use crate::targets::{BACKEND, Target};
 
 const SCHEMA: &str = "coralnpu.bench-point.v1";
 

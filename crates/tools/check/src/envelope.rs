@@ -7,8 +7,7 @@ use serde::Serialize;
 
 use crate::finding::Finding;
 use crate::fit::Fit;
-
-pub const BACKEND: &str = "coralnpu";
+use crate::targets::{BACKEND, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Code {
@@ -55,7 +54,7 @@ impl Code {
 
 impl Envelope {
     pub fn new(exact: bool) -> Self {
-        Self { sku: crate::Target::standard().name.into(), exact, findings: Vec::new(), issues: Vec::new() }
+        Self { sku: Target::standard().name.into(), exact, findings: Vec::new(), issues: Vec::new() }
     }
 
     pub fn add(&mut self, finding: Finding) {

@@ -3,17 +3,9 @@
 use coralnpu_report::{Placed, Placement};
 
 use crate::coverage::Share;
-use crate::fit::{Fit, Limits};
+use crate::fit::{Compilation, Fit, Limits};
 use crate::targets::Target;
-use crate::text::listed;
-
-/// What the real compiler made of a model.
-#[derive(Clone, Debug)]
-pub struct Compilation {
-    pub placement: Placement,
-    /// The size of the `.vmfb` file: the executables and the constants.
-    pub module_bytes: u64,
-}
+use crate::words::listed;
 
 /// Why a compile gave no answer.
 #[derive(Clone, Debug)]

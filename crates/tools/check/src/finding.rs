@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use crate::bench::Point;
 use crate::coverage::Coverage;
-use crate::exact::{self, Compilation, Compiled, Failure};
-use crate::fit::{Limits, kib};
+use crate::exact::{self, Compiled, Failure};
+use crate::fit::{Compilation, Limits, kib};
 use crate::screen::{Screen, Status};
 use crate::targets::Target;
 

@@ -3,7 +3,13 @@
 use coralnpu_report::{Placed, Placement};
 use serde::Serialize;
 
-use crate::exact::Compilation;
+/// What the real compiler made of a model.
+#[derive(Clone, Debug)]
+pub struct Compilation {
+    pub placement: Placement,
+    /// The size of the `.vmfb` file: the executables and the constants.
+    pub module_bytes: u64,
+}
 
 /// The user's limits in KiB. Several values of one are candidates, of which the true one is not known.
 #[derive(Clone, Debug, Default)]

@@ -14,11 +14,12 @@ mod screen;
 mod table;
 mod targets;
 mod text;
+mod words;
 
 pub use envelope::{Code, Envelope};
-pub use exact::{Compilation, Failure};
+pub use exact::Failure;
 pub use finding::Finding;
-pub use fit::Limits;
+pub use fit::{Compilation, Limits};
 pub use screen::Screen;
 pub use table::{Table, TableError};
 pub use targets::{Target, UnknownTarget};

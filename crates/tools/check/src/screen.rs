@@ -3,7 +3,7 @@
 use crate::coverage::Screened;
 use crate::operators::{Listing, Operator, Price};
 use crate::table::Table;
-use crate::text::counted;
+use crate::words::counted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {

@@ -2,6 +2,9 @@
 
 use coralnpu_target::{Features, MemoryMap};
 
+/// What results and bench points call the NPU, whichever target it is.
+pub const BACKEND: &str = "coralnpu";
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct Target {
     pub name: &'static str,

@@ -1,7 +1,5 @@
 //! The report for a terminal: one block for each model.
 
-use std::collections::HashMap;
-
 use coralnpu_report::printable;
 
 use crate::bench::Point;
@@ -11,9 +9,7 @@ use crate::exact::Compiled;
 use crate::finding::Finding;
 use crate::fit::Axis;
 use crate::screen::{Screen, Status};
-
-/// A note names no more layers than this.
-const MAX_LISTED: usize = 5;
+use crate::words::{counted, tallied};
 
 impl Envelope {
     /// `flags` are those that a later `--exact` run should repeat.
@@ -106,30 +102,6 @@ fn percent(share: f64) -> String {
     }
 }
 
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// Each name once, in order, with its count if it repeats.
-fn tallied<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let mut counts = HashMap::new();
-    let mut is_first =
-        |name: &&'a str| *counts.entry(*name).and_modify(|count| *count += 1).or_insert(1) == 1;
-    let distinct: Vec<_> = names.filter(&mut is_first).collect();
-    let show =
-        |name| if counts[name] == 1 { String::from(name) } else { format!("{name} (x{})", counts[name]) };
-    distinct.into_iter().map(show).collect()
-}
-
-/// The first few of the names.
-pub fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
-    let names = tallied(names);
-    match names.split_at_checked(MAX_LISTED) {
-        Some((shown, rest @ [_, ..])) => format!("{} and {} more", shown.join(", "), rest.len()),
-        _ => names.join(", "),
-    }
-}
-
 /// As one word for a shell.
 fn quoted(word: &str) -> String {
     let is_plain = word.chars().all(|c| c.is_alphanumeric() || "_-+=.,/:@".contains(c));
@@ -144,11 +116,5 @@ mod tests {
     fn only_none_and_all_print_as_0_and_100() {
         let printed = [0.0, 0.001, 0.6, 96.4, 99.6, 99.999, 100.0].map(percent);
         assert_eq!(printed, ["0%", "0.1%", "0.6%", "96%", "99.6%", "99.9%", "100%"]);
-    }
-
-    #[test]
-    fn a_long_list_is_cut_and_repeats_are_counted() {
-        assert_eq!(listed("b a b".split(' ')), "b (x2), a");
-        assert_eq!(listed("a b c d e f g".split(' ')), "a, b, c, d, e and 2 more");
     }
 }
