@@ -1,7 +1,7 @@
 //! Sums up a dispatch for the roofline model.
 
 use coralnpu_mlir::{Operation, Scalar, Type, Value};
-use coralnpu_placement::{Contraction, Element, Operand, RootKind, Workload};
+use coralnpu_placement::{Contraction, Element, OperandType, RootKind, Workload};
 
 use super::constant;
 use super::linalg::Linalg;
@@ -137,8 +137,8 @@ fn count_ops(op: Operation<'_>) -> u64 {
     points(linalg.loops().map(|index| linalg.extent(index)).collect()).saturating_mul(each as u64)
 }
 
-fn operand(ty: Type<'_>) -> Operand {
-    Operand { element: element(ty.element()), shape: ty.shape().filter(|_| !ty.has_encoding()) }
+fn operand(ty: Type<'_>) -> OperandType {
+    OperandType { element: element(ty.element()), shape: ty.shape().filter(|_| !ty.has_encoding()) }
 }
 
 fn element(ty: Type<'_>) -> Element {

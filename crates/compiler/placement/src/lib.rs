@@ -12,4 +12,4 @@ mod workload;
 pub use assign::{Decision, Device, Node, Policy, Reason, place};
 pub use roofline::{Estimate, Hops, estimate};
 pub use support::{Unsupported, check_support};
-pub use workload::{Contraction, Element, Operand, RootKind, Workload};
+pub use workload::{Contraction, Element, OperandType, RootKind, Workload};

@@ -44,13 +44,13 @@ impl fmt::Display for Element {
 
 /// A tensor, or a scalar with no dimensions.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Operand {
+pub struct OperandType {
     pub element: Element,
     /// `None` if any dimension is dynamic.
     pub shape: Option<Vec<usize>>,
 }
 
-impl Operand {
+impl OperandType {
     /// Bits rounded up to bytes; 0 for a dynamic shape.
     pub fn bytes(&self) -> u64 {
         let Some(shape) = &self.shape else { return 0 };
@@ -65,10 +65,10 @@ impl Operand {
 pub struct Workload {
     pub root: RootKind,
     /// The operands of the root. A copy has those of the dispatch.
-    pub inputs: Vec<Operand>,
-    pub outputs: Vec<Operand>,
+    pub inputs: Vec<OperandType>,
+    pub outputs: Vec<OperandType>,
     /// All arguments and results of the dispatch, each once.
-    pub buffers: Vec<Operand>,
+    pub buffers: Vec<OperandType>,
     /// Over every structured op, its loop ranges times the operations in its body that are not casts.
     pub ops: u64,
 }

@@ -8,11 +8,11 @@ const F32: Element = Element::Float(32);
 const I8: Element = Element::Integer(8);
 const I32: Element = Element::Integer(32);
 
-fn tensor(shape: &[usize], element: Element) -> Operand {
-    Operand { element, shape: Some(shape.to_vec()) }
+fn tensor(shape: &[usize], element: Element) -> OperandType {
+    OperandType { element, shape: Some(shape.to_vec()) }
 }
 
-fn workload(root: RootKind, inputs: Vec<Operand>, output: Operand, ops: usize) -> Workload {
+fn workload(root: RootKind, inputs: Vec<OperandType>, output: OperandType, ops: usize) -> Workload {
     let buffers = inputs.iter().chain([&output]).cloned().collect();
     Workload { root, inputs, outputs: vec![output], buffers, ops: ops as u64 }
 }

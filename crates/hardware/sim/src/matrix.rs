@@ -19,7 +19,7 @@ const EDGE: usize = TILE_EDGE as usize;
 type Elements = [[u32; EDGE]; EDGE];
 
 /// The rows of a multiply's operand, each element extended to a word.
-type Operand = [[u32; EDGE]; 4];
+type FactorRows = [[u32; EDGE]; 4];
 
 /// The fields of `mtype`, and `vtype.altfmt`. All are zero while the unit is not configured.
 #[derive(Clone, Copy, Default)]
@@ -225,9 +225,9 @@ impl Cpu<'_, '_> {
     }
 
     /// The first `tk` rows of the operand at `first`, with zeros past them and past element `count`.
-    fn operand(&self, first: VReg, sew: Sew, signed: bool, count: usize) -> Operand {
+    fn operand(&self, first: VReg, sew: Sew, signed: bool, count: usize) -> FactorRows {
         let width = sew.bytes() as usize;
-        let mut rows = Operand::default();
+        let mut rows = FactorRows::default();
         for (k, row) in rows.iter_mut().enumerate().take(self.matrix.config.tk.into()) {
             let bytes = self.vector.group(VReg::new((first.index() + 2 * k * width) as u8), count * width);
             for (value, element) in row.iter_mut().zip(bytes.chunks_exact(width).map(get_le)) {

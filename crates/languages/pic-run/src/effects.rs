@@ -8,7 +8,7 @@ use coralnpu_pic::program::{ImageFunction, Op, Program, Step};
 
 use crate::interpreter::DAMAGED;
 use crate::value::{Garbage, Image, Value};
-use crate::{Engine, ImageId, Operand, Outcome, Pixels, Size, World, files};
+use crate::{CallArgument, Engine, ImageId, Outcome, Pixels, Size, World, files};
 
 /// Of a line of input, with its end.
 const MAX_LINE_BYTES: usize = 1 << 20;
@@ -96,9 +96,9 @@ impl<'w> Effects<'w> {
 
     fn apply(&mut self, function: &ImageFunction, inputs: &[Value]) -> Outcome<Value> {
         let operands = inputs.iter().map(|input| match input {
-            Value::Image(image) => Ok(Operand::Image(image.id)),
-            Value::Number(number) => Ok(Operand::Number(*number)),
-            Value::Weights { values, is_line } => Ok(Operand::Weights { values, is_line: *is_line }),
+            Value::Image(image) => Ok(CallArgument::Image(image.id)),
+            Value::Number(number) => Ok(CallArgument::Number(*number)),
+            Value::Weights { values, is_line } => Ok(CallArgument::Weights { values, is_line: *is_line }),
             Value::String(_) | Value::Size(_) => Err(DAMAGED),
         });
         let (operands, id) = (operands.collect::<Result<Vec<_>, _>>()?, self.images_made);

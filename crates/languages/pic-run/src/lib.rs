@@ -31,7 +31,7 @@ pub struct Pixels {
     pub bytes: Vec<u8>,
 }
 
-pub enum Operand<'a> {
+pub enum CallArgument<'a> {
     Image(ImageId),
     Number(f64),
     Weights { values: &'a [i32], is_line: bool },
@@ -47,7 +47,8 @@ pub trait Engine {
     fn put(&mut self, id: ImageId, pixels: &Pixels) -> Outcome<()>;
     fn get(&mut self, id: ImageId) -> Outcome<Pixels>;
     /// Makes the image `id`.
-    fn apply(&mut self, id: ImageId, function: &ImageFunction, operands: &[Operand]) -> Outcome<Applied>;
+    fn apply(&mut self, id: ImageId, function: &ImageFunction, operands: &[CallArgument])
+    -> Outcome<Applied>;
     fn free(&mut self, id: ImageId);
 }
 

@@ -33,23 +33,23 @@ pub enum Compare {
 }
 
 /// A value, or a number that takes the type of the other operand.
-pub trait Operand<'b> {
+pub trait IntoValue<'b> {
     fn beside(self, other: Value<'b>) -> Value<'b>;
 }
 
-impl<'b> Operand<'b> for Value<'b> {
+impl<'b> IntoValue<'b> for Value<'b> {
     fn beside(self, _: Self) -> Self {
         self
     }
 }
 
-impl<'b> Operand<'b> for i64 {
+impl<'b> IntoValue<'b> for i64 {
     fn beside(self, other: Value<'b>) -> Value<'b> {
         other.builder.integer(other.element, self)
     }
 }
 
-impl<'b> Operand<'b> for f32 {
+impl<'b> IntoValue<'b> for f32 {
     fn beside(self, other: Value<'b>) -> Value<'b> {
         other.builder.float(self)
     }
@@ -104,7 +104,7 @@ impl Builder {
 
 macro_rules! operators {
     ($($trait:ident $method:ident $op:ident;)*) => {$(
-        impl<'b, T: Operand<'b>> ops::$trait<T> for Value<'b> {
+        impl<'b, T: IntoValue<'b>> ops::$trait<T> for Value<'b> {
             type Output = Self;
 
             fn $method(self, other: T) -> Self {
@@ -178,20 +178,20 @@ impl<'b> Value<'b> {
     }
 
     /// NaN if either is.
-    pub fn min(self, other: impl Operand<'b>) -> Self {
+    pub fn min(self, other: impl IntoValue<'b>) -> Self {
         self.binary(Binary::Min, other)
     }
 
-    pub fn max(self, other: impl Operand<'b>) -> Self {
+    pub fn max(self, other: impl IntoValue<'b>) -> Self {
         self.binary(Binary::Max, other)
     }
 
     /// NaN only if both are.
-    pub fn min_number(self, other: impl Operand<'b>) -> Self {
+    pub fn min_number(self, other: impl IntoValue<'b>) -> Self {
         self.binary(Binary::MinNumber, other)
     }
 
-    pub fn max_number(self, other: impl Operand<'b>) -> Self {
+    pub fn max_number(self, other: impl IntoValue<'b>) -> Self {
         self.binary(Binary::MaxNumber, other)
     }
 
@@ -209,7 +209,7 @@ impl<'b> Value<'b> {
         if self.is_float() { self.apply(Function::Abs) } else { self.max(-self) }
     }
 
-    pub fn pow(self, exponent: impl Operand<'b>) -> Self {
+    pub fn pow(self, exponent: impl IntoValue<'b>) -> Self {
         self.binary(Binary::Pow, exponent)
     }
 
@@ -238,12 +238,12 @@ impl<'b> Value<'b> {
     }
 
     /// Shifts right, with zeros from the left.
-    pub fn shr_unsigned(self, bits: impl Operand<'b>) -> Self {
+    pub fn shr_unsigned(self, bits: impl IntoValue<'b>) -> Self {
         self.binary(Binary::ShrUnsigned, bits)
     }
 
     /// Those for floats are C's: with a NaN, only `!=` holds.
-    pub fn is(self, compare: Compare, other: impl Operand<'b>) -> Self {
+    pub fn is(self, compare: Compare, other: impl IntoValue<'b>) -> Self {
         let ([signed, unsigned, float], holds): (_, fn(Ordering) -> bool) = match compare {
             Compare::Equal => (["eq", "eq", "oeq"], Ordering::is_eq),
             Compare::NotEqual => (["ne", "ne", "une"], Ordering::is_ne),
@@ -263,7 +263,7 @@ impl<'b> Value<'b> {
     }
 
     /// `then` if this truth value is set, and else `otherwise`.
-    pub fn select(self, then: Self, otherwise: impl Operand<'b>) -> Self {
+    pub fn select(self, then: Self, otherwise: impl IntoValue<'b>) -> Self {
         self.builder.require(self.element == Scalar::I1, Fault::Types);
         let otherwise = then.alike(otherwise);
         match self.as_integer() {
@@ -337,7 +337,7 @@ impl<'b> Value<'b> {
         self.builder.out.borrow_mut().constant(literal, &Type::scalar(self.element))
     }
 
-    fn alike(self, other: impl Operand<'b>) -> Self {
+    fn alike(self, other: impl IntoValue<'b>) -> Self {
         let other = other.beside(self);
         if other.element != self.element {
             self.builder.fail(Fault::Types);
@@ -354,7 +354,7 @@ impl<'b> Value<'b> {
         self.builder.scalar(|out| op(out, operands))
     }
 
-    fn binary(self, op: Binary, other: impl Operand<'b>) -> Self {
+    fn binary(self, op: Binary, other: impl IntoValue<'b>) -> Self {
         let (other, name) = (self.alike(other), op.names()[usize::from(self.is_float())]);
         if name.is_empty() {
             self.builder.fail(Fault::Types);

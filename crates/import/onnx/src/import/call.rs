@@ -5,7 +5,7 @@ use std::rc::Rc;
 use coralnpu_layers::{Builder, Fault, MAX_ELEMENTS, Result, Scalar, Tensor};
 
 use super::scope::Scope;
-use super::{Operand, Slot};
+use super::{NodeValue, Slot};
 use crate::element::Element;
 use crate::{Graph, Node};
 
@@ -36,32 +36,32 @@ impl<'b> Call<'b> {
     }
 
     /// The same node with other inputs.
-    pub fn with_inputs(&self, inputs: impl IntoIterator<Item = Option<Operand<'b>>>) -> Self {
+    pub fn with_inputs(&self, inputs: impl IntoIterator<Item = Option<NodeValue<'b>>>) -> Self {
         Self::new(self.scope.clone(), self.node, inputs.into_iter().map(|it| it.map(Slot::from)).collect())
     }
 
-    pub fn optional(&self, index: usize) -> Option<&Operand<'b>> {
+    pub fn optional(&self, index: usize) -> Option<&NodeValue<'b>> {
         if let Slot::Tensor(operand) = self.slots.get(index)?.as_ref()? { Some(operand) } else { None }
     }
 
-    pub fn input(&self, index: usize) -> Result<&Operand<'b>> {
+    pub fn input(&self, index: usize) -> Result<&NodeValue<'b>> {
         self.optional(index).ok_or_else(|| Fault::invalid(format!("it lacks a tensor for its input {index}")))
     }
 
     /// All inputs, which are of one type. There is at least one.
-    pub fn alike(&self) -> Result<Vec<&Operand<'b>>> {
+    pub fn alike(&self) -> Result<Vec<&NodeValue<'b>>> {
         let element = self.input(0)?.element;
         let inputs: Vec<_> = (0..self.slots.len()).map(|index| self.input(index)).collect::<Result<_>>()?;
         if inputs.iter().all(|it| it.element == element) { Ok(inputs) } else { Err(Fault::Types) }
     }
 
-    pub fn pair(&self) -> Result<[&Operand<'b>; 2]> {
+    pub fn pair(&self) -> Result<[&NodeValue<'b>; 2]> {
         let pair = [self.input(0)?, self.input(1)?];
         if pair[0].element == pair[1].element { Ok(pair) } else { Err(Fault::Types) }
     }
 
     /// An input that decides the shape of a result.
-    fn known(&self, index: usize) -> Result<&Operand<'b>> {
+    fn known(&self, index: usize) -> Result<&NodeValue<'b>> {
         let (input, name) = (self.input(index)?, self.node.input.get(index).map_or("", |it| it));
         if input.form.is_known() {
             Ok(input)
@@ -163,7 +163,7 @@ impl<'b> Call<'b> {
         self.int(name).filter(|&it| it != 0).map(Element::numbered).transpose()
     }
 
-    pub fn constant(&self, name: &str) -> Result<Option<Operand<'b>>> {
+    pub fn constant(&self, name: &str) -> Result<Option<NodeValue<'b>>> {
         self.node.attribute(name).and_then(|it| it.t.as_ref()).map(|it| self.scope.constant(it)).transpose()
     }
 
@@ -181,8 +181,8 @@ impl<'b> Call<'b> {
     }
 
     /// A known vector of int64.
-    pub fn vector(&self, values: &[i64]) -> Operand<'b> {
-        Operand::new(self.builder.integers(&[values.len()], Scalar::I64, values), Element::I64)
+    pub fn vector(&self, values: &[i64]) -> NodeValue<'b> {
+        NodeValue::new(self.builder.integers(&[values.len()], Scalar::I64, values), Element::I64)
     }
 
     /// A tensor of f32 that has `value` everywhere.

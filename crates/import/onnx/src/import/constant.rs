@@ -5,7 +5,7 @@ use std::path::Path;
 
 use coralnpu_layers::{Builder, Fault, MAX_ELEMENTS, Result, Scalar, count};
 
-use super::{Operand, size};
+use super::{NodeValue, size};
 use crate::element::Element;
 
 /// Its little-endian bytes, which should be `length`.
@@ -30,7 +30,7 @@ fn bytes<'t>(
     }
 }
 
-pub fn read<'b>(builder: &'b Builder, tensor: &crate::Tensor, folder: &Path) -> Result<Operand<'b>> {
+pub fn read<'b>(builder: &'b Builder, tensor: &crate::Tensor, folder: &Path) -> Result<NodeValue<'b>> {
     let element = Element::numbered(tensor.data_type)?;
     let shape: Vec<_> = tensor.dims.iter().map(|&it| size(it)).collect::<Result<_>>()?;
     if count(&shape) > MAX_ELEMENTS {
@@ -61,5 +61,5 @@ pub fn read<'b>(builder: &'b Builder, tensor: &crate::Tensor, folder: &Path) -> 
         }
         _ => element.hold(builder.constant(&shape, element.outer()?, &bytes)),
     };
-    Ok(Operand::new(held, element))
+    Ok(NodeValue::new(held, element))
 }

@@ -3,7 +3,7 @@
 mod call;
 mod constant;
 mod form;
-mod operand;
+mod node_value;
 mod scope;
 
 use std::path::Path;
@@ -15,7 +15,7 @@ use serde_json::json;
 
 pub(crate) use self::call::{Call, axis, size};
 pub(crate) use self::form::{Form, Scaled};
-pub(crate) use self::operand::{Operand, map, map_all, once};
+pub(crate) use self::node_value::{NodeValue, map, map_all, once};
 use self::scope::Scope;
 pub(crate) use self::scope::Slot;
 use crate::element::Element;
@@ -118,7 +118,7 @@ fn function<'b>(
             };
             scope.define(
                 &input.name,
-                bounded.input(&input.name, &Operand::new(held, element), &dimensions)?.into(),
+                bounded.input(&input.name, &NodeValue::new(held, element), &dimensions)?.into(),
             );
             let sizes =
                 dimensions.into_iter().map(|it| Some((Length { dimension: it?, extra: 0 }, 1))).collect();

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use coralnpu_layers::{Builder, Fault, Result};
 
-use super::{Call, Operand, constant};
+use super::{Call, NodeValue, constant};
 use crate::operators::bounded::{self, Bounded};
 use crate::{Graph, Model, Node, operators};
 
@@ -16,18 +16,18 @@ const MAX_UNROLLED: usize = 1 << 18;
 
 #[derive(Clone)]
 pub enum Slot<'b> {
-    Tensor(Operand<'b>),
-    Sequence(Rc<[Operand<'b>]>),
+    Tensor(NodeValue<'b>),
+    Sequence(Rc<[NodeValue<'b>]>),
 }
 
-impl<'b> From<Operand<'b>> for Slot<'b> {
-    fn from(operand: Operand<'b>) -> Self {
+impl<'b> From<NodeValue<'b>> for Slot<'b> {
+    fn from(operand: NodeValue<'b>) -> Self {
         Self::Tensor(operand)
     }
 }
 
 impl<'b> Slot<'b> {
-    pub fn operand(self) -> Result<Operand<'b>> {
+    pub fn operand(self) -> Result<NodeValue<'b>> {
         match self {
             Self::Tensor(operand) => Ok(operand),
             Self::Sequence(_) => Err(Fault::unsupported("it has a sequence in the place of a tensor")),
@@ -103,7 +103,7 @@ impl<'b> Scope<'b> {
         self.values.borrow_mut().insert(name, value);
     }
 
-    pub fn constant(&self, tensor: &crate::Tensor) -> Result<Operand<'b>> {
+    pub fn constant(&self, tensor: &crate::Tensor) -> Result<NodeValue<'b>> {
         constant::read(self.builder, tensor, self.folder)
     }
 

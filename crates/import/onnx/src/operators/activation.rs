@@ -5,7 +5,7 @@ use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 use coralnpu_layers::{Compare, Fault, Function, Result, Value};
 
 use super::arithmetic::{of_number, of_numbers};
-use crate::import::{Call, Operand, Scaled, map};
+use crate::import::{Call, NodeValue, Scaled, map};
 
 /// A function of a float and of up to two parameters.
 pub struct Activation {
@@ -67,7 +67,7 @@ pub fn named(name: &str) -> Result<&'static Activation> {
 }
 
 /// The one that the node's operator names.
-pub fn apply<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn apply<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let activation = named(call.node.op_type.trim_start_matches("QLinear"))?;
     let parameters: Vec<_> =
         activation.parameters.iter().map(|&(name, default)| call.float(name, default)).collect();
@@ -75,7 +75,7 @@ pub fn apply<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
 }
 
 /// Floats between two bounds. Those of a quantised layer wait for its `QuantizeLinear`.
-pub fn bounded<'b>(x: &Operand<'b>, bounds: [f32; 2]) -> Result<Operand<'b>> {
+pub fn bounded<'b>(x: &NodeValue<'b>, bounds: [f32; 2]) -> Result<NodeValue<'b>> {
     match x.scaled() {
         Some(scaled) => {
             let bounds = scaled.bounds.map(|it| it.max(bounds[0]).min(bounds[1]));
@@ -85,14 +85,14 @@ pub fn bounded<'b>(x: &Operand<'b>, bounds: [f32; 2]) -> Result<Operand<'b>> {
     }
 }
 
-pub fn relu<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn relu<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     match call.input(0)? {
         x if x.element.is_float() => bounded(x, [0.0, f32::INFINITY]),
         x => map([x], x.element, |[it]| it.max(x.element.zero())),
     }
 }
 
-pub fn parametric_relu<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn parametric_relu<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     match call.input(0)? {
         x if x.element.is_unsigned() => Ok(x.clone()),
         // Before this operator set a slope is for each channel.
@@ -101,7 +101,7 @@ pub fn parametric_relu<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
     }
 }
 
-pub fn gelu<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn gelu<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let is_exact = call.word("approximate", &["none", "tanh"])? == "none";
     of_number(call, |x| {
         match is_exact {

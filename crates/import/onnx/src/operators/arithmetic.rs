@@ -5,18 +5,18 @@ use coralnpu_layers::{Compare, Fault, Function, Result, Scalar, Value, divide};
 use super::activation;
 use super::quantize::{product_in_integers, sum_in_integers};
 use crate::element::Element;
-use crate::import::{Call, Operand, map, map_all};
+use crate::import::{Call, NodeValue, map, map_all};
 
 /// `body` takes and gives numbers, as [`Element::number`] has them.
 pub fn of_numbers<'b>(
     call: &Call<'b>,
     body: impl Fn(Value<'b>, Value<'b>) -> Value<'b>,
-) -> Result<Operand<'b>> {
+) -> Result<NodeValue<'b>> {
     let (pair, element) = (call.pair()?, call.input(0)?.element);
     map(pair, element, |[a, b]| element.holding(body(element.number(a), element.number(b))))
 }
 
-pub fn of_number<'b>(call: &Call<'b>, body: impl Fn(Value<'b>) -> Value<'b>) -> Result<Operand<'b>> {
+pub fn of_number<'b>(call: &Call<'b>, body: impl Fn(Value<'b>) -> Value<'b>) -> Result<NodeValue<'b>> {
     let (x, element) = (call.input(0)?, call.input(0)?.element);
     map([x], element, |[x]| element.holding(body(element.number(x))))
 }
@@ -27,12 +27,12 @@ pub fn aligned([a, b]: [Value; 2]) -> [Value; 2] {
     [a.to(wider), b.to(wider)]
 }
 
-pub fn add<'b>(call: &Call<'b>, sign: i64) -> Result<Operand<'b>> {
+pub fn add<'b>(call: &Call<'b>, sign: i64) -> Result<NodeValue<'b>> {
     sum_in_integers(call.pair()?, sign)
         .unwrap_or_else(|| of_numbers(call, |a, b| if sign < 0 { a - b } else { a + b }))
 }
 
-pub fn multiply<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn multiply<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     product_in_integers(call.pair()?).unwrap_or_else(|| of_numbers(call, |a, b| a * b))
 }
 
@@ -53,7 +53,7 @@ fn quotient<'b>(element: Element, a: Value<'b>, b: Value<'b>) -> Value<'b> {
     negates.select(-a, a / negates.select(b.constant(1), b))
 }
 
-pub fn divide<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn divide<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (element, [x, divisor]) = (call.input(0)?.element, call.pair()?);
     let inverse = || map([divisor], element, |[it]| it.constant(1) / it);
     let is_moderate = divisor.form.is_known()
@@ -70,7 +70,7 @@ pub fn divide<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
     }
 }
 
-pub fn remainder<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn remainder<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (element, truncates) = (call.input(0)?.element, call.flag("fmod", false));
     of_numbers(call, |a, b| {
         let rest = match a.is_float() {
@@ -98,7 +98,7 @@ fn whole_power<'b>(base: Value<'b>, exponent: Value<'b>) -> Value<'b> {
     (exponent.is(Compare::Less, 0) & base.abs().is(Compare::NotEqual, 1)).select(base.constant(0), power)
 }
 
-pub fn power<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn power<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, y) = (call.input(0)?, call.input(1)?);
     map([x, y], x.element, |[base, exponent]| {
         let (number, real) = (x.element.number(base), y.element.real(exponent));
@@ -114,7 +114,7 @@ pub fn power<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
     })
 }
 
-pub fn shift<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn shift<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (element, is_left) = (call.input(0)?.element, call.word("direction", &["LEFT", "RIGHT"])? == "LEFT");
     let last = i64::from(element.bits()) - 1;
     of_numbers(call, |x, by| {
@@ -127,7 +127,7 @@ pub fn shift<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
     })
 }
 
-pub fn sum<'b>(call: &Call<'b>, averages: bool) -> Result<Operand<'b>> {
+pub fn sum<'b>(call: &Call<'b>, averages: bool) -> Result<NodeValue<'b>> {
     let inputs = call.alike()?;
     map_all(&inputs, inputs[0].element, |all| {
         let sum = all[1..].iter().fold(all[0], |sum, &it| sum + it);
@@ -136,7 +136,7 @@ pub fn sum<'b>(call: &Call<'b>, averages: bool) -> Result<Operand<'b>> {
 }
 
 /// `Min` and `Max`.
-pub fn extreme<'b>(call: &Call<'b>, choose: fn(Value<'b>, Value<'b>) -> Value<'b>) -> Result<Operand<'b>> {
+pub fn extreme<'b>(call: &Call<'b>, choose: fn(Value<'b>, Value<'b>) -> Value<'b>) -> Result<NodeValue<'b>> {
     let inputs = call.alike()?;
     map_all(&inputs, inputs[0].element, |all| {
         all[1..].iter().fold(all[0], |best, &it| {
@@ -146,7 +146,7 @@ pub fn extreme<'b>(call: &Call<'b>, choose: fn(Value<'b>, Value<'b>) -> Value<'b
     })
 }
 
-pub fn clip<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn clip<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let x = call.input(0)?;
     let known = |index, name, default| match call.optional(index) {
         None => Some(call.float(name, default)),
@@ -157,25 +157,25 @@ pub fn clip<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
     {
         return activation::bounded(x, bounds.into());
     }
-    let limit = |x: Operand<'b>, index, choose| match call.optional(index) {
+    let limit = |x: NodeValue<'b>, index, choose| match call.optional(index) {
         Some(bound) => extreme(&call.with_inputs([Some(x), Some(bound.reshape(&[])?)]), choose),
         None => Ok(x),
     };
     limit(limit(x.clone(), 1, Value::max)?, 2, Value::min)
 }
 
-pub fn compare<'b>(call: &Call<'b>, compare: Compare) -> Result<Operand<'b>> {
+pub fn compare<'b>(call: &Call<'b>, compare: Compare) -> Result<NodeValue<'b>> {
     map(call.pair()?, Element::Bool, |pair| {
         let [a, b] = aligned(pair);
         a.is(compare, b)
     })
 }
 
-pub fn logical<'b>(call: &Call<'b>, body: fn(Value<'b>, Value<'b>) -> Value<'b>) -> Result<Operand<'b>> {
+pub fn logical<'b>(call: &Call<'b>, body: fn(Value<'b>, Value<'b>) -> Value<'b>) -> Result<NodeValue<'b>> {
     map(call.pair()?, Element::Bool, |[a, b]| body(a, b))
 }
 
-pub fn select<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn select<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (then, otherwise) = (call.input(1)?, call.input(2)?);
     if then.element != otherwise.element {
         return Err(Fault::Types);
@@ -186,24 +186,24 @@ pub fn select<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
     })
 }
 
-pub fn absolute<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn absolute<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     if call.input(0)?.element.is_unsigned() { call.input(0).cloned() } else { of_number(call, Value::abs) }
 }
 
-pub fn sign<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn sign<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let above = if call.input(0)?.element.is_unsigned() { Compare::NotEqual } else { Compare::Greater };
     of_number(call, |x| {
         x.is(above, 0).select(x.constant(1), x.is(Compare::Less, 0).select(x.constant(-1), x))
     })
 }
 
-pub fn is_infinite<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn is_infinite<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let [below, above] = ["detect_negative", "detect_positive"].map(|it| i64::from(call.flag(it, true)));
     map([call.input(0)?], Element::Bool, |[x]| {
         (x.is(Compare::Equal, f32::NEG_INFINITY) & below) | (x.is(Compare::Equal, f32::INFINITY) & above)
     })
 }
 
-pub fn function<'b>(call: &Call<'b>, function: Function) -> Result<Operand<'b>> {
+pub fn function<'b>(call: &Call<'b>, function: Function) -> Result<NodeValue<'b>> {
     of_number(call, |x| x.apply(function))
 }

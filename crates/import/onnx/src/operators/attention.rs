@@ -5,7 +5,7 @@ use coralnpu_layers::{
 };
 
 use crate::element::Element;
-use crate::import::{Call, Operand, size};
+use crate::import::{Call, NodeValue, size};
 
 /// `[batch, heads, steps, depth]` of that, or of `[batch, steps, heads * depth]`.
 fn by_heads<'b>(call: &Call<'b>, index: usize, heads: &str) -> Result<Tensor<'b>> {
@@ -16,7 +16,7 @@ fn by_heads<'b>(call: &Call<'b>, index: usize, heads: &str) -> Result<Tensor<'b>
 }
 
 /// The reverse, if the first input was so.
-fn as_given<'b>(call: &Call<'b>, y: Tensor<'b>) -> Result<Operand<'b>> {
+fn as_given<'b>(call: &Call<'b>, y: Tensor<'b>) -> Result<NodeValue<'b>> {
     let (x, [batch, heads, steps, depth]) = (call.input(0)?, y.dimensions()?);
     Ok(x.like(if x.rank() == 3 {
         y.transpose(&[0, 2, 1, 3]).reshape(&[batch, steps, heads * depth])
@@ -44,7 +44,7 @@ fn bias<'b>(call: &Call<'b>, [queries, keys, past]: [usize; 3]) -> Result<Option
     let [behind, ahead] = ["left_window_size", "right_window_size"]
         .map(|it| call.int(it).filter(|&it| it >= 0).map(|it| it.min(1 << 30)));
     let ahead = if call.flag("is_causal", false) { Some(0) } else { ahead };
-    let lengths = call.optional(6).map(Operand::indices).transpose()?;
+    let lengths = call.optional(6).map(NodeValue::indices).transpose()?;
     if behind.is_none() && ahead.is_none() && lengths.is_none() {
         return Ok(mask);
     }
@@ -65,7 +65,7 @@ fn bias<'b>(call: &Call<'b>, [queries, keys, past]: [usize; 3]) -> Result<Option
     Ok(Some(mask.map_or(visible, |mask| builder.map([visible, mask], |[a, b]| a + b))))
 }
 
-pub fn attention<'b>(call: &Call<'b>) -> Result<Vec<Operand<'b>>> {
+pub fn attention<'b>(call: &Call<'b>) -> Result<Vec<NodeValue<'b>>> {
     let (builder, query) = (call.builder, by_heads(call, 0, "q_num_heads")?);
     let with_past = |index: usize| {
         let new = by_heads(call, index, "kv_num_heads")?;
@@ -111,7 +111,7 @@ pub fn attention<'b>(call: &Call<'b>) -> Result<Vec<Operand<'b>>> {
 }
 
 /// It has the positions before the tables, and may leave the number of heads to follow from those.
-pub fn rotary_of_onnxruntime<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn rotary_of_onnxruntime<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     if call.flag("is_packed_batching", false) || call.float("scale", 1.0) != 1.0 || call.input(1)?.rank() != 2
     {
         return Err(Fault::unsupported(
@@ -130,7 +130,7 @@ pub fn rotary_of_onnxruntime<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
     rotary(&call.with_inputs(inputs))?.permuted(&[0, 2, 1, 3]).reshape(&shape)
 }
 
-pub fn rotary<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn rotary<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (builder, x) = (call.builder, by_heads(call, 0, "num_heads")?);
     let [batch, heads, steps, depth] = x.dimensions()?;
     let turned = size(call.int("rotary_embedding_dim").filter(|&it| it != 0).unwrap_or(depth as i64))?;

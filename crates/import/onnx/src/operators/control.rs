@@ -6,20 +6,20 @@ use coralnpu_layers::{Compare, Fault, Result, Scalar, Tensor, Value};
 
 use super::slice::joined;
 use crate::element::Element;
-use crate::import::{Call, Operand, Slot, axis};
+use crate::import::{Call, NodeValue, Slot, axis};
 
 /// A loop of more nodes than this in all stays a loop, unless it collects results.
 const MAX_UNROLLED: usize = 4096;
 
-fn truth(condition: &Operand) -> Option<bool> {
+fn truth(condition: &NodeValue) -> Option<bool> {
     condition.tensor().as_uniform().and_then(Value::as_integer).map(|it| it != 0)
 }
 
-fn operands(slots: Vec<Slot>) -> Result<Vec<Operand>> {
+fn operands(slots: Vec<Slot>) -> Result<Vec<NodeValue>> {
     slots.into_iter().map(Slot::operand).collect()
 }
 
-fn typed<'b>(tensors: &[Tensor<'b>], like: &[Operand<'b>]) -> Vec<Slot<'b>> {
+fn typed<'b>(tensors: &[Tensor<'b>], like: &[NodeValue<'b>]) -> Vec<Slot<'b>> {
     tensors.iter().zip(like).map(|(&tensor, like)| like.like(tensor).into()).collect()
 }
 
@@ -33,7 +33,7 @@ fn given<'b>(call: &Call<'b>, first: usize) -> Result<Vec<Slot<'b>>> {
 }
 
 /// What the turns of a loop gave, along a new dimension.
-pub fn stacked<'b>(parts: &[Operand<'b>], at: i64) -> Result<Operand<'b>> {
+pub fn stacked<'b>(parts: &[NodeValue<'b>], at: i64) -> Result<NodeValue<'b>> {
     let first =
         parts.first().ok_or_else(|| Fault::unsupported("it collects nothing, so its result has no shape"))?;
     let at = axis(at, first.rank() + 1)?;
@@ -49,24 +49,25 @@ pub fn branch<'b>(call: &Call<'b>) -> Result<Vec<Slot<'b>>> {
     let like = RefCell::default();
     let results = call.builder.branch(call.input(0)?.tensor(), |holds| {
         like.replace(operands(run(holds)?)?);
-        Ok(like.borrow().iter().map(Operand::wide).collect())
+        Ok(like.borrow().iter().map(NodeValue::wide).collect())
     })?;
     Ok(typed(&results, &like.take()))
 }
 
 /// A `Loop` that stays one. It carries its turn, its condition and the model's values.
-fn at_run_time<'b>(call: &Call<'b>, condition: Operand<'b>) -> Result<Vec<Slot<'b>>> {
+fn at_run_time<'b>(call: &Call<'b>, condition: NodeValue<'b>) -> Result<Vec<Slot<'b>>> {
     let (builder, body) = (call.builder, call.body("body")?);
-    let limit = call.optional(0).map_or(Ok(builder.words([i32::MAX.into()])), Operand::indices)?.reshape(&[]);
-    let turn = Operand::new(builder.zeros(&[], Scalar::I32), Element::I64);
+    let limit =
+        call.optional(0).map_or(Ok(builder.words([i32::MAX.into()])), NodeValue::indices)?.reshape(&[]);
+    let turn = NodeValue::new(builder.zeros(&[], Scalar::I32), Element::I64);
     let like = [vec![turn.clone(), condition], operands(given(call, 2)?)?].concat();
-    let first: Vec<_> = [turn.tensor()].into_iter().chain(like[1..].iter().map(Operand::wide)).collect();
+    let first: Vec<_> = [turn.tensor()].into_iter().chain(like[1..].iter().map(NodeValue::wide)).collect();
     let goes_on = |it: &[Tensor<'b>]| {
         Ok(builder.map([it[0], limit, it[1]], |[turn, limit, holds]| turn.is(Compare::Less, limit) & holds))
     };
     let last = builder.repeat_while(&first, goes_on, |carried| {
         let mut next: Vec<_> =
-            operands(call.run(body, typed(carried, &like))?)?.iter().map(Operand::wide).collect();
+            operands(call.run(body, typed(carried, &like))?)?.iter().map(NodeValue::wide).collect();
         next[0] = if call.optional(1).is_some() { next[0].reshape(&[]) } else { carried[1] };
         Ok([vec![carried[0].map(|it| it + 1)], next].concat())
     })?;
@@ -85,7 +86,7 @@ fn between_turns(results: Vec<Slot>, turn: usize) -> Vec<Slot> {
 
 pub fn repeat<'b>(call: &Call<'b>) -> Result<Vec<Slot<'b>>> {
     let (body, mut carried) = (call.body("body")?, given(call, 2)?);
-    let always = Operand::new(call.builder.integers(&[], Scalar::I1, &[1]), Element::Bool);
+    let always = NodeValue::new(call.builder.integers(&[], Scalar::I1, &[1]), Element::Bool);
     let first = call.optional(1).unwrap_or(&always).reshape(&[])?;
     let mut collected =
         vec![Vec::new(); body.output.len().checked_sub(1 + carried.len()).ok_or(Fault::Shapes)?];
@@ -126,7 +127,7 @@ pub fn scan<'b>(call: &Call<'b>) -> Result<Vec<Slot<'b>>> {
         carried.split_off(carried.len().checked_sub(call.positive("num_scan_inputs")?).ok_or(Fault::Shapes)?),
     )?;
     let entry = |name, index: usize| call.ints(name).and_then(|it| it.get(index).copied()).unwrap_or(0);
-    let along = |(index, it): (usize, &Operand)| axis(entry("scan_input_axes", index), it.rank());
+    let along = |(index, it): (usize, &NodeValue)| axis(entry("scan_input_axes", index), it.rank());
     let axes: Vec<_> = scanned.iter().enumerate().map(along).collect::<Result<_>>()?;
     let (steps, mut collected) = (
         scanned[0].shape()[axes[0]],
@@ -141,7 +142,7 @@ pub fn scan<'b>(call: &Call<'b>) -> Result<Vec<Slot<'b>>> {
         let parts = operands(carried.split_off(carried.len() - collected.len()))?;
         collected.iter_mut().zip(parts).for_each(|(all, part)| all.push(part));
     }
-    let result = |(index, mut parts): (usize, Vec<Operand<'b>>)| {
+    let result = |(index, mut parts): (usize, Vec<NodeValue<'b>>)| {
         if entry("scan_output_directions", index) != 0 {
             parts.reverse();
         }

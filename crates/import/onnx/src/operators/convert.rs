@@ -3,7 +3,7 @@
 use coralnpu_layers::{Compare, Fault, Result, Scalar, Value, wide};
 
 use crate::element::Element;
-use crate::import::{Call, Form, Operand, map};
+use crate::import::{Call, Form, NodeValue, map};
 
 const TWO_TO_THE_32: f32 = 4_294_967_296.0;
 
@@ -19,10 +19,10 @@ fn truncated(x: Value, to: Element) -> Value {
     }
 }
 
-pub fn cast<'b>(x: &Operand<'b>, to: Element) -> Result<Operand<'b>> {
+pub fn cast<'b>(x: &NodeValue<'b>, to: Element) -> Result<NodeValue<'b>> {
     let from = x.element;
     if from == to || from.is_float() && to.is_float() && to.bits() >= 32 {
-        return Ok(Operand { element: to, ..x.clone() });
+        return Ok(NodeValue { element: to, ..x.clone() });
     }
     if from == Element::I64
         && x.form.scalar() == Scalar::I64
@@ -55,13 +55,13 @@ pub fn target(call: &Call) -> Result<Element> {
     call.element("to")?.ok_or_else(|| Fault::unsupported("it names its type by no number"))
 }
 
-pub fn reinterpret<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn reinterpret<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, to) = (call.input(0)?, target(call)?);
     if [x.element, to].iter().any(|it| matches!(it, Element::Float(64) | Element::Bool)) {
         return Err(Fault::unsupported(format!("it has no lowering from {} to {to}", x.element)));
     }
     let (bits, outer) = (x.element.release(x.tensor())?, to.outer()?);
-    Ok(Operand::new(
+    Ok(NodeValue::new(
         to.hold(if bits.element() == outer { bits } else { bits.map(|it| it.bits_as(outer)) }),
         to,
     ))

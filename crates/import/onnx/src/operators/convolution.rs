@@ -10,14 +10,14 @@ use super::quantize::Layout;
 use super::weighted::{integer_filter, layer};
 use super::windows::{Window, sides, windows};
 use crate::element::Element;
-use crate::import::{Call, Operand, map, size};
+use crate::import::{Call, NodeValue, map, size};
 
 fn groups(call: &Call) -> Result<usize> {
     if call.int("group").is_some() { call.positive("group") } else { Ok(1) }
 }
 
 /// Both have their channels last.
-fn slides(call: &Call, x: &Operand, weights: &Operand) -> Result<Vec<Slide>> {
+fn slides(call: &Call, x: &NodeValue, weights: &NodeValue) -> Result<Vec<Slide>> {
     let (shape, taps) = (x.shape(), weights.shape());
     if shape.len() != taps.len()
         || shape.last().copied() != taps.last().map(|&depth| Ok(depth * groups(call)?)).transpose()?
@@ -31,14 +31,14 @@ fn slides(call: &Call, x: &Operand, weights: &Operand) -> Result<Vec<Slide>> {
         .collect()
 }
 
-pub fn plain<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn plain<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, weights) = (call.input(0)?.channels_last()?, call.input(1)?.channels_last()?);
     let slides = slides(call, &x, &weights)?;
     Ok(layer(&x, (&weights, &Ok), call.optional(2), &|filter, x| filter.convolve(x, &slides, &identity))?
         .channels_first())
 }
 
-pub fn of_integers<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn of_integers<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, weights) = (call.input(0)?.channels_last()?, call.input(1)?.channels_last()?);
     let slides = slides(call, &x, &weights)?;
     let x_zero = Layout::along(-1).zero(call.optional(2), &x, x.element)?;
@@ -51,7 +51,7 @@ pub fn of_integers<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
         ),
     };
     let sums = integer_filter(weights.tensor(), zeros, x_zero).convolve(x.tensor(), &slides, &identity)?;
-    Ok(Operand::new(sums, Element::I32).channels_first())
+    Ok(NodeValue::new(sums, Element::I32).channels_first())
 }
 
 /// `x` with `step - 1` of `filling` between its elements along a dimension.
@@ -131,7 +131,7 @@ fn by_phases<'b>(filter: &Filter<'b>, x: Tensor<'b>, sides: &[Side]) -> Result<T
     Ok(if sides.len() == 1 { y.pick(1, 0) } else { y })
 }
 
-pub fn transposed<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn transposed<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, weights, groups) = (call.input(0)?.channels_last()?, call.input(1)?, groups(call)?);
     let (shape, weight_shape) = (x.shape(), weights.shape());
     let &[channels, units, ref taps @ ..] = &weight_shape[..] else { return Err(Fault::Shapes) };
@@ -152,7 +152,7 @@ pub fn transposed<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
 }
 
 /// `Col2Im`, as the transposed convolution in which each tap takes one channel.
-pub fn of_columns<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn of_columns<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, image, taps, builder) = (call.input(0)?, call.sizes(1)?, call.sizes(2)?, call.builder);
     let ([batch, rows, _], depth) = (x.tensor().dimensions()?, count(&taps));
     if image.len() != taps.len() || depth == 0 || depth > rows {

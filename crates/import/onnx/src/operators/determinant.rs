@@ -2,12 +2,12 @@
 
 use coralnpu_layers::{Compare, Fault, Result, Run, count, gather, reduce};
 
-use crate::import::{Call, Operand};
+use crate::import::{Call, NodeValue};
 
 /// Each column takes a few layers.
 const MAX_SIDE: usize = 64;
 
-pub fn determinant<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn determinant<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, builder) = (call.input(0)?, call.builder);
     let [ref outer @ .., side, columns] = x.shape()[..] else { return Err(Fault::Shapes) };
     if side != columns {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use coralnpu_layers::{Fault, Result, Value};
 
-use crate::import::{Call, Operand};
+use crate::import::{Call, NodeValue};
 
 /// A letter, or a dimension of the ellipsis as counted from its end. Those sort first, and in their order.
 type Label = isize;
@@ -40,7 +40,7 @@ fn parse(equation: &str, ranks: &[usize]) -> Option<(Vec<Vec<Label>>, Vec<Label>
     (left.split(',').count() == ranks.len() && result.iter().all(is_once)).then_some((terms, result))
 }
 
-pub fn einsum<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn einsum<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (inputs, equation) = (call.alike()?, call.node.attribute("equation").map_or(&[][..], |it| &it.s));
     let (equation, element) = (String::from_utf8_lossy(equation).replace(' ', ""), inputs[0].element);
     let (terms, result) = parse(&equation, &inputs.iter().map(|it| it.rank()).collect::<Vec<_>>())
@@ -52,7 +52,7 @@ pub fn einsum<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
     let loops: Vec<_> =
         result.iter().chain(sizes.keys().filter(|it| !result.contains(it))).copied().collect();
     let extents: Vec<_> = loops.iter().map(|it| sizes[it]).collect();
-    let indexed = |(input, term): (&&Operand<'b>, &Vec<Label>)| {
+    let indexed = |(input, term): (&&NodeValue<'b>, &Vec<Label>)| {
         let followed =
             input.shape().into_iter().zip(term).filter(|&(size, label)| size != 1 || sizes[label] == 1);
         let (shape, numbers): (Vec<_>, Vec<_>) =

@@ -6,7 +6,7 @@ use coralnpu_layers::{Compare, Fault, Result, Scalar, Tensor, Value, count, gath
 use super::arithmetic::aligned;
 use super::convert::cast;
 use crate::element::Element;
-use crate::import::{Call, Operand, axis, map, size};
+use crate::import::{Call, NodeValue, axis, map, size};
 
 /// Each element looks at every update that could be for it, so more such looks are left to the host.
 const MAX_LOOKS: usize = 1 << 26;
@@ -26,14 +26,14 @@ fn indices<'b>(indices: Tensor<'b>, length: usize) -> Result<Tensor<'b>> {
     }
 }
 
-pub fn gather<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn gather<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let x = call.input(0)?;
     let axis = call.axis(0, x.rank())?;
     let indices = indices(call.input(1)?.indices()?, x.shape()[axis])?;
     x.moved(|it| gather::along(it, indices, axis, 0))
 }
 
-pub fn gather_elements<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn gather_elements<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, picks, builder) = (call.input(0)?, call.input(1)?, call.builder);
     let (axis, shape) = (call.axis(0, x.rank())?, x.shape());
     if picks.rank() != x.rank() || (0..x.rank()).any(|it| it != axis && picks.shape()[it] > shape[it]) {
@@ -52,7 +52,7 @@ pub fn gather_elements<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
 }
 
 /// For each point that the last dimension of `points` spells, its place among the blocks of the leading `sizes`.
-fn places<'b>(points: &Operand<'b>, shape: &[usize]) -> Result<(Tensor<'b>, usize)> {
+fn places<'b>(points: &NodeValue<'b>, shape: &[usize]) -> Result<(Tensor<'b>, usize)> {
     let (points, picks) = (points.indices()?, points.shape());
     let (&depth, others) = picks.split_last().ok_or(Fault::Shapes)?;
     let sizes = shape.get(..depth).ok_or(Fault::Shapes)?;
@@ -67,7 +67,7 @@ fn places<'b>(points: &Operand<'b>, shape: &[usize]) -> Result<(Tensor<'b>, usiz
     Ok((places, depth))
 }
 
-pub fn gather_blocks<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn gather_blocks<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (shape, batch) = (call.input(0)?.shape(), size(call.int("batch_dims").unwrap_or(0))?);
     let (items, inner) = shape.split_at_checked(batch).ok_or(Fault::Shapes)?;
     let (places, depth) = places(call.input(1)?, inner)?;
@@ -80,9 +80,9 @@ pub fn gather_blocks<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
 fn scattered<'b>(
     call: &Call<'b>,
     view: [usize; 3],
-    values: &Operand<'b>,
+    values: &NodeValue<'b>,
     places: Tensor<'b>,
-) -> Result<Operand<'b>> {
+) -> Result<NodeValue<'b>> {
     let (x, builder, element) = (call.input(0)?, call.builder, values.element);
     if x.element != element {
         return Err(Fault::Types);
@@ -117,7 +117,7 @@ fn scattered<'b>(
     Ok(x.like(result.reshape(&x.shape())))
 }
 
-pub fn scatter_elements<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn scatter_elements<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (shape, picks, values) = (call.input(0)?.shape(), call.input(1)?, call.input(2)?);
     let axis = call.axis(0, shape.len())?;
     let room = |(other, size): (usize, usize)| {
@@ -139,7 +139,7 @@ pub fn scatter_elements<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
     )
 }
 
-pub fn scatter_blocks<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn scatter_blocks<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let shape = call.input(0)?.shape();
     let (places, depth) = places(call.input(1)?, &shape)?;
     let (length, block) = (count(&shape[..depth]), count(&shape[depth..]));
@@ -148,7 +148,7 @@ pub fn scatter_blocks<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
 }
 
 /// `TensorScatter`, which writes to a cache of keys or values.
-pub fn update_cache<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn update_cache<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let ([cache, update], builder) = (call.pair()?, call.builder);
     let (axis, shape) = (call.axis(-2, cache.rank())?, cache.shape());
     let (length, is_circular) =
@@ -162,7 +162,7 @@ pub fn update_cache<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
     } else if update.count() == 0 {
         return Ok(cache.clone());
     }
-    let starts = call.optional(2).map_or(Ok(builder.zeros(&shape[..1], Scalar::I32)), Operand::indices)?;
+    let starts = call.optional(2).map_or(Ok(builder.zeros(&shape[..1], Scalar::I32)), NodeValue::indices)?;
     let (update, inputs) = (update.tensor(), [cache.tensor().along(0..shape.len()), starts.along([0])]);
     Ok(cache.like(builder.generate(&inputs, &shape, |it| {
         let step = builder.position(axis) - if is_circular { it[1] % length } else { it[1] };
@@ -175,7 +175,7 @@ pub fn update_cache<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
     })))
 }
 
-pub fn unpool<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn unpool<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, old) = (call.input(0)?, call.input(0)?.shape());
     let spatial = x.rank().checked_sub(2).ok_or(Fault::Shapes)?;
     let (taps, strides) = (call.each("kernel_shape", spatial, 1)?, call.each("strides", spatial, 1)?);
@@ -198,7 +198,7 @@ pub fn unpool<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
     )
 }
 
-pub fn one_hot<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn one_hot<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (picks, values, builder) =
         (cast(call.input(0)?, Element::I64)?.indices()?, call.input(2)?, call.builder);
     let depth = call.with_inputs([None, Some(cast(call.input(1)?, Element::I64)?)]).integer(1)?;
@@ -208,7 +208,7 @@ pub fn one_hot<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
         forwards(it[0], depth).is(Compare::Equal, builder.position(axis))
     });
     let [off, on] = [0, 1].map(|index| values.like(values.tensor().reshape(&[2]).pick(0, index)));
-    map([&Operand::new(is_on, Element::Bool), &on, &off], values.element, |[is_on, on, off]| {
+    map([&NodeValue::new(is_on, Element::Bool), &on, &off], values.element, |[is_on, on, off]| {
         let [on, off] = aligned([on, off]);
         is_on.select(on, off)
     })
@@ -226,7 +226,7 @@ pub fn reversed<'b>(x: Tensor<'b>, lengths: Tensor<'b>, [time, item]: [usize; 2]
     })
 }
 
-pub fn reverse_sequence<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn reverse_sequence<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, lengths) = (call.input(0)?, call.input(1)?.indices()?);
     let [time, item] = [("time_axis", 0), ("batch_axis", 1)]
         .map(|(name, default)| axis(call.int(name).unwrap_or(default), x.rank()));

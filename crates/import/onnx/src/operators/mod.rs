@@ -36,7 +36,7 @@ use coralnpu_layers::{Fault, Result};
 use self::table::TABLE;
 use crate::Node;
 use crate::element::Element;
-use crate::import::{Call, Operand, Slot};
+use crate::import::{Call, NodeValue, Slot};
 
 pub struct Operator {
     pub name: &'static str,
@@ -62,8 +62,8 @@ pub enum Takes {
 }
 
 pub enum Lowering {
-    One(for<'b> fn(&Call<'b>) -> Result<Operand<'b>>),
-    Many(for<'b> fn(&Call<'b>) -> Result<Vec<Operand<'b>>>),
+    One(for<'b> fn(&Call<'b>) -> Result<NodeValue<'b>>),
+    Many(for<'b> fn(&Call<'b>) -> Result<Vec<NodeValue<'b>>>),
     /// It may take or give sequences.
     Slots(for<'b> fn(&Call<'b>) -> Result<Vec<Slot<'b>>>),
     /// ONNX defines it by other operators, which take its place.

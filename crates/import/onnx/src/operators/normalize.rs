@@ -7,18 +7,18 @@ use coralnpu_layers::{Compare, Fault, Function, Result, Scalar, Tensor, Value, c
 use super::pool::norm;
 use super::reduce::{Reduction, swapping_last};
 use crate::element::Element;
-use crate::import::{Call, Operand, map};
+use crate::import::{Call, NodeValue, map};
 
 /// A tensor, with its mean and its variance over some dimensions.
 struct Moments<'b> {
-    x: Operand<'b>,
-    mean: Operand<'b>,
-    variance: Operand<'b>,
+    x: NodeValue<'b>,
+    mean: NodeValue<'b>,
+    variance: NodeValue<'b>,
 }
 
 impl<'b> Moments<'b> {
     /// Unless it `is_centred`, the mean is taken as 0.
-    fn over(x: &Operand<'b>, axes: Vec<usize>, is_centred: bool) -> Result<Self> {
+    fn over(x: &NodeValue<'b>, axes: Vec<usize>, is_centred: bool) -> Result<Self> {
         let reduction = Reduction::new(x, axes, true);
         let mean = match is_centred {
             true => reduction.average(x, identity)?,
@@ -28,7 +28,7 @@ impl<'b> Moments<'b> {
         Ok(Self { x: x.clone(), variance: reduction.average(&centred, |it| it * it)?, mean })
     }
 
-    fn inverse_deviation(&self, call: &Call) -> Result<Operand<'b>> {
+    fn inverse_deviation(&self, call: &Call) -> Result<NodeValue<'b>> {
         let epsilon = call.float("epsilon", 1e-5);
         map([&self.variance], Element::F32, |[it]| it.constant(1) / (it + epsilon).apply(Function::Sqrt))
     }
@@ -36,9 +36,9 @@ impl<'b> Moments<'b> {
     fn normalized(
         &self,
         call: &Call<'b>,
-        scale: &Operand<'b>,
-        bias: Option<&Operand<'b>>,
-    ) -> Result<Operand<'b>> {
+        scale: &NodeValue<'b>,
+        bias: Option<&NodeValue<'b>>,
+    ) -> Result<NodeValue<'b>> {
         let none = self.x.like(call.filled(&[], -0.0));
         let inputs = [&self.x, &self.mean, &self.inverse_deviation(call)?, scale, bias.unwrap_or(&none)];
         map(inputs, self.x.element, |[x, mean, inverse, scale, bias]| (x - mean) * inverse * scale + bias)
@@ -46,12 +46,12 @@ impl<'b> Moments<'b> {
 }
 
 /// An input that has a number for each of the second dimension of `rank`.
-fn of_channels<'b>(call: &Call<'b>, index: usize, rank: usize) -> Result<Operand<'b>> {
+fn of_channels<'b>(call: &Call<'b>, index: usize, rank: usize) -> Result<NodeValue<'b>> {
     let input = call.input(index)?;
     input.reshape(&[vec![input.count()], vec![1; rank.saturating_sub(2)]].concat())
 }
 
-pub fn batch<'b>(call: &Call<'b>) -> Result<Vec<Operand<'b>>> {
+pub fn batch<'b>(call: &Call<'b>) -> Result<Vec<NodeValue<'b>>> {
     let x = call.input(0)?;
     if !call.flag("spatial", true) {
         return Err(Fault::unsupported("its spatial is 0"));
@@ -67,7 +67,7 @@ pub fn batch<'b>(call: &Call<'b>) -> Result<Vec<Operand<'b>>> {
     }
     let (own, momentum) =
         (Moments::over(x, (0..x.rank()).filter(|&it| it != 1).collect(), true)?, call.float("momentum", 0.9));
-    let running = |old: &Operand<'b>, new| {
+    let running = |old: &NodeValue<'b>, new| {
         map([old, new], old.element, |[old, new]| old * momentum + new * (1.0 - momentum))?
             .reshape(&[old.count()])
     };
@@ -78,13 +78,13 @@ pub fn batch<'b>(call: &Call<'b>) -> Result<Vec<Operand<'b>>> {
     ])
 }
 
-pub fn instance<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn instance<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let x = call.input(0)?;
     let (scale, bias) = (of_channels(call, 1, x.rank())?, of_channels(call, 2, x.rank())?);
     Moments::over(x, (2..x.rank()).collect(), true)?.normalized(call, &scale, Some(&bias))
 }
 
-pub fn group<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn group<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, groups) = (call.input(0)?, call.positive("num_groups")?);
     let &[batch, channels, ref sides @ ..] = &x.shape()[..] else { return Err(Fault::Shapes) };
     // Operator set 18 has a scale and a bias for each group, and later ones for each channel.
@@ -94,24 +94,24 @@ pub fn group<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
     Moments::over(&grouped, vec![2, 3], true)?.normalized(call, &scale?, Some(&bias?))?.reshape(&x.shape())
 }
 
-pub fn layer<'b>(call: &Call<'b>) -> Result<Vec<Operand<'b>>> {
+pub fn layer<'b>(call: &Call<'b>) -> Result<Vec<NodeValue<'b>>> {
     let x = call.input(0)?;
     let moments = Moments::over(x, (call.axis(-1, x.rank())?..x.rank()).collect(), true)?;
     let element = call.element("stash_type")?.unwrap_or(Element::F32);
     let statistics =
-        [moments.mean.clone(), moments.inverse_deviation(call)?].map(|it| Operand { element, ..it });
+        [moments.mean.clone(), moments.inverse_deviation(call)?].map(|it| NodeValue { element, ..it });
     Ok([moments.normalized(call, call.input(1)?, call.optional(2))?].into_iter().chain(statistics).collect())
 }
 
-pub fn root_mean_square<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn root_mean_square<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, scale) = (call.input(0)?, call.input(1)?);
     let y = Moments::over(x, (call.axis(-1, x.rank())?..x.rank()).collect(), false)?
         .normalized(call, scale, None)?;
-    Ok(Operand { element: scale.element, ..y })
+    Ok(NodeValue { element: scale.element, ..y })
 }
 
 /// onnxruntime's `SkipSimplifiedLayerNormalization`.
-pub fn skip_root_mean_square<'b>(call: &Call<'b>) -> Result<Vec<Operand<'b>>> {
+pub fn skip_root_mean_square<'b>(call: &Call<'b>) -> Result<Vec<NodeValue<'b>>> {
     let ([x, skip], none) = (call.pair()?, call.input(0)?.like(call.filled(&[], -0.0)));
     if call.wants(1) || call.wants(2) {
         return Err(Fault::unsupported("its mean and inv_std_var have no lowering"));
@@ -123,14 +123,14 @@ pub fn skip_root_mean_square<'b>(call: &Call<'b>) -> Result<Vec<Operand<'b>>> {
     Ok(vec![y, none.clone(), none, sum])
 }
 
-pub fn lp<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn lp<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, [term, root]) = (call.input(0)?, norm(call)?);
     let norms = Reduction::new(x, vec![call.axis(-1, x.rank())?], true).sum(term, Some(&root))?;
     map([x, &norms], x.element, |[x, norm]| norm.is(Compare::Equal, 0).select(norm, x / norm))
 }
 
 /// `body` works along the last dimension. Before operator set 13, all dimensions from the axis on count as one.
-pub fn by_rows<'b>(call: &Call<'b>, body: fn(Tensor<'b>) -> Result<Tensor<'b>>) -> Result<Operand<'b>> {
+pub fn by_rows<'b>(call: &Call<'b>, body: fn(Tensor<'b>) -> Result<Tensor<'b>>) -> Result<NodeValue<'b>> {
     let (x, shape) = (call.input(0)?, call.input(0)?.shape());
     if call.int("opset").unwrap_or(call.opset) < 13 {
         let (outer, inner) = shape.split_at(call.axis(1.min(x.rank() as i64 - 1), x.rank())?);

@@ -6,14 +6,14 @@ use coralnpu_layers::{Compare, Fault, Function, Result, Scalar, Tensor, Value, c
 use super::reduce::Reduction;
 use super::windows::{Window, sides, windows};
 use crate::element::Element;
-use crate::import::{Call, Form, Operand, Scaled};
+use crate::import::{Call, Form, NodeValue, Scaled};
 
 /// A table of the taps has an entry for each position along a dimension.
 const MAX_POSITIONS: usize = 1 << 20;
 
 struct Pool<'b> {
     /// With its channels last.
-    x: Operand<'b>,
+    x: NodeValue<'b>,
     windows: Vec<Window>,
     slides: Vec<Slide>,
 }
@@ -97,7 +97,7 @@ impl<'b> Pool<'b> {
     }
 }
 
-pub fn max<'b>(call: &Call<'b>) -> Result<Vec<Operand<'b>>> {
+pub fn max<'b>(call: &Call<'b>) -> Result<Vec<NodeValue<'b>>> {
     let pool = Pool::of(call)?;
     let largest = match pool.x.quantized() {
         Some(_) => pool.x.moved(|it| pool::max(it, &pool.slides))?,
@@ -106,12 +106,12 @@ pub fn max<'b>(call: &Call<'b>) -> Result<Vec<Operand<'b>>> {
     let mut results = vec![largest.channels_first()];
     if call.wants(1) {
         let places = pool.places(largest.tensor(), call.flag("storage_order", false))?;
-        results.push(Operand::new(places, Element::I64).channels_first());
+        results.push(NodeValue::new(places, Element::I64).channels_first());
     }
     Ok(results)
 }
 
-pub fn average<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn average<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (pool, builder) = (Pool::of(call)?, call.builder);
     let (divisors, taps) =
         (pool.divisors(call.flag("count_include_pad", false))?, count(&window::sizes(&pool.slides)));
@@ -127,7 +127,7 @@ pub fn average<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
     let sums = pool::sum(padded, &slides, |it| it)?.map(|sum| sum - x.zero_point * taps as i64);
     let scales = divisors.map(|divisor| builder.float(x.scale) / divisor);
     let form = Scaled::form(Form::Plain(sums), scales, builder.zeros(&[], Scalar::I32));
-    Ok(Operand::of(form, pool.x.element).channels_first())
+    Ok(NodeValue::of(form, pool.x.element).channels_first())
 }
 
 /// The term and the root of a norm, which has the attribute `p`.
@@ -147,7 +147,7 @@ pub fn norm<'b>(call: &Call<'b>) -> Result<[impl Fn(Value<'b>) -> Value<'b> + us
     }))
 }
 
-pub fn lp<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn lp<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (pool, [term, root]) = (Pool::of(call)?, norm(call)?);
     Ok(pool.x.like(pool::sum(pool.x.floats()?.map(term), &pool.slides, |it| it)?.map(root)).channels_first())
 }
@@ -157,7 +157,7 @@ pub fn global<'b>(call: &Call<'b>) -> Result<Reduction<'b>> {
     Ok(Reduction::new(call.input(0)?, (2..call.input(0)?.rank()).collect(), true))
 }
 
-pub fn global_lp<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn global_lp<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let [term, root] = norm(call)?;
     global(call)?.sum(term, Some(&root))
 }
@@ -165,8 +165,8 @@ pub fn global_lp<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
 /// A pool of onnxruntime's, which may take and give its channels last.
 pub fn in_either_layout<'b>(
     call: &Call<'b>,
-    lower: fn(&Call<'b>) -> Result<Operand<'b>>,
-) -> Result<Operand<'b>> {
+    lower: fn(&Call<'b>) -> Result<NodeValue<'b>>,
+) -> Result<NodeValue<'b>> {
     match call.flag("channels_last", false) {
         true if call.input(0)?.rank() < 2 => Err(Fault::Shapes),
         true => lower(&call.with_inputs([Some(call.input(0)?.channels_first())]))?.channels_last(),
@@ -174,7 +174,7 @@ pub fn in_either_layout<'b>(
     }
 }
 
-pub fn local_response<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn local_response<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, taps) = (call.input(0)?.channels_last()?, call.positive("size")?);
     let (values, channels) = (x.floats()?, x.shape()[x.rank() - 1]);
     let squares = values.map(|it| it * it).reshape(&[count(&x.shape()[..x.rank() - 1]), channels, 1]);

@@ -8,17 +8,21 @@ use coralnpu_layers::{Fault, Result, Run, Scalar, Tensor, count, matmul, reduce}
 use super::quantize::{Layout, dequantized, spelled_out};
 use super::weighted::{MAX_INTEGER_DEPTH, layer};
 use crate::element::Element;
-use crate::import::{Call, Operand, map, once};
+use crate::import::{Call, NodeValue, map, once};
 
 /// The last two dimensions change places.
-fn turned<'b>(x: &Operand<'b>) -> Operand<'b> {
+fn turned<'b>(x: &NodeValue<'b>) -> NodeValue<'b> {
     let mut axes: Vec<_> = (0..x.rank()).collect();
     axes[x.rank().saturating_sub(2)..].reverse();
     x.permuted(&axes)
 }
 
 /// The rows of `x` with a matrix.
-fn dense<'b>(x: &Operand<'b>, matrix: &Operand<'b>, biases: Option<&Operand<'b>>) -> Result<Operand<'b>> {
+fn dense<'b>(
+    x: &NodeValue<'b>,
+    matrix: &NodeValue<'b>,
+    biases: Option<&NodeValue<'b>>,
+) -> Result<NodeValue<'b>> {
     let apply = |filter: &Filter<'b>, x: Tensor<'b>| {
         let (shape, [units, depth]) = (x.shape(), filter.weights.dimensions()?);
         let (_, outer) = shape.split_last().filter(|it| *it.0 == depth).ok_or(Fault::Shapes)?;
@@ -34,9 +38,9 @@ fn dense<'b>(x: &Operand<'b>, matrix: &Operand<'b>, biases: Option<&Operand<'b>>
 
 /// As NumPy's `matmul`, where a vector is a row on the left and a column on the right. `product` gets matrices.
 fn of_vectors_too<'b>(
-    [a, b]: [&Operand<'b>; 2],
-    product: impl FnOnce(&Operand<'b>, &Operand<'b>) -> Result<Operand<'b>>,
-) -> Result<Operand<'b>> {
+    [a, b]: [&NodeValue<'b>; 2],
+    product: impl FnOnce(&NodeValue<'b>, &NodeValue<'b>) -> Result<NodeValue<'b>>,
+) -> Result<NodeValue<'b>> {
     let left = if a.rank() == 1 { a.reshape(&[1, a.count()])? } else { a.clone() };
     let right = if b.rank() == 1 { b.reshape(&[b.count(), 1])? } else { b.clone() };
     if left.rank() < 2 || right.rank() < 2 {
@@ -50,7 +54,7 @@ fn of_vectors_too<'b>(
     )
 }
 
-pub fn product<'b>(a: &Operand<'b>, b: &Operand<'b>) -> Result<Operand<'b>> {
+pub fn product<'b>(a: &NodeValue<'b>, b: &NodeValue<'b>) -> Result<NodeValue<'b>> {
     of_vectors_too([a, b], |a, b| match (a.quantized(), b.quantized()) {
         _ if !a.element.is_float() => {
             let [left, right] = [a, b].map(|it| it.tensor().map(|held| it.element.number(held)));
@@ -63,26 +67,26 @@ pub fn product<'b>(a: &Operand<'b>, b: &Operand<'b>) -> Result<Operand<'b>> {
         (Some((left, p)), Some((right, q))) if a.shape().last() <= Some(&MAX_INTEGER_DEPTH) => {
             let sums =
                 matmul::batched([left.tensor(), right.tensor()], [false; 2], [p.zero_point, q.zero_point])?;
-            Ok(Operand::new(sums, Element::I32).times(f64::from(p.scale) * f64::from(q.scale), a.element))
+            Ok(NodeValue::new(sums, Element::I32).times(f64::from(p.scale) * f64::from(q.scale), a.element))
         }
         _ => Ok(a.like(matmul::batched([a.floats()?, b.floats()?], [false; 2], [0; 2])?)),
     })
 }
 
-pub fn matmul<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn matmul<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let [a, b] = call.pair()?;
     product(a, b)
 }
 
 /// `Gemm`
-pub fn general<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn general<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let [a, b] = [(0, "transA"), (1, "transB")].map(|(index, flag)| {
         call.input(index).map(|it| if call.flag(flag, false) { turned(it) } else { it.clone() })
     });
     let (a, b, alpha, beta) = (a?, b?, call.float("alpha", 1.0), call.float("beta", 1.0));
     let biases = call.optional(2).filter(|_| beta != 0.0);
     let is_row =
-        |it: &Operand| it.shape().last().is_none_or(|&units| units == it.count()) && it.rank() <= a.rank();
+        |it: &NodeValue| it.shape().last().is_none_or(|&units| units == it.count()) && it.rank() <= a.rank();
     if a.element.is_float()
         && b.rank() == 2
         && b.form.is_known()
@@ -110,7 +114,7 @@ pub fn general<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
 }
 
 /// onnxruntime's `FusedMatMul`.
-pub fn fused<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn fused<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     match ["transBatchA", "transBatchB"].into_iter().find(|it| call.flag(it, false)) {
         Some(name) => Err(Fault::unsupported(format!("its attribute {name} is set"))),
         None => general(call),
@@ -118,7 +122,7 @@ pub fn fused<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
 }
 
 /// onnxruntime's `QGemm`, whose alpha is also that of its bias.
-pub fn quantized_general<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn quantized_general<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     spelled_out(call, &[(0, 0), (3, (!call.flag("transB", false)).into())], (Some(6), 7), |call| {
         let alpha = call.float("alpha", 1.0);
         let biases = match call.optional(2) {
@@ -130,7 +134,7 @@ pub fn quantized_general<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
 }
 
 /// The matrix unit multiplies the bytes as they are held, and the zero points are made up for afterwards.
-pub fn of_integers<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn of_integers<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     of_vectors_too([call.input(0)?, call.input(1)?], |a, b| {
         let p = Layout::along(-2).zero(call.optional(2), a, a.element)?.tensor();
         let q = Layout::along(-1).zero(call.optional(3), b, b.element)?.tensor();
@@ -152,19 +156,19 @@ pub fn of_integers<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
         let columns = once(columns, products.count());
         let sums =
             call.builder.map([products, rows, columns, q], |[sum, row, column, q]| sum - row * q - column);
-        Ok(Operand::new(sums, Element::I32))
+        Ok(NodeValue::new(sums, Element::I32))
     })
 }
 
 /// onnxruntime's `MatMulNBits`.
-pub fn of_packed<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn of_packed<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (depth, units, block) = (call.positive("K")?, call.positive("N")?, call.positive("block_size")?);
     let (bits, blocks) = (call.int("bits").unwrap_or(4), depth.div_ceil(block));
     if ![2, 4, 8].contains(&bits) || call.optional(4).is_some() {
         return Err(Fault::unsupported("its weights have neither 2, 4 nor 8 bits, or it has a g_idx"));
     }
     // The first `length` numbers of each unit.
-    let unpacked = |packed: &Operand<'b>, length: usize| {
+    let unpacked = |packed: &NodeValue<'b>, length: usize| {
         if packed.element != Element::U8 {
             return Err(Fault::Types);
         }
@@ -177,7 +181,7 @@ pub fn of_packed<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
             .collect();
         let numbers = call.builder.concatenate(&parts, 1);
         let rows = numbers.reshape(&[units, numbers.count() / units]).slice_along(1, Run::new(0, length));
-        Ok(Operand::new(rows, Element::Signed(16)))
+        Ok(NodeValue::new(rows, Element::Signed(16)))
     };
     let zeros = match call.optional(3) {
         Some(zeros) if zeros.element.is_float() => {
@@ -185,7 +189,7 @@ pub fn of_packed<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
         }
         Some(zeros) => unpacked(zeros, blocks)?,
         None => {
-            Operand::new(call.builder.integers(&[], Scalar::I16, &[1 << (bits - 1)]), Element::Signed(16))
+            NodeValue::new(call.builder.integers(&[], Scalar::I16, &[1 << (bits - 1)]), Element::Signed(16))
         }
     };
     let (stored, scales) = (unpacked(call.input(1)?, depth)?, call.input(2)?.reshape(&[units, blocks])?);

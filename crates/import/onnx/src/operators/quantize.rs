@@ -5,7 +5,7 @@ use coralnpu_layers::{Compare, Fault, Result, Run, Scalar, Tensor, Value, divide
 
 use super::convert::cast;
 use crate::element::Element;
-use crate::import::{Call, Form, Operand, Scaled, map};
+use crate::import::{Call, Form, NodeValue, Scaled, map};
 
 /// The bits of the larger factor of a sum of two int8. No such sum passes 31 bits.
 const ADDITION_BITS: i32 = 21;
@@ -38,7 +38,7 @@ impl Layout {
     }
 
     /// `parameter` in a shape that is broadcast against `x`.
-    pub fn spread<'b>(self, parameter: &Operand<'b>, x: &Operand<'b>) -> Result<Operand<'b>> {
+    pub fn spread<'b>(self, parameter: &NodeValue<'b>, x: &NodeValue<'b>) -> Result<NodeValue<'b>> {
         if parameter.count() == 1 {
             return parameter.reshape(&[]);
         }
@@ -64,12 +64,12 @@ impl Layout {
     /// What is held of the zero point of `x`, as i32.
     pub fn zero<'b>(
         self,
-        zero: Option<&Operand<'b>>,
-        x: &Operand<'b>,
+        zero: Option<&NodeValue<'b>>,
+        x: &NodeValue<'b>,
         element: Element,
-    ) -> Result<Operand<'b>> {
+    ) -> Result<NodeValue<'b>> {
         let Some(zero) = zero else {
-            return Ok(Operand::new(
+            return Ok(NodeValue::new(
                 x.form.builder().integers(&[], Scalar::I32, &[element.zero()]),
                 Element::I32,
             ));
@@ -77,7 +77,7 @@ impl Layout {
         if zero.element != element {
             return Err(Fault::Types);
         }
-        self.spread(&Operand::new(zero.tensor().to(Scalar::I32), Element::I32), x)
+        self.spread(&NodeValue::new(zero.tensor().to(Scalar::I32), Element::I32), x)
     }
 }
 
@@ -89,28 +89,28 @@ fn check_stored(element: Element) -> Result<()> {
 }
 
 pub fn dequantized<'b>(
-    x: &Operand<'b>,
-    scale: &Operand<'b>,
-    zero: Option<&Operand<'b>>,
+    x: &NodeValue<'b>,
+    scale: &NodeValue<'b>,
+    zero: Option<&NodeValue<'b>>,
     layout: Layout,
-) -> Result<Operand<'b>> {
+) -> Result<NodeValue<'b>> {
     check_stored(x.element)?;
     let (scale, zero) = (layout.spread(scale, x)?, layout.zero(zero, x, x.element)?);
-    let fits = |it: &Operand| it.form.is_known() && (it.rank() == 0 || it.rank() == x.rank());
+    let fits = |it: &NodeValue| it.form.is_known() && (it.rank() == 0 || it.rank() == x.rank());
     if layout.block > 0 || !fits(&scale) || !fits(&zero) {
         return map([x, &scale, &zero], scale.element, |[x, scale, zero]| {
             (x.to(Scalar::I32) - zero).to(Scalar::F32) * scale
         });
     }
     scale.floats()?;
-    let kept = |it: &Operand<'b>| Ok(it.kept_in(&x.order)?.form.tensor());
+    let kept = |it: &NodeValue<'b>| Ok(it.kept_in(&x.order)?.form.tensor());
     let form = Scaled::form(x.form.clone(), kept(&scale)?, kept(&zero)?);
-    Ok(Operand { element: scale.element, ..x.with(form) })
+    Ok(NodeValue { element: scale.element, ..x.with(form) })
 }
 
-pub fn dequantize<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn dequantize<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let reals = dequantized(call.input(0)?, call.input(1)?, call.optional(2), Layout::of(call)?)?;
-    Ok(Operand { element: call.element("output_dtype")?.unwrap_or(reals.element), ..reals })
+    Ok(NodeValue { element: call.element("output_dtype")?.unwrap_or(reals.element), ..reals })
 }
 
 /// The least and the most steps from `zero` that the type holds, as floats.
@@ -131,10 +131,10 @@ fn stored<'b>(steps: Value<'b>, zero: Value<'b>, element: Element) -> Value<'b> 
 
 /// Quantises floats with no division for each. `scale` is positive and [moderate](divide::is_moderate).
 fn by_inverse<'b>(
-    x: &Operand<'b>,
-    [scale, zero]: [&Operand<'b>; 2],
+    x: &NodeValue<'b>,
+    [scale, zero]: [&NodeValue<'b>; 2],
     element: Element,
-) -> Result<Operand<'b>> {
+) -> Result<NodeValue<'b>> {
     let inverse = map([scale], Element::F32, |[it]| it.constant(1) / it)?;
     map([x, scale, &inverse, zero], element, |[x, scale, inverse, zero]| {
         let [low, high] = room(zero, element).map(|it| it * scale);
@@ -170,10 +170,10 @@ fn requantized<'b>(sums: &Scaled<'b>, y: Affine, [low, high]: [i64; 2]) -> Optio
 
 /// `scale` and `zero` are spread. The quotient is a float of the type `precision`.
 fn quantized<'b>(
-    x: &Operand<'b>,
-    [scale, zero]: [&Operand<'b>; 2],
+    x: &NodeValue<'b>,
+    [scale, zero]: [&NodeValue<'b>; 2],
     [element, precision]: [Element; 2],
-) -> Result<Operand<'b>> {
+) -> Result<NodeValue<'b>> {
     let whole = scale.tensor().as_uniform().and(scale.tensor().floats()).zip(zero.tensor().integers());
     if let Some(([scale_of_all], [zero_point])) = whole.as_ref().map(|(a, b)| (&a[..], &b[..])) {
         let y = Affine { scale: *scale_of_all, zero_point: *zero_point, stored: element.scalar() };
@@ -193,7 +193,7 @@ fn quantized<'b>(
             _ => None,
         };
         if let Some(direct) = direct {
-            return Ok(Operand { element, ..x.with(Form::Plain(direct)) });
+            return Ok(NodeValue { element, ..x.with(Form::Plain(direct)) });
         }
     }
     let is_moderate = |all: Vec<f32>| all.into_iter().all(|it| it > 0.0 && divide::is_moderate(it));
@@ -206,7 +206,7 @@ fn quantized<'b>(
     })
 }
 
-pub fn quantize<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn quantize<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, scale, zero, layout) = (call.input(0)?, call.input(1)?, call.optional(2), Layout::of(call)?);
     let element = call.element("output_dtype")?.or(zero.map(|it| it.element)).unwrap_or(Element::U8);
     if element.bits() > 16 {
@@ -218,7 +218,7 @@ pub fn quantize<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
     quantized(x, [&scale, &layout.zero(zero, x, element)?], [element, precision])
 }
 
-pub fn quantize_dynamically<'b>(call: &Call<'b>) -> Result<Vec<Operand<'b>>> {
+pub fn quantize_dynamically<'b>(call: &Call<'b>) -> Result<Vec<NodeValue<'b>>> {
     let (x, builder) = (call.input(0)?, call.builder);
     let all = x.form.tensor().reshape(&[x.count()]);
     // One pass over the input finds its largest element and that of its negation.
@@ -232,25 +232,25 @@ pub fn quantize_dynamically<'b>(call: &Call<'b>) -> Result<Vec<Operand<'b>>> {
     let offset = builder.integer(Scalar::I32, Element::U8.zero());
     let zero = builder.map([below, scale], |[below, scale]| stored(below / scale, offset, Element::U8));
     let (scale, steps) =
-        (Operand::new(scale, Element::F32), Operand::new(zero.to(Scalar::I32), Element::I32));
+        (NodeValue::new(scale, Element::F32), NodeValue::new(zero.to(Scalar::I32), Element::I32));
     let inverse = map([&scale], Element::F32, |[it]| (it.constant(1) / it).min_number(f32::MAX))?;
     // No element is further than a step outside the range.
     let y = map([x, &scale, &inverse, &steps], Element::U8, |[x, scale, inverse, zero]| {
         (whole(divide::finite(x, scale, inverse)) + zero).clamp(Element::U8.limits()).to(Scalar::I8)
     });
-    Ok(vec![y?, scale, Operand::new(zero, Element::U8)])
+    Ok(vec![y?, scale, NodeValue::new(zero, Element::U8)])
 }
 
 /// Two quantised tensors that are no function of one, which would be a table.
-fn two_quantized<'b>([a, b]: [&Operand<'b>; 2]) -> Option<[(Operand<'b>, Affine); 2]> {
-    let is_number = |it: &Operand| it.form.is_known() && it.count() == 1;
+fn two_quantized<'b>([a, b]: [&NodeValue<'b>; 2]) -> Option<[(NodeValue<'b>, Affine); 2]> {
+    let is_number = |it: &NodeValue| it.form.is_known() && it.count() == 1;
     let is_one =
         a.form.as_table().zip(b.form.as_table()).is_some_and(|(x, y)| x[0] == y[0] && a.order == b.order);
     if is_one || is_number(a) || is_number(b) { None } else { Some([a.quantized()?, b.quantized()?]) }
 }
 
 /// `a + sign * b` in fixed point, if both are quantised.
-pub fn sum_in_integers<'b>(pair: [&Operand<'b>; 2], sign: i64) -> Option<Result<Operand<'b>>> {
+pub fn sum_in_integers<'b>(pair: [&NodeValue<'b>; 2], sign: i64) -> Option<Result<NodeValue<'b>>> {
     let [(a, left), (b, right)] = two_quantized(pair)?;
     let unit = f64::from(left.scale.max(right.scale)) / 2f64.powi(ADDITION_BITS);
     let [p, q] = [left, right].map(|it| (f64::from(it.scale) / unit).round() as i64);
@@ -262,7 +262,7 @@ pub fn sum_in_integers<'b>(pair: [&Operand<'b>; 2], sign: i64) -> Option<Result<
     Some(sums.map(|it| it.times(unit, pair[0].element)))
 }
 
-pub fn product_in_integers<'b>(pair: [&Operand<'b>; 2]) -> Option<Result<Operand<'b>>> {
+pub fn product_in_integers<'b>(pair: [&NodeValue<'b>; 2]) -> Option<Result<NodeValue<'b>>> {
     let [(a, left), (b, right)] = two_quantized(pair)?;
     let products = map([&a, &b], Element::I32, |[a, b]| left.load(a) * right.load(b));
     Some(products.map(|it| it.times(f64::from(left.scale) * f64::from(right.scale), pair[0].element)))
@@ -276,8 +276,8 @@ pub fn spelled_out<'b>(
     call: &Call<'b>,
     operands: &[(usize, i64)],
     (bias, result): (Option<usize>, usize),
-    lower: fn(&Call<'b>) -> Result<Operand<'b>>,
-) -> Result<Operand<'b>> {
+    lower: fn(&Call<'b>) -> Result<NodeValue<'b>>,
+) -> Result<NodeValue<'b>> {
     let real = |&(at, axis): &(usize, i64)| {
         dequantized(call.input(at)?, call.input(at + 1)?, call.optional(at + 2), Layout::along(axis))
             .map(Some)

@@ -8,7 +8,7 @@ use coralnpu_layers::{Compare, Fault, Result, Run, Tensor, Value};
 use super::activation;
 use super::indexing::reversed;
 use super::quantize::{Layout, dequantized};
-use crate::import::{Call, Operand};
+use crate::import::{Call, NodeValue};
 
 type Function<'b> = Box<dyn Fn(Value<'b>) -> Value<'b> + 'b>;
 
@@ -146,7 +146,7 @@ impl<'b> Recurrence<'_, 'b> {
             Kind::Lstm => {
                 let all = call
                     .optional(7)
-                    .map(Operand::floats)
+                    .map(NodeValue::floats)
                     .transpose()?
                     .map(|it| it.pick(0, direction).reshape(&[3, self.units]));
                 let peepholes = [Some(0), Some(2), None, Some(1)].map(|gate| Some(all?.pick(0, gate?)));
@@ -173,7 +173,7 @@ impl<'b> Recurrence<'_, 'b> {
     }
 }
 
-pub fn lower<'b>(call: &Call<'b>, kind: Kind) -> Result<Vec<Operand<'b>>> {
+pub fn lower<'b>(call: &Call<'b>, kind: Kind) -> Result<Vec<NodeValue<'b>>> {
     let (input, is_batch_first) = (call.input(0)?, call.flag("layout", false));
     let backwards: &[bool] = match call.word("direction", &["forward", "reverse", "bidirectional"])? {
         "forward" => &[false],
@@ -194,7 +194,7 @@ pub fn lower<'b>(call: &Call<'b>, kind: Kind) -> Result<Vec<Operand<'b>>> {
     let is_whole = |it: &Tensor| it.integers().is_some_and(|all| all.iter().all(|&it| it == steps as i64));
     let lengths = call
         .optional(4)
-        .map(Operand::indices)
+        .map(NodeValue::indices)
         .transpose()?
         .map(|it| it.reshape(&[batch]))
         .filter(|it| !is_whole(it));
@@ -214,7 +214,7 @@ pub fn lower<'b>(call: &Call<'b>, kind: Kind) -> Result<Vec<Operand<'b>>> {
 }
 
 /// onnxruntime's `DynamicQuantizeLSTM`, on its dequantised weights.
-pub fn hybrid_lstm<'b>(call: &Call<'b>) -> Result<Vec<Operand<'b>>> {
+pub fn hybrid_lstm<'b>(call: &Call<'b>) -> Result<Vec<NodeValue<'b>>> {
     let mut inputs: Vec<_> = (0..8).map(|index| call.optional(index).cloned()).collect();
     for (index, scale) in [(1, 8), (2, 10)] {
         let stored = call.input(index)?;

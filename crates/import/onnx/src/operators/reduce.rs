@@ -5,20 +5,20 @@ use std::convert::identity;
 use coralnpu_layers::{Compare, Fault, Function, Result, Scalar, Tensor, Value, count, reduce};
 
 use crate::element::Element;
-use crate::import::{Call, Form, Operand, axis, map, size};
+use crate::import::{Call, Form, NodeValue, axis, map, size};
 
 /// Each result of a running sum is summed anew, so a longer one is left to the host.
 const MAX_RUNNING: usize = 1 << 12;
 
 pub struct Reduction<'b> {
-    pub x: Operand<'b>,
+    pub x: NodeValue<'b>,
     /// ONNX's.
     pub axes: Vec<usize>,
     keeps_dimensions: bool,
 }
 
 impl<'b> Reduction<'b> {
-    pub fn new(x: &Operand<'b>, axes: Vec<usize>, keeps_dimensions: bool) -> Self {
+    pub fn new(x: &NodeValue<'b>, axes: Vec<usize>, keeps_dimensions: bool) -> Self {
         Self { x: x.clone(), axes, keeps_dimensions }
     }
 
@@ -41,10 +41,10 @@ impl<'b> Reduction<'b> {
     /// Combines `term` of what is held of `x`, which is kept as the input. The result has all dimensions.
     pub fn along(
         &self,
-        x: &Operand<'b>,
+        x: &NodeValue<'b>,
         start: Value<'b>,
         update: impl Fn(Value<'b>, Value<'b>) -> Value<'b>,
-    ) -> Result<Operand<'b>> {
+    ) -> Result<NodeValue<'b>> {
         let (axes, whole): (Vec<_>, _) = (self.axes.iter().map(|&it| x.order[it]).collect(), x.form.tensor());
         let reduced = match axes[..] {
             [] => whole.map(|it| update(start, it)),
@@ -57,17 +57,17 @@ impl<'b> Reduction<'b> {
     }
 
     /// The sum of `term`, which takes and gives numbers.
-    pub fn total(&self, x: &Operand<'b>, term: impl Fn(Value<'b>) -> Value<'b>) -> Result<Operand<'b>> {
+    pub fn total(&self, x: &NodeValue<'b>, term: impl Fn(Value<'b>) -> Value<'b>) -> Result<NodeValue<'b>> {
         let zero = x.form.builder().integer(x.element.wide(), 0);
         self.along(x, zero, |sum, it| sum + term(x.element.number(it)))
     }
 
     /// Of floats, with all dimensions.
-    pub fn average(&self, x: &Operand<'b>, term: impl Fn(Value<'b>) -> Value<'b>) -> Result<Operand<'b>> {
+    pub fn average(&self, x: &NodeValue<'b>, term: impl Fn(Value<'b>) -> Value<'b>) -> Result<NodeValue<'b>> {
         map([&self.total(x, term)?], x.element, |[sum]| sum / self.terms() as i64)
     }
 
-    fn finish(&self, reduced: Operand<'b>) -> Result<Operand<'b>> {
+    fn finish(&self, reduced: NodeValue<'b>) -> Result<NodeValue<'b>> {
         let kept = reduced
             .shape()
             .into_iter()
@@ -81,7 +81,7 @@ impl<'b> Reduction<'b> {
         &self,
         term: impl Fn(Value<'b>) -> Value<'b>,
         last: Option<&dyn Fn(Value<'b>) -> Value<'b>>,
-    ) -> Result<Operand<'b>> {
+    ) -> Result<NodeValue<'b>> {
         let (sums, element) = (self.total(&self.x, term)?, self.x.element);
         self.finish(match last {
             None if element.is_float() => sums,
@@ -93,7 +93,7 @@ impl<'b> Reduction<'b> {
     }
 
     /// The sum or the mean. That of a quantised tensor is taken in integers.
-    pub fn linear(&self, averages: bool) -> Result<Operand<'b>> {
+    pub fn linear(&self, averages: bool) -> Result<NodeValue<'b>> {
         let (terms, element) = (self.terms() as i64, self.x.element);
         if let Some((stored, x)) = self.x.quantized().filter(|_| (1..1 << 22).contains(&terms)) {
             let sums =
@@ -108,7 +108,7 @@ impl<'b> Reduction<'b> {
         self.finish(map([&self.total(&self.x, identity)?], element, |[sum]| element.holding(sum / divisor))?)
     }
 
-    pub fn product(&self) -> Result<Operand<'b>> {
+    pub fn product(&self) -> Result<NodeValue<'b>> {
         let (element, builder) = (self.x.element, self.x.form.builder());
         let products =
             self.along(&self.x, builder.integer(element.wide(), 1), |all, it| all * element.number(it))?;
@@ -116,7 +116,7 @@ impl<'b> Reduction<'b> {
     }
 
     /// With all dimensions.
-    fn extremes(&self, x: &Operand<'b>, largest: bool) -> Result<Operand<'b>> {
+    fn extremes(&self, x: &NodeValue<'b>, largest: bool) -> Result<NodeValue<'b>> {
         // An int64 that is held in 32 bits has no room for the extreme of nothing.
         let scalar = if self.terms() == 0 { x.element.scalar() } else { x.form.scalar() };
         let start = x.form.builder().extremes(scalar)[usize::from(!largest)];
@@ -128,7 +128,7 @@ impl<'b> Reduction<'b> {
         })
     }
 
-    pub fn extreme(&self, largest: bool) -> Result<Operand<'b>> {
+    pub fn extreme(&self, largest: bool) -> Result<NodeValue<'b>> {
         self.finish(match self.x.quantized().filter(|_| self.terms() > 0) {
             Some((stored, _)) => {
                 let extremes = self.extremes(&stored, largest)?.form.tensor();
@@ -139,7 +139,7 @@ impl<'b> Reduction<'b> {
     }
 
     /// The largest element is taken out of the exponentials, so that none overflows.
-    pub fn log_sum_exp(&self) -> Result<Operand<'b>> {
+    pub fn log_sum_exp(&self) -> Result<NodeValue<'b>> {
         let (x, element) = (&self.x, self.x.element);
         let finite = |[it]: [Value<'b>; 1]| it.abs().is(Compare::Less, f32::INFINITY).select(it, 0);
         let largest = map([&self.extremes(x, true)?], element, finite)?;
@@ -149,17 +149,17 @@ impl<'b> Reduction<'b> {
     }
 }
 
-pub fn absolute_sum<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn absolute_sum<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let is_unsigned = call.input(0)?.element.is_unsigned();
     Reduction::of(call)?.sum(|it| if is_unsigned { it } else { it.abs() }, None)
 }
 
 /// What is held, or else integers in the same order.
-fn comparable<'b>(x: &Operand<'b>) -> Tensor<'b> {
+fn comparable<'b>(x: &NodeValue<'b>) -> Tensor<'b> {
     x.quantized().map_or_else(|| x.tensor(), |(stored, _)| stored.tensor())
 }
 
-pub fn index_of_extreme<'b>(call: &Call<'b>, largest: bool) -> Result<Operand<'b>> {
+pub fn index_of_extreme<'b>(call: &Call<'b>, largest: bool) -> Result<NodeValue<'b>> {
     let x = comparable(call.input(0)?);
     let axis = call.axis(0, x.rank())?;
     let indices = match call.flag("select_last_index", false) {
@@ -167,7 +167,7 @@ pub fn index_of_extreme<'b>(call: &Call<'b>, largest: bool) -> Result<Operand<'b
             .map(|it| -it + (x.shape()[axis] as i64 - 1)),
         false => reduce::index_of_extreme(x, axis, largest)?,
     };
-    Ok(Operand::new(if call.flag("keepdims", true) { indices.expand(axis) } else { indices }, Element::I64))
+    Ok(NodeValue::new(if call.flag("keepdims", true) { indices.expand(axis) } else { indices }, Element::I64))
 }
 
 /// `CumSum` from 0, and `CumProd` from 1.
@@ -175,14 +175,14 @@ pub fn running<'b>(
     call: &Call<'b>,
     start: i64,
     combine: fn(Value<'b>, Value<'b>) -> Value<'b>,
-) -> Result<Operand<'b>> {
+) -> Result<NodeValue<'b>> {
     let (x, chosen) = (call.input(0)?, call.input(1)?);
     let along = |axis| running_along(call, axis, start, combine);
     if chosen.form.is_known() {
         return along(axis(call.integer(1)?, x.rank())?);
     }
     // The shape does not depend on the axis, so one that is data chooses among the results of all.
-    let chosen = Operand::new(chosen.indices()?.reshape(&[]), Element::I32);
+    let chosen = NodeValue::new(chosen.indices()?.reshape(&[]), Element::I32);
     (1..x.rank()).try_fold(along(0)?, |others, axis| {
         map([&chosen, &along(axis)?, &others], x.element, |[chosen, own, others]| {
             let is_it = |number: i64| chosen.is(Compare::Equal, number);
@@ -196,7 +196,7 @@ fn running_along<'b>(
     axis: usize,
     start: i64,
     combine: fn(Value<'b>, Value<'b>) -> Value<'b>,
-) -> Result<Operand<'b>> {
+) -> Result<NodeValue<'b>> {
     let (x, builder) = (call.input(0)?, call.builder);
     let shape = reduce::around(&x.shape(), axis)?;
     if shape[1] > MAX_RUNNING {
@@ -226,7 +226,7 @@ pub fn swapping_last(axis: usize, rank: usize) -> Vec<usize> {
     axes
 }
 
-pub fn top<'b>(call: &Call<'b>) -> Result<Vec<Operand<'b>>> {
+pub fn top<'b>(call: &Call<'b>) -> Result<Vec<NodeValue<'b>>> {
     let (x, k) = (call.input(0)?, size(call.int("k").map_or_else(|| call.integer(1), Ok)?)?);
     let axes = swapping_last(call.axis(-1, x.rank())?, x.rank());
     let flipped = |it: Tensor<'b>| match call.flag("largest", true) {
@@ -234,5 +234,5 @@ pub fn top<'b>(call: &Call<'b>) -> Result<Vec<Operand<'b>>> {
         false => it.map(|it| if it.is_float() { -it } else { !it }),
     };
     let [values, indices] = reduce::largest(flipped(x.permuted(&axes).tensor()), k)?;
-    Ok(vec![x.like(flipped(values)).permuted(&axes), Operand::new(indices, Element::I64).permuted(&axes)])
+    Ok(vec![x.like(flipped(values)).permuted(&axes), NodeValue::new(indices, Element::I64).permuted(&axes)])
 }

@@ -5,7 +5,7 @@ use coralnpu_layers::{Compare, Fault, Function, Result, Scalar, Value};
 
 use super::shape::axes;
 use crate::element::Element;
-use crate::import::{Call, Form, Operand, map, size};
+use crate::import::{Call, Form, NodeValue, map, size};
 
 /// Of the entries of the tables of one dimension.
 const MAX_TABLE: usize = 1 << 20;
@@ -141,8 +141,8 @@ fn taps(call: &Call, axis: &Axis, places: &[f32], is_cubic: bool) -> Result<Vec<
 }
 
 /// `x` with one dimension resized by each of `passes`, which number the dimensions as they are kept.
-fn interpolated<'b>(x: &Operand<'b>, passes: &[(usize, Vec<Tap>)]) -> Result<Operand<'b>> {
-    let resampled = |it: &Operand<'b>| {
+fn interpolated<'b>(x: &NodeValue<'b>, passes: &[(usize, Vec<Tap>)]) -> Result<NodeValue<'b>> {
+    let resampled = |it: &NodeValue<'b>| {
         x.with(Form::Plain(
             passes.iter().fold(it.form.tensor(), |it, (axis, taps)| resample::weighted(it, *axis, taps)),
         ))
@@ -165,7 +165,7 @@ fn interpolated<'b>(x: &Operand<'b>, passes: &[(usize, Vec<Tap>)]) -> Result<Ope
     }
 }
 
-pub fn resize<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn resize<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     const MODES: [&str; 7] = [
         "half_pixel",
         "half_pixel_symmetric",
@@ -199,7 +199,7 @@ pub fn resize<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
         let pass = |axis: usize| Ok((axis, taps(call, &axes[axis], &places[axis], mode == "cubic")?));
         interpolated(x, &moved().rev().map(pass).collect::<Result<Vec<_>>>()?)?
     };
-    let outside = Operand::new(call.filled(&[], call.float("extrapolation_value", 0.0)), Element::F32);
+    let outside = NodeValue::new(call.filled(&[], call.float("extrapolation_value", 0.0)), Element::F32);
     let outside = super::convert::cast(&outside, x.element)?;
     moved().filter(|_| crops).try_fold(y, |y, axis| {
         let inside: Vec<_> =

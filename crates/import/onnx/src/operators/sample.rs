@@ -3,7 +3,7 @@
 use coralnpu_layers::{Compare, Fault, Function, Result, Scalar, Value};
 
 use super::resize::cubic;
-use crate::import::{Call, Operand};
+use crate::import::{Call, NodeValue};
 
 /// Each result has a term for each pixel that it takes.
 const MAX_TAPS: usize = 64;
@@ -65,7 +65,7 @@ impl Sampling {
     }
 }
 
-pub fn grid<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn grid<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let sampling = Sampling {
         mode: call.word("mode", &["linear", "bilinear", "nearest", "cubic", "bicubic"])?,
         padding: call.word("padding_mode", &["zeros", "border", "reflection"])?,

@@ -4,11 +4,11 @@ use coralnpu_layers::{Fault, Result};
 
 use super::control::stacked;
 use super::slice::{even_lengths, joined, parts};
-use crate::import::{Call, Operand, Slot, size};
+use crate::import::{Call, NodeValue, Slot, size};
 
 const MAX_LENGTH: usize = 1 << 16;
 
-fn list<'b>(call: &Call<'b>) -> Result<Vec<Operand<'b>>> {
+fn list<'b>(call: &Call<'b>) -> Result<Vec<NodeValue<'b>>> {
     if let Some(Some(Slot::Sequence(all))) = call.slots.first() {
         Ok(all.to_vec())
     } else {
@@ -16,7 +16,7 @@ fn list<'b>(call: &Call<'b>) -> Result<Vec<Operand<'b>>> {
     }
 }
 
-fn sequence(all: Vec<Operand>) -> Result<Vec<Slot>> {
+fn sequence(all: Vec<NodeValue>) -> Result<Vec<Slot>> {
     match all.len() {
         ..=MAX_LENGTH => Ok(vec![Slot::Sequence(all.into())]),
         _ => Err(Fault::unsupported(format!("its sequence has more than {MAX_LENGTH} tensors"))),
@@ -67,7 +67,8 @@ pub fn split<'b>(call: &Call<'b>) -> Result<Vec<Slot<'b>>> {
         None => even(1),
     };
     let keeps_dimension = call.optional(1).is_some() || call.flag("keepdims", true);
-    let shaped = |it: Operand<'b>| if keeps_dimension { Ok(it) } else { it.moved(|it| Ok(it.pick(axis, 0))) };
+    let shaped =
+        |it: NodeValue<'b>| if keeps_dimension { Ok(it) } else { it.moved(|it| Ok(it.pick(axis, 0))) };
     sequence(parts(x, axis, &lengths)?.into_iter().map(shaped).collect::<Result<_>>()?)
 }
 

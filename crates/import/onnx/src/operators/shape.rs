@@ -4,7 +4,7 @@ use coralnpu_layers::{Compare, Fault, Result, Scalar, Value, broadcast, count};
 
 use super::convert::cast;
 use crate::element::Element;
-use crate::import::{Call, Operand, axis, map, size};
+use crate::import::{Call, NodeValue, axis, map, size};
 
 /// The axes that an attribute or an input lists, each once.
 pub fn axes(named: &[i64], rank: usize) -> Result<Vec<usize>> {
@@ -15,9 +15,9 @@ pub fn axes(named: &[i64], rank: usize) -> Result<Vec<usize>> {
     }
 }
 
-pub fn constant<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn constant<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let [attribute] = &call.node.attribute[..] else { return Err(Fault::invalid("it needs one value")) };
-    let floats = |shape: &[usize], values| Operand::new(call.builder.floats(shape, values), Element::F32);
+    let floats = |shape: &[usize], values| NodeValue::new(call.builder.floats(shape, values), Element::F32);
     match &*attribute.name {
         "value_float" => Ok(floats(&[], &[attribute.f])),
         "value_floats" => Ok(floats(&[attribute.floats.len()], &attribute.floats)),
@@ -27,8 +27,9 @@ pub fn constant<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
     }
 }
 
-pub fn constant_of_shape<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
-    let value = call.constant("value")?.unwrap_or_else(|| Operand::new(call.filled(&[], 0.0), Element::F32));
+pub fn constant_of_shape<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
+    let value =
+        call.constant("value")?.unwrap_or_else(|| NodeValue::new(call.filled(&[], 0.0), Element::F32));
     Ok(value.like(call.builder.filled(&call.sizes(0)?, value.tensor().as_uniform().ok_or(Fault::Shapes)?)))
 }
 
@@ -40,12 +41,12 @@ pub fn told(call: &Call, rank: usize) -> std::ops::Range<usize> {
     start.min(end)..end
 }
 
-pub fn shape<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn shape<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let shape: Vec<_> = call.input(0)?.shape().into_iter().map(|it| it as i64).collect();
     Ok(call.vector(&shape[told(call, shape.len())]))
 }
 
-pub fn range<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn range<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (first, builder) = (call.alike()?[0], call.builder);
     let steps = |length: f64| {
         let length = size(length.max(0.0).min(i64::MAX as f64) as i64)?;
@@ -62,19 +63,19 @@ pub fn range<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
     Ok(first.like(steps(length)?.map(|it| first.element.holding(it.to(Scalar::I64) * step + start))))
 }
 
-pub fn eye<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn eye<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, builder, offset) = (call.input(0)?, call.builder, call.int("k").unwrap_or(0));
     let shape: [_; 2] = x.shape().try_into().map_err(|_| Fault::Shapes)?;
     let is_on = |_: &[Value<'b>]| {
         (builder.position(1) - builder.position(0)).is(Compare::Equal, offset.clamp(-1 << 30, 1 << 30))
     };
     cast(
-        &Operand::new(builder.generate(&[], &shape, is_on), Element::Bool),
+        &NodeValue::new(builder.generate(&[], &shape, is_on), Element::Bool),
         call.element("dtype")?.unwrap_or(x.element),
     )
 }
 
-pub fn triangle<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn triangle<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, builder) = (call.input(0)?, call.builder);
     let shape = *x.shape().last_chunk::<2>().ok_or(Fault::Shapes)?;
     let offset = call
@@ -83,10 +84,10 @@ pub fn triangle<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
     let side = if call.flag("upper", true) { Compare::GreaterOrEqual } else { Compare::LessOrEqual };
     let kept =
         builder.map_to(&[offset], &shape, |it| (builder.position(1) - builder.position(0)).is(side, it[0]));
-    map([x, &Operand::new(kept, Element::Bool)], x.element, |[it, kept]| kept.select(it, x.element.zero()))
+    map([x, &NodeValue::new(kept, Element::Bool)], x.element, |[it, kept]| kept.select(it, x.element.zero()))
 }
 
-pub fn reshape<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn reshape<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, wanted) = (call.input(0)?, call.integers(1)?);
     let (old, copies) = (x.shape(), !call.flag("allowzero", false));
     let sized = |(axis, &it): (usize, &i64)| match it {
@@ -101,14 +102,14 @@ pub fn reshape<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
     x.reshape(&shape)
 }
 
-pub fn flatten<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn flatten<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, shape) = (call.input(0)?, call.input(0)?.shape());
     let at = call.int("axis").unwrap_or(1);
     let (outer, inner) = shape.split_at(if at == x.rank() as i64 { x.rank() } else { axis(at, x.rank())? });
     x.reshape(&[count(outer), count(inner)])
 }
 
-pub fn squeeze<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn squeeze<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let x = call.input(0)?;
     let named = axes(&call.list("axes", 1)?.unwrap_or_default(), x.rank())?;
     let stays =
@@ -116,7 +117,7 @@ pub fn squeeze<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
     x.reshape(&x.shape().into_iter().enumerate().filter(stays).map(|it| it.1).collect::<Vec<_>>())
 }
 
-pub fn unsqueeze<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn unsqueeze<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, named) = (call.input(0)?, call.list("axes", 1)?.unwrap_or_default());
     let rank = x.rank() + named.len();
     if rank > coralnpu_layers::MAX_RANK {
@@ -136,23 +137,23 @@ pub fn permutation(call: &Call, rank: usize) -> Result<Vec<usize>> {
     if order.len() == rank { Ok(order) } else { Err(Fault::Shapes) }
 }
 
-pub fn transpose<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn transpose<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let x = call.input(0)?;
     Ok(x.permuted(&permutation(call, x.rank())?))
 }
 
-pub fn expand<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn expand<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let shape = broadcast([call.input(0)?.shape(), call.sizes(1)?])?;
     call.input(0)?.moved(|it| Ok(it.broadcast_to(&shape)))
 }
 
-pub fn tile<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn tile<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, repeats) = (call.input(0)?, call.sizes(1)?);
     if repeats.len() == x.rank() { x.moved(|it| Ok(it.tile(&repeats))) } else { Err(Fault::Shapes) }
 }
 
 /// `DepthToSpace` if it `spreads`, and else `SpaceToDepth`.
-pub fn blocks<'b>(call: &Call<'b>, spreads: bool) -> Result<Operand<'b>> {
+pub fn blocks<'b>(call: &Call<'b>, spreads: bool) -> Result<NodeValue<'b>> {
     let (side, depth_is_last) = (call.positive("blocksize")?, call.word("mode", &["DCR", "CRD"])? == "DCR");
     let moved = call.input(0)?.channels_last()?.moved(|x| {
         let [batch, height, width, channels] = x.dimensions()?;
@@ -173,7 +174,7 @@ pub fn blocks<'b>(call: &Call<'b>, spreads: bool) -> Result<Operand<'b>> {
 }
 
 /// Outside training it passes its input on.
-pub fn dropout<'b>(call: &Call<'b>) -> Result<Vec<Operand<'b>>> {
+pub fn dropout<'b>(call: &Call<'b>) -> Result<Vec<NodeValue<'b>>> {
     let (x, drops_none) =
         (call.input(0)?, call.optional(1).and_then(|it| it.tensor().floats()) == Some(vec![0.0]));
     if call.optional(2).is_some() && !drops_none && call.integer(2)? != 0 {
@@ -182,6 +183,6 @@ pub fn dropout<'b>(call: &Call<'b>) -> Result<Vec<Operand<'b>>> {
         ));
     }
     let mask =
-        Operand::new(call.builder.filled(&x.shape(), call.builder.integer(Scalar::I1, 1)), Element::Bool);
+        NodeValue::new(call.builder.filled(&x.shape(), call.builder.integer(Scalar::I1, 1)), Element::Bool);
     Ok(vec![x.clone(), if call.opset < 10 { cast(&mask, x.element)? } else { mask }])
 }

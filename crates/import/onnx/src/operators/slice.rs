@@ -5,7 +5,7 @@ use coralnpu_layers::{Compare, Fault, Result, Run, Scalar, Tensor, gather};
 use super::arithmetic::aligned;
 use super::shape::axes;
 use crate::element::Element;
-use crate::import::{Call, Form, Operand, Scaled, map, size};
+use crate::import::{Call, Form, NodeValue, Scaled, map, size};
 
 /// Each axis that `Slice` cuts, with the start, the end and the step there.
 pub fn cuts(call: &Call) -> Result<Vec<(usize, [i64; 3])>> {
@@ -23,7 +23,7 @@ pub fn cuts(call: &Call) -> Result<Vec<(usize, [i64; 3])>> {
         .collect())
 }
 
-pub fn slice<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn slice<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, shape) = (call.input(0)?, call.input(0)?.shape());
     let mut runs: Vec<_> = shape.iter().map(|&size| Run::new(0, size)).collect();
     for (axis, [start, end, step]) in cuts(call)? {
@@ -40,7 +40,7 @@ pub fn slice<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
 }
 
 /// Consecutive parts of these `lengths`.
-pub fn parts<'b>(x: &Operand<'b>, axis: usize, lengths: &[usize]) -> Result<Vec<Operand<'b>>> {
+pub fn parts<'b>(x: &NodeValue<'b>, axis: usize, lengths: &[usize]) -> Result<Vec<NodeValue<'b>>> {
     if lengths.iter().sum::<usize>() != x.shape()[axis] {
         return Err(Fault::Shapes);
     }
@@ -57,7 +57,7 @@ pub fn even_lengths(whole: usize, each: usize, number: usize) -> Vec<usize> {
     (0..number).map(|index| whole.saturating_sub(index * each).min(each)).collect()
 }
 
-pub fn split<'b>(call: &Call<'b>) -> Result<Vec<Operand<'b>>> {
+pub fn split<'b>(call: &Call<'b>) -> Result<Vec<NodeValue<'b>>> {
     let (x, number) = (call.input(0)?, call.node.output.len());
     let axis = call.axis(0, x.rank())?;
     let lengths = match call.list("split", 1)?.filter(|it| !it.is_empty()) {
@@ -80,50 +80,50 @@ fn in_groups<'b>(parts: &[Tensor<'b>], axis: usize) -> Tensor<'b> {
 }
 
 /// There is at least one input.
-pub fn joined<'b>(inputs: &[&Operand<'b>], axis: i64) -> Result<Operand<'b>> {
+pub fn joined<'b>(inputs: &[&NodeValue<'b>], axis: i64) -> Result<NodeValue<'b>> {
     // Old exporters join an empty vector to tensors of any rank.
     let full: Vec<_> = inputs.iter().copied().filter(|it| it.shape() != [0]).collect();
     let inputs = if full.is_empty() { inputs } else { &full };
-    let (order, element) = (Operand::common_order(inputs), inputs[0].element);
+    let (order, element) = (NodeValue::common_order(inputs), inputs[0].element);
     if inputs.iter().any(|it| it.rank() != order.len() || it.element != element) {
         return Err(Fault::Shapes);
     }
     let axis = order[crate::import::axis(axis, order.len())?];
     let parts: Vec<_> = inputs.iter().map(|it| it.kept_in(&order)).collect::<Result<_>>()?;
     let affines: Option<Vec<_>> = parts.iter().map(|it| it.scaled()?.affine()).collect();
-    let others = |it: &Operand| [&it.form.shape()[..axis], &it.form.shape()[axis + 1..]].concat();
+    let others = |it: &NodeValue| [&it.form.shape()[..axis], &it.form.shape()[axis + 1..]].concat();
     let form = match (affines, parts[0].scaled()) {
         _ if parts.iter().any(|it| others(it) != others(&parts[0])) => return Err(Fault::Shapes),
         (Some(all), Some(first)) if all.iter().all(|it| *it == all[0]) => {
             let stored: Vec<_> =
-                parts.iter().filter_map(Operand::scaled).map(|it| it.stored.tensor()).collect();
+                parts.iter().filter_map(NodeValue::scaled).map(|it| it.stored.tensor()).collect();
             Scaled { stored: Form::Plain(in_groups(&stored, axis)), ..first.clone() }.into()
         }
         _ if parts.len() <= MAX_JOINED
             && parts.iter().any(|it| it.scaled().is_some() && !it.form.is_known()) =>
         {
-            let flat = |it: Operand<'b>| {
+            let flat = |it: NodeValue<'b>| {
                 if let Form::Joined(..) = it.form { Form::Plain(it.form.tensor()) } else { it.form }
             };
             Form::Joined(parts.into_iter().map(flat).collect(), axis)
         }
         _ => {
             let is_wide = parts.iter().any(|it| it.form.scalar() == Scalar::I64) && element == Element::I64;
-            let held = |it: &Operand<'b>| {
+            let held = |it: &NodeValue<'b>| {
                 if is_wide { coralnpu_layers::wide::widened(it.form.tensor()) } else { it.form.tensor() }
             };
             Form::Plain(in_groups(&parts.iter().map(held).collect::<Vec<_>>(), axis))
         }
     };
-    Ok(Operand { element, form, order })
+    Ok(NodeValue { element, form, order })
 }
 
-pub fn concatenate<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn concatenate<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     joined(&call.alike()?, call.int("axis").unwrap_or(1))
 }
 
 /// onnxruntime's `QLinearConcat`.
-pub fn concatenate_quantized<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn concatenate_quantized<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let operands: Vec<_> = (2..call.slots.len()).step_by(3).map(|at| (at, 0)).collect();
     super::quantize::spelled_out(call, &operands, (None, 0), concatenate)
 }
@@ -147,7 +147,11 @@ fn extended<'b>(x: Tensor<'b>, axis: usize, [before, after]: [usize; 2], mode: &
 }
 
 /// Pads with `value`, which has no dimensions. `amounts` are in the order in which the dimensions are kept.
-fn filled_around<'b>(x: &Operand<'b>, amounts: &[[usize; 2]], value: &Operand<'b>) -> Result<Operand<'b>> {
+fn filled_around<'b>(
+    x: &NodeValue<'b>,
+    amounts: &[[usize; 2]],
+    value: &NodeValue<'b>,
+) -> Result<NodeValue<'b>> {
     let (builder, known) = (x.form.builder(), value.tensor().as_uniform());
     if let Some((_, affine)) = x.quantized().filter(|_| value.tensor().floats() == Some(vec![0.0])) {
         return Ok(x.moved_as_kept(|it| it.pad(amounts, builder.integer(Scalar::I8, affine.zero_point))));
@@ -173,7 +177,7 @@ fn filled_around<'b>(x: &Operand<'b>, amounts: &[[usize; 2]], value: &Operand<'b
     })
 }
 
-pub fn pad<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn pad<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, pads) = (call.input(0)?, call.list("pads", 1)?.ok_or(Fault::Shapes)?);
     let axes = axes(&call.list("axes", 3)?.unwrap_or_else(|| (0..x.rank() as i64).collect()), x.rank())?;
     if pads.len() != 2 * axes.len() {

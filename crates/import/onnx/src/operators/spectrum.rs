@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use coralnpu_layers::{Fault, Result, Run, Subscript, Tensor, count, fourier, matmul};
 
 use super::reduce::swapping_last;
-use crate::import::{Call, Operand, axis, size};
+use crate::import::{Call, NodeValue, axis, size};
 
 /// Of the matrix of a transform that takes no fast route.
 const MAX_MATRIX: usize = 1 << 23;
@@ -57,7 +57,7 @@ impl Transform {
     }
 }
 
-pub fn transform<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn transform<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, is_inverse, is_half) =
         (call.input(0)?, call.flag("inverse", false), call.flag("onesided", false));
     let named = match call.optional(2) {
@@ -76,15 +76,15 @@ pub fn transform<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
 }
 
 /// `STFT`
-pub fn of_frames<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+pub fn of_frames<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, step) = (call.input(0)?.tensor(), size(call.integer(1)?)?);
     let x = if x.rank() == 2 { x.expand(2) } else { x };
     let [batch, steps, parts] = x.dimensions()?;
     let length = call
         .optional(3)
-        .map_or_else(|| Ok(call.optional(2).map_or(steps, Operand::count)), |_| size(call.integer(3)?))?;
+        .map_or_else(|| Ok(call.optional(2).map_or(steps, NodeValue::count)), |_| size(call.integer(3)?))?;
     let frames = steps.checked_sub(length).and_then(|it| it.checked_div(step)).ok_or(Fault::Shapes)? + 1;
-    let window = call.optional(2).map_or(Ok(call.filled(&[length], 1.0)), Operand::floats)?;
+    let window = call.optional(2).map_or(Ok(call.filled(&[length], 1.0)), NodeValue::floats)?;
     let x = x.slice_along(1, Run::new(0, (frames - 1) * step + length));
     let subscripts =
         vec![Subscript::strided(0, 1), Subscript::sum([(1, step), (2, 1)]), Subscript::strided(3, 1)];

@@ -5,7 +5,7 @@ use coralnpu_layers::fixed::Affine;
 use coralnpu_layers::{Fault, Result, Scalar, Tensor};
 
 use crate::element::Element;
-use crate::import::{Form, Operand, Scaled, map};
+use crate::import::{Form, NodeValue, Scaled, map};
 
 /// A sum of this many products of differences of bytes fits an i32.
 pub const MAX_INTEGER_DEPTH: usize = 1 << 15;
@@ -36,7 +36,7 @@ pub fn integer_filter<'b>(weights: Tensor<'b>, zeros: Tensor<'b>, x_zero: i64) -
 /// The integer filter of quantised weights, and the scale of the sums of each unit.
 fn quantized_filter<'b>(
     x: Affine,
-    weights: &Operand<'b>,
+    weights: &NodeValue<'b>,
     arrange: Arrange<'_, 'b>,
 ) -> Option<(Filter<'b>, Vec<f64>)> {
     let scaled = weights.scaled().filter(|it| it.stored.scalar() == Scalar::I8 && !it.is_bounded())?;
@@ -65,7 +65,7 @@ fn quantized_filter<'b>(
 }
 
 /// The biases as counts of `scales`, if they are that.
-fn whole_biases(biases: &Operand, scales: &[f64]) -> Option<Vec<i64>> {
+fn whole_biases(biases: &NodeValue, scales: &[f64]) -> Option<Vec<i64>> {
     let reals: Vec<_> = match biases.scaled().filter(|it| !it.is_bounded() && it.stored.is_known()) {
         // An f32 does not hold all that an i32 does.
         Some(scaled) => {
@@ -88,19 +88,19 @@ fn whole_biases(biases: &Operand, scales: &[f64]) -> Option<Vec<i64>> {
 
 /// A layer on `x`, whose channels are last. `biases` are one for each unit, or one for all.
 pub fn layer<'b>(
-    x: &Operand<'b>,
-    (weights, arrange): (&Operand<'b>, Arrange<'_, 'b>),
-    biases: Option<&Operand<'b>>,
+    x: &NodeValue<'b>,
+    (weights, arrange): (&NodeValue<'b>, Arrange<'_, 'b>),
+    biases: Option<&NodeValue<'b>>,
     apply: Apply<'_, 'b>,
-) -> Result<Operand<'b>> {
+) -> Result<NodeValue<'b>> {
     let builder = x.form.builder();
-    let check = |filter: &Filter| match biases.map(Operand::count) {
+    let check = |filter: &Filter| match biases.map(NodeValue::count) {
         Some(count) if count == 0 || count != 1 && filter.weights.shape().first() != Some(&count) => {
             Err(Fault::Shapes)
         }
         _ => Ok(()),
     };
-    let flat = |it: &Operand<'b>| Ok(it.floats()?.reshape(&[it.count()]));
+    let flat = |it: &NodeValue<'b>| Ok(it.floats()?.reshape(&[it.count()]));
     let integers =
         x.quantized().and_then(|(x, affine)| Some((x, quantized_filter(affine, weights, arrange)?)));
     let Some((stored, (mut filter, scales))) = integers else {
@@ -117,10 +117,11 @@ pub fn layer<'b>(
     let sums = apply(&filter, stored.tensor())?;
     let shape = [vec![1; sums.rank().saturating_sub(1)], vec![scales.len()]].concat();
     let scales = builder.floats(&shape, &scales.iter().map(|&it| it as f32).collect::<Vec<_>>());
-    let y = Operand::of(Scaled::form(Form::Plain(sums), scales, builder.zeros(&[], Scalar::I32)), x.element);
+    let y =
+        NodeValue::of(Scaled::form(Form::Plain(sums), scales, builder.zeros(&[], Scalar::I32)), x.element);
     match biases.filter(|_| whole.is_none()) {
         Some(biases) => {
-            map([&y, &Operand::new(flat(biases)?, Element::F32)], x.element, |[sum, bias]| sum + bias)
+            map([&y, &NodeValue::new(flat(biases)?, Element::F32)], x.element, |[sum, bias]| sum + bias)
         }
         None => Ok(y),
     }

@@ -27,7 +27,7 @@ pub struct Call<'b> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Operand<'b> {
+pub struct OperatorInput<'b> {
     pub tensor: Declared<'b>,
     pub value: Tensor<'b>,
 }
@@ -118,16 +118,16 @@ impl<'b> Call<'b> {
         if elements.contains(&tensor.element) { self.held(position) } else { Err(tensor.no_type()) }
     }
 
-    pub fn input(&self, position: usize) -> Result<Operand<'b>> {
+    pub fn input(&self, position: usize) -> Result<OperatorInput<'b>> {
         let (tensor, value) = (self.declared(position)?, self.held(position)?);
         match (tensor.is_paired(), self.part) {
-            (false, _) => Ok(Operand { tensor, value }),
-            (true, Some(part)) => Ok(Operand { tensor, value: value.pick(0, part) }),
+            (false, _) => Ok(OperatorInput { tensor, value }),
+            (true, Some(part)) => Ok(OperatorInput { tensor, value: value.pick(0, part) }),
             (true, None) => Err(tensor.no_type()),
         }
     }
 
-    pub fn optional(&self, position: usize) -> Result<Option<Operand<'b>>> {
+    pub fn optional(&self, position: usize) -> Result<Option<OperatorInput<'b>>> {
         self.has(position).then(|| self.input(position)).transpose()
     }
 
@@ -136,7 +136,7 @@ impl<'b> Call<'b> {
     }
 
     /// Inputs that must have one type, held alike.
-    pub fn alike(&self, positions: impl IntoIterator<Item = usize>) -> Result<Vec<Operand<'b>>> {
+    pub fn alike(&self, positions: impl IntoIterator<Item = usize>) -> Result<Vec<OperatorInput<'b>>> {
         let all: Vec<_> =
             positions.into_iter().map(|position| self.input(position)).collect::<Result<_>>()?;
         if let Some([a, b]) = all.array_windows().find(|[a, b]| a.tensor.element != b.tensor.element) {
@@ -148,15 +148,15 @@ impl<'b> Call<'b> {
         let is_wide = all.iter().any(|it| it.value.element() == Scalar::I64);
         Ok(all
             .into_iter()
-            .map(|it| Operand { value: if is_wide { widened(it.value) } else { it.value }, ..it })
+            .map(|it| OperatorInput { value: if is_wide { widened(it.value) } else { it.value }, ..it })
             .collect())
     }
 
-    pub fn pair(&self) -> Result<[Operand<'b>; 2]> {
+    pub fn pair(&self) -> Result<[OperatorInput<'b>; 2]> {
         self.alike(0..2).map(|all| [all[0], all[1]])
     }
 
-    pub fn all(&self) -> Result<Vec<Operand<'b>>> {
+    pub fn all(&self) -> Result<Vec<OperatorInput<'b>>> {
         self.alike(0..self.slots.len().max(1))
     }
 
@@ -244,7 +244,7 @@ impl<'b> Call<'b> {
     }
 }
 
-impl<'b> Operand<'b> {
+impl<'b> OperatorInput<'b> {
     pub fn kind(self) -> Result<Kind> {
         Ok(match self.value.element() {
             Scalar::I1 => Kind::Truth,

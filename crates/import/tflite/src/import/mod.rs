@@ -15,7 +15,7 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 use std::num::NonZeroU16;
 
-pub(crate) use self::call::{Call, Kind, Operand};
+pub(crate) use self::call::{Call, Kind, OperatorInput};
 pub(crate) use self::graph::Slot;
 pub(crate) use self::held::{Declared, widened};
 pub use self::refusal::{Refusal, Refusals};

@@ -3,7 +3,7 @@
 use coralnpu_layers::fixed::Multiplier;
 use coralnpu_layers::{Compare, Fault, Result, Scalar, Tensor, Value};
 
-use crate::import::{Call, Kind, Operand};
+use crate::import::{Call, Kind, OperatorInput};
 
 pub fn truths<'b>(call: &Call<'b>, position: usize) -> Result<Tensor<'b>> {
     let input = call.input(position)?;
@@ -15,7 +15,7 @@ pub fn logical<'b>(call: &Call<'b>, body: fn(Value<'b>, Value<'b>) -> Value<'b>)
 }
 
 /// A held element in a form whose signed order is that of its type.
-fn ordered<'b>(operand: Operand<'b>, held: Value<'b>) -> Value<'b> {
+fn ordered<'b>(operand: OperatorInput<'b>, held: Value<'b>) -> Value<'b> {
     let is_raw = operand.tensor.element.is_unsigned() && operand.tensor.offset() == 0;
     if is_raw { held ^ held.element().limits()[0] } else { held }
 }

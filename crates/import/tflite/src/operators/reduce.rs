@@ -6,11 +6,11 @@ use coralnpu_layers::{Compare, Fault, Result, Scalar, Tensor, count, reduce};
 use super::arithmetic::finish_sum;
 use super::axis;
 use crate::Element;
-use crate::import::{Call, Kind, Operand};
+use crate::import::{Call, Kind, OperatorInput};
 
 /// An input, and the dimensions that the second one names.
 struct Reduction<'b> {
-    input: Operand<'b>,
+    input: OperatorInput<'b>,
     axes: Vec<usize>,
     keeps_dimensions: bool,
 }
@@ -41,7 +41,7 @@ impl<'b> Reduction<'b> {
 
     /// The elements as floats, i32 or i64.
     fn numbers(&self) -> Result<Tensor<'b>> {
-        let Operand { tensor, value } = self.input;
+        let OperatorInput { tensor, value } = self.input;
         match self.input.kind()? {
             Kind::Float => Ok(value),
             Kind::Integer => Ok(value.map(|x| tensor.number(x))),
@@ -53,7 +53,7 @@ impl<'b> Reduction<'b> {
 /// `SUM` and `MEAN`.
 pub fn sum<'b>(call: &Call<'b>, averages: bool) -> Result<Tensor<'b>> {
     let reduction = Reduction::of(call)?;
-    let (Operand { tensor, value }, terms) = (reduction.input, reduction.terms().max(1) as i64);
+    let (OperatorInput { tensor, value }, terms) = (reduction.input, reduction.terms().max(1) as i64);
     let Kind::Quantized(x) = reduction.input.kind()? else {
         let (sums, scalar) = (reduce::sum(reduction.numbers()?, &reduction.axes, |x| x)?, tensor.scalar()?);
         return Ok(reduction
@@ -83,7 +83,7 @@ pub fn product<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
 }
 
 /// The input of an operator that goes by the order of its elements.
-fn orderable(input: Operand) -> Result<Tensor> {
+fn orderable(input: OperatorInput) -> Result<Tensor> {
     if input.tensor.is(Element::U16) || input.tensor.is(Element::U32) {
         Err(input.tensor.no_type())
     } else {
@@ -120,7 +120,7 @@ pub fn top_k<'b>(call: &Call<'b>) -> Result<Vec<Tensor<'b>>> {
 }
 
 pub fn cumulative_sum<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
-    let Operand { tensor, value } = call.input(0)?;
+    let OperatorInput { tensor, value } = call.input(0)?;
     let axis = axis(call.integer(1, "axis")?, value.rank())?;
     let counts = match call.options.flags {
         [false, false] => Compare::LessOrEqual,

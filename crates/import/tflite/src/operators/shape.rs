@@ -4,7 +4,7 @@ use coralnpu_layers::fixed::tabulated;
 use coralnpu_layers::{Fault, Result, Scalar, Tensor, broadcast, count};
 
 use super::axis;
-use crate::import::{Call, Operand};
+use crate::import::{Call, OperatorInput};
 
 /// Of a `RANGE`.
 const MAX_STEPS: f64 = (1 << 24) as f64;
@@ -88,7 +88,7 @@ pub fn transpose<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
 /// The inputs. Older models have 8-bit parts with scales of their own, which TFLite requantises in float32.
 fn parts<'b>(call: &Call<'b>) -> Result<Vec<Tensor<'b>>> {
     let result = call.result()?;
-    let part = |Operand { tensor, value }| {
+    let part = |OperatorInput { tensor, value }| {
         if !(result.is_quantized() && tensor.is_quantized()) || tensor.affine()? == result.affine()? {
             return Ok(value);
         }
@@ -119,13 +119,13 @@ pub fn pack<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
 
 /// Stored zeros, whatever the zero point, as in TFLite.
 pub fn zeros_like<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
-    let Operand { tensor, value } = call.input(0)?;
+    let OperatorInput { tensor, value } = call.input(0)?;
     Ok(call.builder.filled(&value.shape(), call.builder.integer(value.element(), -tensor.offset())))
 }
 
 pub fn range<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let (builder, bounds) = (call.builder, call.alike(0..3)?);
-    let known = |it: &Operand| {
+    let known = |it: &OperatorInput| {
         let number = it.value.floats().map(|it| it.into_iter().map(f64::from).collect());
         let numbers: Option<Vec<_>> =
             number.or_else(|| Some(it.value.integers()?.into_iter().map(|it| it as f64).collect()));

@@ -6,7 +6,7 @@ use coralnpu_layers::window::Slide;
 use coralnpu_layers::{Fault, Result, Scalar, Tensor, Value, count, matmul};
 
 use crate::Element;
-use crate::import::{Call, Kind, Operand};
+use crate::import::{Call, Kind, OperatorInput};
 
 /// What becomes of each sum.
 type Finish<'b> = Box<dyn Fn(Value<'b>) -> Value<'b> + 'b>;
@@ -15,10 +15,10 @@ type Finish<'b> = Box<dyn Fn(Value<'b>) -> Value<'b> + 'b>;
 pub struct Weighted<'b> {
     /// The quantisation of the input and of the result, unless they are floats.
     pub scales: Option<[Affine; 2]>,
-    pub weights: Operand<'b>,
+    pub weights: OperatorInput<'b>,
     /// The dimension of the weights that has the units.
     pub axis: usize,
-    pub biases: Option<Operand<'b>>,
+    pub biases: Option<OperatorInput<'b>>,
 }
 
 impl<'b> Weighted<'b> {

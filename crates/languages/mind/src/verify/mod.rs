@@ -33,7 +33,7 @@ pub struct Verifier<'a> {
 
 /// An operand, with the place where it is used.
 #[derive(Clone, Copy)]
-struct Operand<'v> {
+struct Use<'v> {
     ty: &'v Type,
     token: Token<'v>,
 }
@@ -94,16 +94,16 @@ impl<'a> Verifier<'a> {
         self.module.instructions.push(Instruction { id: &id.text[1..], op, operands, ty });
     }
 
-    fn operand(&self, argument: &Argument<'a>) -> Result<Operand<'_>> {
+    fn operand(&self, argument: &Argument<'a>) -> Result<Use<'_>> {
         let token = argument.head;
         if token.kind != Kind::Id {
             return Err(token.unexpected("a value such as %0"));
         }
-        Ok(Operand { ty: &self.module.instructions[self.resolve(token, Code::Undefined)?].ty, token })
+        Ok(Use { ty: &self.module.instructions[self.resolve(token, Code::Undefined)?].ty, token })
     }
 
     /// Two operands of one dtype.
-    fn pair(&self, a: &Argument<'a>, b: &Argument<'a>) -> Result<[Operand<'_>; 2]> {
+    fn pair(&self, a: &Argument<'a>, b: &Argument<'a>) -> Result<[Use<'_>; 2]> {
         let (a, b) = (self.operand(a)?, self.operand(b)?);
         if a.ty.dtype != b.ty.dtype {
             let [first, second] = [a, b].map(|it| format!("{} is {}", it.token.text, it.ty.dtype.name()));
@@ -197,7 +197,7 @@ fn arithmetic(word: Token) -> Result<Arithmetic> {
     }
 }
 
-fn unary(function: Function, x: Operand) -> Inferred<'static> {
+fn unary(function: Function, x: Use) -> Inferred<'static> {
     if matches!(function, Function::Exp | Function::Log) && !x.ty.dtype.is_float() {
         return Err(
             Code::Dtype.at(x.token.offset, format!("{function:?} takes floats, not {}", x.ty.dtype.name()))

@@ -1,12 +1,12 @@
 //! The rules of broadcasting, matrix products and convolution.
 
-use super::{Inferred, Operand, check_size};
+use super::{Inferred, Use, check_size};
 use crate::error::{Code, Result};
 use crate::ir::Op;
 use crate::parse::Argument;
 
 /// NumPy's rule. A failure is blamed on `second`.
-pub fn broadcast(a: &[usize], b: &[usize], second: Operand) -> Result<Vec<usize>> {
+pub fn broadcast(a: &[usize], b: &[usize], second: Use) -> Result<Vec<usize>> {
     let rank = a.len().max(b.len());
     let size =
         |shape: &[usize], axis: usize| (axis + shape.len()).checked_sub(rank).map_or(1, |own| shape[own]);
@@ -21,14 +21,14 @@ pub fn broadcast(a: &[usize], b: &[usize], second: Operand) -> Result<Vec<usize>
     (0..rank).map(join).collect()
 }
 
-fn contract(first: usize, other: usize, second: Operand) -> Result<()> {
+fn contract(first: usize, other: usize, second: Use) -> Result<()> {
     if first == other {
         return Ok(());
     }
     Err(Code::Contraction.at(second.token.offset, format!("the contracted extents are {first} and {other}")))
 }
 
-pub fn dot([a, b]: [Operand; 2]) -> Inferred<'static> {
+pub fn dot([a, b]: [Use; 2]) -> Inferred<'static> {
     [a, b].into_iter().try_for_each(|operand| operand.require_rank(1..=2, "1 or 2"))?;
     let (rows, columns) = (&a.ty.shape[..a.ty.rank() - 1], &b.ty.shape[1..]);
     contract(a.ty.shape[rows.len()], b.ty.shape[0], b)?;
@@ -36,7 +36,7 @@ pub fn dot([a, b]: [Operand; 2]) -> Inferred<'static> {
     Ok((if ty.rank() == 2 { Op::MatMul } else { Op::Dot }, ty))
 }
 
-pub fn matmul([a, b]: [Operand; 2]) -> Inferred<'static> {
+pub fn matmul([a, b]: [Use; 2]) -> Inferred<'static> {
     [a, b].into_iter().try_for_each(|operand| operand.require_rank(2.., "2 or more"))?;
     let [(left_batch, left), (right_batch, right)] = [a, b].map(|it| it.ty.shape.split_at(it.ty.rank() - 2));
     contract(left[1], right[0], b)?;
@@ -46,7 +46,7 @@ pub fn matmul([a, b]: [Operand; 2]) -> Inferred<'static> {
     ))
 }
 
-pub fn conv([x, filter]: [Operand; 2], strides: &Argument, padding: &Argument) -> Inferred<'static> {
+pub fn conv([x, filter]: [Use; 2], strides: &Argument, padding: &Argument) -> Inferred<'static> {
     [x, filter].into_iter().try_for_each(|operand| operand.require_rank(4..=4, "4"))?;
     let (image, window) = (&x.ty.shape, &filter.ty.shape);
     if image[3] != window[2] {

@@ -1,7 +1,7 @@
 //! The rules of the instructions that reduce, rearrange or select.
 
 use super::arguments::{Located, extent, integer};
-use super::{Inferred, MAX_RANK, Operand};
+use super::{Inferred, MAX_RANK, Use};
 use crate::error::{Code, Result};
 use crate::ir::{Op, Range};
 use crate::parse::Argument;
@@ -28,7 +28,7 @@ fn distinct_axes(axes: &Argument, low: i64, rank: usize) -> Result<Vec<usize>> {
     Ok(found)
 }
 
-pub fn reduce(x: Operand, axes: &Argument, keep: &Argument, mean: bool) -> Inferred<'static> {
+pub fn reduce(x: Use, axes: &Argument, keep: &Argument, mean: bool) -> Inferred<'static> {
     let axes = distinct_axes(axes, -(x.ty.rank() as i64), x.ty.rank())?;
     let keep = keep.boolean()?;
     let kept = |(axis, &size)| if axes.contains(&axis) { keep.then_some(1) } else { Some(size) };
@@ -36,7 +36,7 @@ pub fn reduce(x: Operand, axes: &Argument, keep: &Argument, mean: bool) -> Infer
     Ok((Op::Reduce { axes, mean }, ty))
 }
 
-pub fn reshape(x: Operand, shape: &Argument) -> Inferred<'static> {
+pub fn reshape(x: Use, shape: &Argument) -> Inferred<'static> {
     let literals = shape.integers()?;
     let free = literals.iter().position(|&(size, _)| size == -1);
     let known = |(axis, &(size, offset))| if Some(axis) == free { Ok(1) } else { extent(size, offset) };
@@ -54,7 +54,7 @@ pub fn reshape(x: Operand, shape: &Argument) -> Inferred<'static> {
     Ok((Op::Reshape, x.ty.with_shape(sizes)))
 }
 
-pub fn transpose(x: Operand, order: &Argument) -> Inferred<'static> {
+pub fn transpose(x: Use, order: &Argument) -> Inferred<'static> {
     let rank = x.ty.rank();
     let axes: Vec<_> = order.integers()?.into_iter().map(|(axis, _)| axis as usize).collect();
     if axes.len() != rank || !(0..rank).all(|axis| axes.contains(&axis)) {
@@ -66,7 +66,7 @@ pub fn transpose(x: Operand, order: &Argument) -> Inferred<'static> {
     Ok((Op::Transpose(axes), ty))
 }
 
-pub fn expand(x: Operand, axes: &Argument) -> Inferred<'static> {
+pub fn expand(x: Use, axes: &Argument) -> Inferred<'static> {
     let (mut literals, mut ty) = (axes.integers()?, x.ty.clone());
     literals.sort_unstable();
     // That many are already past the limit of the rank.
@@ -76,7 +76,7 @@ pub fn expand(x: Operand, axes: &Argument) -> Inferred<'static> {
     Ok((Op::Reshape, ty))
 }
 
-pub fn squeeze(x: Operand, axes: &Argument) -> Inferred<'static> {
+pub fn squeeze(x: Use, axes: &Argument) -> Inferred<'static> {
     let mut ty = x.ty.clone();
     for axis in distinct_axes(axes, 0, ty.rank())?.into_iter().rev() {
         let size = ty.shape.remove(axis);
@@ -87,11 +87,7 @@ pub fn squeeze(x: Operand, axes: &Argument) -> Inferred<'static> {
     Ok((Op::Reshape, ty))
 }
 
-fn one_for_each_dimension<'l, 'a>(
-    x: Operand,
-    list: &'l Argument<'a>,
-    code: Code,
-) -> Result<&'l [Argument<'a>]> {
+fn one_for_each_dimension<'l, 'a>(x: Use, list: &'l Argument<'a>, code: Code) -> Result<&'l [Argument<'a>]> {
     let (items, rank) = (list.list()?, x.ty.rank());
     if items.len() != rank {
         let message = format!("{} has rank {rank}, but the list has length {}", x.token.text, items.len());
@@ -100,14 +96,14 @@ fn one_for_each_dimension<'l, 'a>(
     Ok(items)
 }
 
-pub fn index(x: Operand, indices: &Argument) -> Inferred<'static> {
+pub fn index(x: Use, indices: &Argument) -> Inferred<'static> {
     one_for_each_dimension(x, indices, Code::IndexLength)?;
     let checked =
         indices.integers()?.into_iter().zip(&x.ty.shape).map(|(it, &size)| within(it, 0, size, "index"));
     Ok((Op::Index(checked.collect::<Result<_>>()?), x.ty.with_shape([])))
 }
 
-pub fn slice(x: Operand, ranges: &Argument) -> Inferred<'static> {
+pub fn slice(x: Use, ranges: &Argument) -> Inferred<'static> {
     let items = one_for_each_dimension(x, ranges, Code::SliceLength)?;
     let checked = items.iter().zip(&x.ty.shape).map(|(item, &size)| range(item, size));
     let (ranges, sizes): (Vec<_>, Vec<_>) = checked.collect::<Result<_>>()?;
@@ -133,7 +129,7 @@ fn range(item: &Argument, size: usize) -> Result<(Range, usize)> {
     }
 }
 
-pub fn gather(x: Operand, indices: Operand) -> Inferred<'static> {
+pub fn gather(x: Use, indices: Use) -> Inferred<'static> {
     if indices.ty.dtype.is_float() {
         let message = format!("indices must be i32 or i64, not {}", indices.ty.dtype.name());
         return Err(Code::GatherIndices.at(indices.token.offset, message));
@@ -142,7 +138,7 @@ pub fn gather(x: Operand, indices: Operand) -> Inferred<'static> {
     Ok((Op::Gather, x.ty.with_shape(indices.ty.shape.iter().chain(&x.ty.shape[1..]).copied())))
 }
 
-impl Operand<'_> {
+impl Use<'_> {
     pub(super) fn require_rank(self, ranks: impl std::ops::RangeBounds<usize>, expected: &str) -> Result<()> {
         if ranks.contains(&self.ty.rank()) {
             return Ok(());

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::mlir_macs::{Operands, price};
+use super::mlir_macs::{OperationText, price};
 use super::mlir_tree::{self, SyntaxError, Tree};
 use super::{Format, Listing, Operator};
 
@@ -102,8 +102,8 @@ impl<'a> Walk<'a> {
         if !STRUCTURE.contains(&dialect) && !is_inert && !holds_program(verb) {
             let last = &trees[trees.len() - 1];
             let text = &self.text[trees[0].start..last.start + last.text.len()];
-            let operands = Operands { text, trees, aliases: &self.aliases };
-            self.operators.push(Operator { name: name.to_owned(), price: price(name, &operands) });
+            let operation = OperationText { text, trees, aliases: &self.aliases };
+            self.operators.push(Operator { name: name.to_owned(), price: price(name, &operation) });
         }
         if SCALAR_BODIES.contains(&dialect) && !CONTROL_FLOW.contains(&verb) {
             return Ok(());

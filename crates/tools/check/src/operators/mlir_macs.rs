@@ -11,13 +11,13 @@ use super::{Price, product};
 type Shape = Option<Vec<u64>>;
 
 /// The text of one operation.
-pub struct Operands<'t, 'a> {
+pub struct OperationText<'t, 'a> {
     pub text: &'a str,
     pub trees: &'t [Tree<'a>],
     pub aliases: &'t HashMap<&'a str, &'a str>,
 }
 
-pub fn price(name: &str, op: &Operands<'_, '_>) -> Price {
+pub fn price(name: &str, op: &OperationText<'_, '_>) -> Price {
     let Some((dialect @ ("linalg" | "tosa" | "stablehlo"), verb)) = name.split_once('.') else {
         return Price::None;
     };
@@ -75,7 +75,7 @@ fn items(text: &str) -> Option<impl Iterator<Item = &str>> {
     Some(list.split(',').map(str::trim).filter(|item| !item.is_empty()))
 }
 
-impl Operands<'_, '_> {
+impl OperationText<'_, '_> {
     fn collect_shapes(&self, trees: &[Tree<'_>], shapes: &mut Vec<Shape>) {
         let angles = |ty: &'_ str| ty.strip_prefix("tensor").or(ty.strip_prefix("memref")).map(parse_shape);
         for (index, tree) in trees.iter().enumerate() {

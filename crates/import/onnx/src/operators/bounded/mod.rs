@@ -16,7 +16,7 @@ use coralnpu_layers::{Builder, Compare, Fault, Result, Scalar, Value};
 
 use self::axes::{Axes, Part};
 use crate::element::Element;
-use crate::import::{Call, Operand, Slot, map};
+use crate::import::{Call, NodeValue, Slot, map};
 
 /// Kernels take this many places at a time. A dimension with a bound of up to half of it gets no more room than that.
 const GRAIN: usize = 16;
@@ -30,7 +30,7 @@ pub fn room_for(bound: usize) -> usize {
 struct Facts<'b> {
     axes: Axes,
     /// For known integers that came from a shape, the [`sizes::Tag`] of each.
-    tags: Option<Operand<'b>>,
+    tags: Option<NodeValue<'b>>,
 }
 
 #[derive(Clone, Copy)]
@@ -45,7 +45,7 @@ pub struct Bounded<'b> {
     /// Each has the bound that the user gave as its `most`.
     pub dimensions: Vec<Dimension<'b>>,
     /// For each room, the vector that tells kernels where they may stop.
-    reaches: HashMap<usize, Operand<'b>>,
+    reaches: HashMap<usize, NodeValue<'b>>,
     facts: RefCell<HashMap<&'b str, Facts<'b>>>,
     /// Every length that a tag stands for.
     tagged: RefCell<Vec<Length>>,
@@ -75,7 +75,7 @@ impl<'b> Bounded<'b> {
                 let lengths: Vec<_> =
                     alike.map(|(it, &extra)| it.length.map(|length| length + extra)).collect();
                 let greatest = |all: &[Value<'b>]| all[1..].iter().fold(all[0], |most, &it| most.max(it));
-                Operand::new(builder.map_to(&lengths, &[room], greatest).as_length(), Element::I32)
+                NodeValue::new(builder.map_to(&lengths, &[room], greatest).as_length(), Element::I32)
             });
         }
         let (facts, tagged, equal, extras) =
@@ -95,12 +95,17 @@ impl<'b> Bounded<'b> {
     }
 
     /// As an i32.
-    fn at_run_time(&self, Length { dimension, extra }: Length) -> Operand<'b> {
-        Operand::new(self.dimensions[dimension].length.map(|it| it + extra), Element::I32)
+    fn at_run_time(&self, Length { dimension, extra }: Length) -> NodeValue<'b> {
+        NodeValue::new(self.dimensions[dimension].length.map(|it| it + extra), Element::I32)
     }
 
     /// An input of the model, which has one of the dimensions, or none, along each axis.
-    pub fn input(&self, name: &'b str, x: &Operand<'b>, dimensions: &[Option<usize>]) -> Result<Operand<'b>> {
+    pub fn input(
+        &self,
+        name: &'b str,
+        x: &NodeValue<'b>,
+        dimensions: &[Option<usize>],
+    ) -> Result<NodeValue<'b>> {
         let axis = |it: &Option<usize>| {
             it.map_or(Vec::new(), |dimension| self.whole(Length { dimension, extra: 0 }))
         };
@@ -112,10 +117,10 @@ impl<'b> Bounded<'b> {
     fn define(
         &self,
         name: &'b str,
-        x: &Operand<'b>,
+        x: &NodeValue<'b>,
         facts: Facts<'b>,
         is_reached: bool,
-    ) -> Result<Operand<'b>> {
+    ) -> Result<NodeValue<'b>> {
         let waits = x.element == Element::I64 || x.form.is_known();
         let x = if is_reached || waits { x.clone() } else { self.reaching(x, &facts.axes)? };
         if !facts.axes.is_static() || facts.tags.is_some() {
@@ -126,7 +131,7 @@ impl<'b> Bounded<'b> {
     }
 
     /// The same values up to each length, computed from the vector that has it. That lets kernels stop there.
-    fn reaching(&self, x: &Operand<'b>, axes: &Axes) -> Result<Operand<'b>> {
+    fn reaching(&self, x: &NodeValue<'b>, axes: &Axes) -> Result<NodeValue<'b>> {
         axes.parts().try_fold(x.clone(), |x, (axis, part)| {
             let places = self.places(&x, axis, part);
             let reach = self.reaches[&part.room].reshape(&places.shape())?;
@@ -137,15 +142,15 @@ impl<'b> Bounded<'b> {
     }
 
     /// For each position along an axis of `x`, its place in the dimension of one part of that.
-    fn places(&self, x: &Operand<'b>, axis: usize, part: Part) -> Operand<'b> {
+    fn places(&self, x: &NodeValue<'b>, axis: usize, part: Part) -> NodeValue<'b> {
         let size = x.shape()[axis];
         let shape: Vec<usize> = (0..x.rank()).map(|it| if it == axis { size } else { 1 }).collect();
         let places: Vec<i64> = (0..size).map(|it| (it / part.inner % part.room) as i64).collect();
-        Operand::new(self.builder.integers(&shape, Scalar::I32, &places), Element::I32)
+        NodeValue::new(self.builder.integers(&shape, Scalar::I32, &places), Element::I32)
     }
 
     /// `x` with `fill` in the padding along some of its axes.
-    fn masked(&self, x: &Operand<'b>, axes: &Axes, along: &[usize], fill: Fill) -> Result<Operand<'b>> {
+    fn masked(&self, x: &NodeValue<'b>, axes: &Axes, along: &[usize], fill: Fill) -> Result<NodeValue<'b>> {
         axes.parts().filter(|(axis, _)| along.contains(axis)).try_fold(x.clone(), |x, (axis, part)| {
             let operands = [&x, &self.places(&x, axis, part), &self.at_run_time(part.length)];
             map(operands, x.element, |[it, place, length]| {
@@ -166,7 +171,7 @@ impl<'b> Bounded<'b> {
     }
 
     /// A result of the model.
-    pub fn output(&self, name: &str, y: Operand<'b>) -> Result<(Operand<'b>, Sizes)> {
+    pub fn output(&self, name: &str, y: NodeValue<'b>) -> Result<(NodeValue<'b>, Sizes)> {
         let Facts { axes, tags } = self.facts.borrow().get(name).cloned().unwrap_or_default();
         let size = |(axis, size): (usize, usize)| match axes.of(axis) {
             [] => Ok(None),
@@ -201,16 +206,16 @@ pub fn refusal() -> Fault {
 }
 
 /// The results as they are with the room for the length.
-fn plain<'b>(call: &Call<'b>) -> Result<Vec<Operand<'b>>> {
+fn plain<'b>(call: &Call<'b>) -> Result<Vec<NodeValue<'b>>> {
     super::lower(call)?.into_iter().map(Slot::operand).collect()
 }
 
-fn single<'b>(call: &Call<'b>) -> Result<Operand<'b>> {
+fn single<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     plain(call)?.into_iter().next().ok_or(Fault::Shapes)
 }
 
 /// The same node with some other inputs.
-fn with<'b>(call: &Call<'b>, changed: impl IntoIterator<Item = (usize, Operand<'b>)>) -> Call<'b> {
+fn with<'b>(call: &Call<'b>, changed: impl IntoIterator<Item = (usize, NodeValue<'b>)>) -> Call<'b> {
     let mut inputs: Vec<_> = (0..call.slots.len()).map(|it| call.optional(it).cloned()).collect();
     for (index, input) in changed {
         inputs.resize(inputs.len().max(index + 1), None);

@@ -6,7 +6,7 @@ use coralnpu_layers::{Compare, Fault, Result, Scalar, gather};
 use super::axes::Axes;
 use super::{Bounded, Facts, Fill, plain, refusal, single, with};
 use crate::element::Element;
-use crate::import::{Call, Operand, map};
+use crate::import::{Call, NodeValue, map};
 use crate::operators::reduce::Reduction;
 use crate::operators::{shape, slice};
 
@@ -26,9 +26,9 @@ const BY_BATCH: &str = "AveragePool BatchNormalization Conv ConvInteger ConvTran
     GlobalLpPool GlobalMaxPool GroupNormalization InstanceNormalization LRN LpPool MaxPool QLinearConv SpaceToDepth \
     com.microsoft::QLinearAveragePool com.microsoft::QLinearGlobalAveragePool";
 
-type Results<'b> = Vec<(Operand<'b>, Axes)>;
+type Results<'b> = Vec<(NodeValue<'b>, Axes)>;
 
-fn all_with<'b>(results: Vec<Operand<'b>>, axes: &Axes) -> Results<'b> {
+fn all_with<'b>(results: Vec<NodeValue<'b>>, axes: &Axes) -> Results<'b> {
     results.into_iter().map(|it| (it, axes.clone())).collect()
 }
 
@@ -37,7 +37,7 @@ impl<'b> Bounded<'b> {
         &self,
         call: &Call<'b>,
         facts: &[Facts<'b>],
-    ) -> Result<Vec<(Operand<'b>, Facts<'b>)>> {
+    ) -> Result<Vec<(NodeValue<'b>, Facts<'b>)>> {
         let sizes = facts.iter().enumerate().filter_map(|(index, it)| Some((index, it.tags.as_ref()?)));
         let at_run_time =
             sizes.map(|(index, tags)| Ok((index, self.with_lengths(call.input(index)?, tags)?)));
@@ -168,7 +168,7 @@ impl<'b> Bounded<'b> {
                 let words = self.builder.map(operands, |[index, length]| {
                     index.is(Compare::Less, 0).select(index + length, index)
                 });
-                Operand::new(words, Element::I32)
+                NodeValue::new(words, Element::I32)
             }
             Some(_) => indices.clone(),
             None => axes[0].are_static([axis]).map(|()| indices.clone())?,
@@ -232,7 +232,10 @@ impl<'b> Bounded<'b> {
         let scores = Axes([all[0].of(0), &[], all[0].of(queries), all[1].of(keys)].map(<[_]>::to_vec).into());
         let shape = vec![batch?, 1, rows?, columns?];
         let every = || {
-            Operand::new(self.builder.filled(&shape[3..], self.builder.integer(Scalar::I1, 1)), Element::Bool)
+            NodeValue::new(
+                self.builder.filled(&shape[3..], self.builder.integer(Scalar::I1, 1)),
+                Element::Bool,
+            )
         };
         let mask = call.optional(3).cloned().unwrap_or_else(every);
         let last = mask

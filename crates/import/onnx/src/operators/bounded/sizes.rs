@@ -9,7 +9,7 @@ use coralnpu_layers::{Compare, Fault, Result, Scalar};
 use super::axes::Axes;
 use super::{Bounded, Facts, refusal, single, with};
 use crate::element::Element;
-use crate::import::{Call, Operand};
+use crate::import::{Call, NodeValue};
 use crate::operators::{shape, slice};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -23,19 +23,19 @@ pub enum Tag {
 /// With its value where each length is the room.
 type Size = (Tag, i64);
 
-type Outcome<'b> = (Operand<'b>, Facts<'b>);
+type Outcome<'b> = (NodeValue<'b>, Facts<'b>);
 
-fn numbers(x: &Operand) -> Result<Vec<i64>> {
+fn numbers(x: &NodeValue) -> Result<Vec<i64>> {
     x.tensor().map(|it| x.element.number(it).to(Scalar::I64)).integers().ok_or_else(refusal)
 }
 
 impl<'b> Bounded<'b> {
-    fn known(&self, shape: &[usize], element: Element, values: &[i64]) -> Result<Operand<'b>> {
-        let wide = Operand::new(self.builder.integers(shape, Scalar::I64, values), Element::I64);
+    fn known(&self, shape: &[usize], element: Element, values: &[i64]) -> Result<NodeValue<'b>> {
+        let wide = NodeValue::new(self.builder.integers(shape, Scalar::I64, values), Element::I64);
         super::super::convert::cast(&wide, element)
     }
 
-    fn as_tensor(&self, shape: &[usize], tags: &[Tag]) -> Result<Operand<'b>> {
+    fn as_tensor(&self, shape: &[usize], tags: &[Tag]) -> Result<NodeValue<'b>> {
         let mut tagged = self.tagged.borrow_mut();
         let number = |tag: &Tag| match *tag {
             Tag::Known => 0,
@@ -48,7 +48,7 @@ impl<'b> Bounded<'b> {
         self.known(shape, Element::I64, &tags.iter().map(number).collect::<Vec<_>>())
     }
 
-    fn read(&self, tags: &Operand<'b>) -> Result<Vec<Tag>> {
+    fn read(&self, tags: &NodeValue<'b>) -> Result<Vec<Tag>> {
         let tag = |number: i64| match number {
             0 => Tag::Known,
             -1 => Tag::Product,
@@ -57,9 +57,9 @@ impl<'b> Bounded<'b> {
         Ok(numbers(tags)?.into_iter().map(tag).collect())
     }
 
-    fn tag_tensor(&self, call: &Call<'b>, facts: &[Facts<'b>], index: usize) -> Result<Operand<'b>> {
+    fn tag_tensor(&self, call: &Call<'b>, facts: &[Facts<'b>], index: usize) -> Result<NodeValue<'b>> {
         let zeros =
-            || Ok(Operand::new(self.builder.zeros(&call.input(index)?.shape(), Scalar::I64), Element::I64));
+            || Ok(NodeValue::new(self.builder.zeros(&call.input(index)?.shape(), Scalar::I64), Element::I64));
         facts.get(index).and_then(|it| it.tags.clone()).map_or_else(zeros, Ok)
     }
 
@@ -67,13 +67,13 @@ impl<'b> Bounded<'b> {
         self.read(&self.tag_tensor(call, facts, index)?)
     }
 
-    fn tagged(&self, result: Operand<'b>, tags: Operand<'b>) -> Result<Outcome<'b>> {
+    fn tagged(&self, result: NodeValue<'b>, tags: NodeValue<'b>) -> Result<Outcome<'b>> {
         let has_any = self.read(&tags)?.iter().any(|it| *it != Tag::Known);
         Ok((result, Facts { axes: Axes::default(), tags: has_any.then_some(tags) }))
     }
 
     /// The values that `sizes` have at run time.
-    pub(super) fn with_lengths(&self, sizes: &Operand<'b>, tags: &Operand<'b>) -> Result<Operand<'b>> {
+    pub(super) fn with_lengths(&self, sizes: &NodeValue<'b>, tags: &NodeValue<'b>) -> Result<NodeValue<'b>> {
         let (all, builder) = (self.read(tags)?, self.builder);
         let words = all.iter().enumerate().try_fold(sizes.indices()?, |sizes, (index, tag)| match *tag {
             Tag::Known => Ok(sizes),
@@ -116,7 +116,7 @@ impl<'b> Bounded<'b> {
                 .collect::<Result<_>>()?;
             self.tagged(single(call)?, single(&with(call, tags))?)
         };
-        let shaped = |result: Operand<'b>, axes: Axes| Ok((result, Facts { axes, tags: None }));
+        let shaped = |result: NodeValue<'b>, axes: Axes| Ok((result, Facts { axes, tags: None }));
         let is_wide = |element: Option<Element>| matches!(element, Some(Element::Signed(32 | 64)));
         Some(match &*call.node.operator() {
             "Shape" => self.shape(call, &facts[0].axes),
@@ -161,7 +161,7 @@ impl<'b> Bounded<'b> {
     /// `None` if the result depends on the lengths in a way that no tag tells.
     fn arithmetic(&self, name: &str, call: &Call<'b>, facts: &[Facts<'b>]) -> Result<Option<Outcome<'b>>> {
         let result = single(call)?;
-        let spread = |x: Operand<'b>| x.moved(|it| Ok(it.broadcast_to(&result.shape())));
+        let spread = |x: NodeValue<'b>| x.moved(|it| Ok(it.broadcast_to(&result.shape())));
         let [left, right] = [0, 1].map(|index| -> Result<Vec<Size>> {
             let tags = self.read(&spread(self.tag_tensor(call, facts, index)?)?)?;
             Ok(tags.into_iter().zip(numbers(&spread(call.input(index)?.clone())?)?).collect())

@@ -7,7 +7,7 @@ pub mod reduce;
 use coralnpu_layers::{Compare, Fault, Function, MAX_RANK, Result, Run, Scalar, Tensor, Value};
 
 use super::{activation, arithmetic, axis, compare};
-use crate::import::{Call, Kind, Operand};
+use crate::import::{Call, Kind, OperatorInput};
 
 /// A field of the options, by its position. Each entry fits an i32.
 fn field<'b>(call: &Call<'b>, position: usize) -> Result<&'b [i64]> {
@@ -53,7 +53,7 @@ fn steps(call: &Call, position: usize, count: usize) -> Result<Vec<usize>> {
 }
 
 /// The value of an operand whose held elements can be computed with as they are.
-fn plain(operand: Operand) -> Result<Tensor> {
+fn plain(operand: OperatorInput) -> Result<Tensor> {
     match operand.kind()? {
         Kind::Quantized(_) => Err(operand.tensor.no_type()),
         _ if operand.tensor.element.is_unsigned() => Err(operand.tensor.no_type()),

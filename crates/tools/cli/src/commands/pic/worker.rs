@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
 use coralnpu_pic::program::ImageFunction;
-use coralnpu_pic_run::{Applied, Engine, ImageId, Operand, Outcome, Pixels, Size};
+use coralnpu_pic_run::{Applied, CallArgument, Engine, ImageId, Outcome, Pixels, Size};
 use coralnpu_stats::{Record, Settings};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -128,12 +128,17 @@ impl Engine for Worker {
         Ok(Pixels { size, bytes })
     }
 
-    fn apply(&mut self, id: ImageId, function: &ImageFunction, operands: &[Operand]) -> Outcome<Applied> {
+    fn apply(
+        &mut self,
+        id: ImageId,
+        function: &ImageFunction,
+        operands: &[CallArgument],
+    ) -> Outcome<Applied> {
         let operands = operands.iter().map(|operand| match *operand {
-            Operand::Image(id) => json!(id),
-            Operand::Number(number) => json!(number),
-            Operand::Weights { values, is_line: true } => json!(values),
-            Operand::Weights { values, is_line: false } => json!(values.as_chunks::<3>().0),
+            CallArgument::Image(id) => json!(id),
+            CallArgument::Number(number) => json!(number),
+            CallArgument::Weights { values, is_line: true } => json!(values),
+            CallArgument::Weights { values, is_line: false } => json!(values.as_chunks::<3>().0),
         });
         let size =
             self.ask_about(id, json!({"function": function, "operands": Vec::from_iter(operands)}), &[]);

@@ -10,7 +10,7 @@ use super::{Form, Scaled};
 use crate::element::Element;
 
 #[derive(Clone)]
-pub struct Operand<'b> {
+pub struct NodeValue<'b> {
     pub element: Element,
     pub form: Form<'b>,
     /// For each of ONNX's dimensions, that of `form`.
@@ -23,7 +23,7 @@ fn inverse(order: &[usize]) -> Vec<usize> {
     axes
 }
 
-impl<'b> Operand<'b> {
+impl<'b> NodeValue<'b> {
     pub fn new(held: Tensor<'b>, element: Element) -> Self {
         let held = if element == Element::I64 { wide::narrowed(held) } else { held };
         Self::of(Form::Plain(held), element)
@@ -162,28 +162,28 @@ pub fn once(x: Tensor, elements: usize) -> Tensor {
 
 /// Computes each element from what is held of `operands`, which are broadcast.
 pub fn map<'b, const N: usize>(
-    operands: [&Operand<'b>; N],
+    operands: [&NodeValue<'b>; N],
     element: Element,
     body: impl Fn([Value<'b>; N]) -> Value<'b>,
-) -> Result<Operand<'b>> {
+) -> Result<NodeValue<'b>> {
     map_all(&operands, element, |all| body(std::array::from_fn(|index| all[index])))
 }
 
 /// The same for any number of operands but 0.
 pub fn map_all<'b>(
-    operands: &[&Operand<'b>],
+    operands: &[&NodeValue<'b>],
     element: Element,
     body: impl Fn(&[Value<'b>]) -> Value<'b>,
-) -> Result<Operand<'b>> {
-    let (builder, order) = (operands[0].form.builder(), Operand::common_order(operands));
+) -> Result<NodeValue<'b>> {
+    let (builder, order) = (operands[0].form.builder(), NodeValue::common_order(operands));
     broadcast(operands.iter().map(|it| it.shape()))?;
     if let Some((index, tables)) = tables(operands, &order).filter(|_| element.scalar() != Scalar::I64) {
         let entries = builder.map_to(&tables, &[256], &body);
         if entries.is_known() {
-            return Ok(Operand { element, form: Form::Table { index, entries }, order });
+            return Ok(NodeValue { element, form: Form::Table { index, entries }, order });
         }
     }
-    let kept = |it: &&Operand<'b>| match order.is_sorted() {
+    let kept = |it: &&NodeValue<'b>| match order.is_sorted() {
         true => Ok(it.tensor()),
         false => Ok(it.kept_in(&order)?.form.tensor()),
     };
@@ -191,13 +191,13 @@ pub fn map_all<'b>(
     let shape = broadcast(tensors.iter().map(|it| it.shape()))?;
     let result =
         builder.map_to(&Vec::from_iter(tensors.iter().map(|&it| once(it, count(&shape)))), &shape, body);
-    Ok(Operand { order, ..Operand::new(result, element) })
+    Ok(NodeValue { order, ..NodeValue::new(result, element) })
 }
 
 /// The one quantised tensor of which all that is not a single number is a function, and the entries of each.
-fn tables<'b>(operands: &[&Operand<'b>], order: &[usize]) -> Option<(Tensor<'b>, Vec<Tensor<'b>>)> {
+fn tables<'b>(operands: &[&NodeValue<'b>], order: &[usize]) -> Option<(Tensor<'b>, Vec<Tensor<'b>>)> {
     let mut common = None;
-    let entries = |operand: &&Operand<'b>| {
+    let entries = |operand: &&NodeValue<'b>| {
         if operand.count() == 1 && operand.form.is_known() {
             return Some(operand.form.tensor().reshape(&[]));
         }
