@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use coralnpu_files::Named;
 use coralnpu_image::{Kernel, LayerId, MemoryMap, Segment};
 use coralnpu_link::elf;
 use coralnpu_mlir::{Diagnostic, Module};
 
-use super::files::Named;
 use super::{LINKED, file_stem, write_into};
 use crate::options::Linking;
 use crate::read::launches::{self, Launched};

@@ -4,7 +4,6 @@ pub mod affinity;
 pub mod artifacts;
 pub mod executables;
 pub mod facts;
-mod files;
 pub mod kernels;
 pub mod placement;
 mod source;
@@ -12,9 +11,9 @@ mod source;
 use std::io::{self, Write};
 use std::path::Path;
 
+use coralnpu_files::{self as files, Named};
 use coralnpu_mlir::{Diagnostic, Module};
 
-use self::files::Named;
 use crate::options::Destination;
 
 /// The name of the one executable that `--coralnpu-link-executables` makes.

@@ -1,9 +1,7 @@
 //! Image files. Loading gives what a viewer shows, but opaque, and saving writes RGB.
 
 use std::error::Error;
-use std::fs::Permissions;
-use std::io::{self, Cursor, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io::{self, Cursor};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -61,22 +59,15 @@ pub fn save(pixels: &Pixels, path: &Path) -> Outcome<()> {
 
 /// The file appears whole or not at all, so a full disk does not cost the image that was there.
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let old = fs::metadata(path).ok();
-    // A device, or a link to a file that is still to be made.
-    if old.as_ref().map_or(path.is_symlink(), |it| !it.is_file()) {
+    // A link to a file that is still to be made.
+    if path.is_symlink() && !path.exists() {
         return fs::write(path, bytes);
     }
-    if old.is_some() {
+    if path.is_file() {
         // A rename would replace a write-protected file too.
         fs::File::options().write(true).open(path)?;
     }
-    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let permissions = old.map_or(Permissions::from_mode(0o666), |it| it.permissions());
-    let folder = target.parent().unwrap_or(&target);
-    let mut new = tempfile::Builder::new().permissions(permissions).tempfile_in(folder)?;
-    new.write_all(bytes)?;
-    new.persist(target)?;
-    Ok(())
+    coralnpu_files::write(path, bytes)
 }
 
 /// The contents, not the extension, decide the format.

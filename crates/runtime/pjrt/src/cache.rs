@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::SystemTime;
 
+use coralnpu_files::Draft;
 use sha2::{Digest, Sha256};
 
 use crate::compiler::Compiled;
@@ -83,12 +84,11 @@ impl Disk {
         let mut line = serde_json::to_vec(&compiled.placement)?;
         line.push(b'\n');
         fs::create_dir_all(&self.folder)?;
-        // With the extension, what a killed process leaves is evicted in its turn.
-        let mut file = tempfile::Builder::new().suffix(&format!(".{EXTENSION}")).tempfile_in(&self.folder)?;
+        let mut draft = Draft::private(&self.path(key))?;
         for part in [&digest_of(key, &line, &compiled.module)[..], &line, &compiled.module] {
-            file.write_all(part)?;
+            draft.file().write_all(part)?;
         }
-        file.persist(self.path(key))?;
+        draft.commit()?;
         self.evict()
     }
 

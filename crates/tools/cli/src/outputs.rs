@@ -1,11 +1,10 @@
 //! Output files appear whole or not at all: a tool writes into a scratch folder, and success moves them.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{self, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
+use coralnpu_files::Draft;
 
 use crate::error::{AtPath, Error, Result};
 use crate::interrupt;
@@ -30,7 +29,7 @@ impl<'a> Outputs<'a> {
 
     /// The path to write instead of `path`. With `append`, it starts as a copy of what is there.
     pub fn stage(&mut self, path: &Path, append: bool) -> Result<PathBuf> {
-        let target = fs::canonicalize(path).or_else(|_| path::absolute(path)).at(path)?;
+        let target = coralnpu_files::target(path).at(path)?;
         if let Some(output) = self.files.iter().find(|output| output.target == target) {
             return Ok(output.staged.clone());
         }
@@ -44,9 +43,9 @@ impl<'a> Outputs<'a> {
         if !output.is_stream() {
             // Find out now, before the long work, whether the file can be made.
             let _deferred = interrupt::defer();
-            output.sibling()?;
+            output.draft()?;
         }
-        if append && output.target.is_file() {
+        if append && !output.is_stream() && output.target.is_file() {
             fs::copy(path, &staged).at(path)?;
         }
         self.files.push(output);
@@ -82,31 +81,24 @@ impl<'a> Outputs<'a> {
         let _deferred = interrupt::defer();
         let mut ready = Vec::new();
         for output in files {
-            let mut sibling = output.sibling()?;
-            io::copy(&mut staged(output)?, sibling.as_file_mut()).at(&output.name)?;
-            ready.push((sibling, output));
+            let mut draft = output.draft()?;
+            io::copy(&mut staged(output)?, draft.file()).at(&output.name)?;
+            ready.push((draft, output));
         }
-        for (sibling, output) in ready {
-            sibling.persist(&output.target).map_err(|failure| failure.error).at(&output.name)?;
+        for (draft, output) in ready {
+            draft.commit().at(&output.name)?;
         }
         Ok(())
     }
 }
 
 impl Output {
-    /// Whether this is a device or a pipe, which must be written to and not replaced.
     fn is_stream(&self) -> bool {
-        self.name == Path::new("/dev/stdout") || self.target.exists() && !self.target.is_file()
+        coralnpu_files::is_stream(&self.name)
     }
 
-    /// A temporary file that can be renamed over the target, with the permissions the target would have.
-    fn sibling(&self) -> Result<NamedTempFile> {
-        let folder = self.target.parent().unwrap_or(&self.target);
-        let permissions =
-            fs::metadata(&self.target).map_or(Permissions::from_mode(0o666), |it| it.permissions());
-        let sibling =
-            tempfile::Builder::new().prefix(".coralnpu").permissions(permissions).tempfile_in(folder);
-        sibling.map_err(|error| match error.kind() {
+    fn draft(&self) -> Result<Draft> {
+        Draft::new(&self.target).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => {
                 Error::file(&self.name, "cannot be written: its folder does not exist")
             }
