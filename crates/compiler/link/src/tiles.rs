@@ -1,5 +1,7 @@
 //! Lowers the tile sizes in the host's `lowering_config` attributes, which have no C API but their text.
 
+use coralnpu_tokens::Tokens;
+
 /// The most that a tile may hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TileLimits {
@@ -35,18 +37,16 @@ pub fn limit_unrolling(config: &str, copies: u64, lanes: u64) -> String {
 
 /// Replaces each list of sizes, given the name of its level.
 fn rewrite(config: &str, replace: impl Fn(&str, &[u64]) -> Vec<u64>) -> String {
-    let mut rewritten = String::new();
-    let mut rest = config;
-    while let Some((before, after)) = rest.split_once(" = [") {
-        let Some((list, tail)) = after.split_once(']') else { break };
-        let level = before.rsplit([' ', '<', '{']).next().unwrap_or_default();
-        let sizes: Result<Vec<u64>, _> = list.split(", ").map(str::parse).collect();
-        let texts = sizes.map(|sizes| replace(level, &sizes).iter().map(u64::to_string).collect::<Vec<_>>());
-        rewritten +=
-            &format!("{before} = [{}]", texts.map_or_else(|_| list.to_owned(), |texts| texts.join(", ")));
-        rest = tail;
+    let (mut tokens, mut rewritten, mut done) = (Tokens::new(config), String::new(), 0);
+    while let Some(level) = tokens.next() {
+        let Some(list) = tokens.eat("=").and_then(|_| tokens.group("[")) else { continue };
+        let items = Tokens::new(&list.text[1..list.text.len() - 1]).filter(|item| item.text != ",");
+        if let Ok(sizes) = items.map(|item| item.text.parse()).collect::<Result<Vec<u64>, _>>() {
+            rewritten += &format!("{}{:?}", &config[done..list.start], replace(level.text, &sizes));
+            done = list.end();
+        }
     }
-    rewritten + rest
+    rewritten + &config[done..]
 }
 
 /// The largest divisor of `size` up to `limit`, or 0.

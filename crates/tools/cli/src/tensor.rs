@@ -182,10 +182,8 @@ impl TensorType {
     /// Reads `2x?xf32`.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.replace("complex<f32>", "cf64");
-        let mut parts = text.split('x');
-        let element = Element::named(parts.next_back()?)?;
-        let size = |size: &str| if size == "?" { Some(None) } else { size.parse().ok().map(Some) };
-        Some(Self { element, shape: parts.map(size).collect::<Option<_>>()? })
+        let (shape, element) = coralnpu_tokens::split_shape(&text)?;
+        Some(Self { element: Element::named(element)?, shape })
     }
 
     /// The same, with `si8` read as `i8`: the host tells signed integers from signless ones, and NumPy does not.

@@ -1,106 +1,63 @@
-//! Moves through the text. It always rests on a token, past spaces and comments.
+//! What KTIR adds to the scanner of MLIR text: its names and numbers, and an error for each thing that is missing.
+
+use std::ops::{Deref, DerefMut};
+
+use coralnpu_tokens::{Scanner, is_name_byte};
 
 use crate::{Error, Position, Result, limits};
 
 #[derive(Clone, Copy)]
-pub struct Cursor<'a> {
-    text: &'a str,
-    offset: usize,
-    /// Where the last token that was taken ends.
-    token_end: usize,
-    line: usize,
-    line_start: usize,
+pub struct Cursor<'a>(Scanner<'a>);
+
+impl<'a> Deref for Cursor<'a> {
+    type Target = Scanner<'a>;
+
+    fn deref(&self) -> &Scanner<'a> {
+        &self.0
+    }
 }
 
-fn is_name_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'$')
+impl DerefMut for Cursor<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
 }
 
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a str) -> Self {
-        let mut cursor = Self {
-            text: text.trim_start_matches('\u{feff}'),
-            offset: 0,
-            token_end: 0,
-            line: 1,
-            line_start: 0,
-        };
-        cursor.advance(0);
-        cursor
+        Self(Scanner::new(text.trim_start_matches('\u{feff}')))
     }
 
     pub fn position(&self) -> Position {
-        Position { line: self.line, column: self.offset - self.line_start + 1 }
+        let (line, column) = self.line_and_column();
+        Position { line, column }
     }
 
     /// The text from `start` to here, less the comments and blank lines that end it.
     pub fn bytes_since(&self, start: Self) -> usize {
-        self.token_end - start.offset
+        self.taken_since(start.offset()).len()
     }
 
-    fn rest(&self) -> &'a [u8] {
-        &self.text.as_bytes()[self.offset..]
-    }
-
-    pub fn is_done(&self) -> bool {
-        self.rest().is_empty()
-    }
-
-    /// Takes `length` bytes, which hold no line end.
-    fn advance(&mut self, length: usize) -> &'a str {
-        self.token_end = self.offset + length;
-        let taken = &self.text[self.offset..][..length];
-        self.offset += length;
-        loop {
-            match self.rest() {
-                [b'\r', b'\n', ..] | [b' ' | b'\t', ..] => self.offset += 1,
-                [b'\n' | b'\r', ..] => {
-                    self.offset += 1;
-                    (self.line, self.line_start) = (self.line + 1, self.offset);
-                }
-                [b'/', b'/', ..] => self.offset += self.span(0, |byte| !matches!(byte, b'\n' | b'\r')),
-                _ => return taken,
-            }
-        }
-    }
-
-    /// The length of `skipped` bytes and all after them that `fit`.
-    fn span(&self, skipped: usize, fit: impl Fn(u8) -> bool) -> usize {
-        skipped + self.rest()[skipped..].iter().take_while(|&&byte| fit(byte)).count()
+    /// Takes all the bytes that `fit`.
+    fn take(&mut self, fit: impl Fn(u8) -> bool) -> &'a str {
+        let length = self.span(0, fit);
+        self.advance(length)
     }
 
     pub fn expected(&self, what: &str) -> Error {
-        let rest = &self.text[self.offset..];
-        let length = match rest.chars().next() {
+        let length = match self.next_char() {
             None => return self.position().invalid(format!("expected {what}, and the text ends")),
             Some('%' | '#' | '@' | '!' | '^' | '_' | '0'..='9' | 'a'..='z' | 'A'..='Z') => {
                 self.span(1, is_name_byte)
             }
             Some(other) => other.len_utf8(),
         };
-        self.position()
-            .invalid(format!("expected {what}, and found '{}'", rest[..length.min(40)].escape_debug()))
-    }
-
-    pub fn sees(&self, sign: &str) -> bool {
-        self.rest().starts_with(sign.as_bytes())
-    }
-
-    /// Takes punctuation, if it is next.
-    pub fn eat(&mut self, sign: &str) -> bool {
-        self.sees(sign) && !self.advance(sign.len()).is_empty()
+        let found = String::from_utf8_lossy(&self.rest()[..length.min(40)]);
+        self.position().invalid(format!("expected {what}, and found '{}'", found.escape_debug()))
     }
 
     pub fn expect(&mut self, sign: &str) -> Result<()> {
         if self.eat(sign) { Ok(()) } else { Err(self.expected(&format!("'{sign}'"))) }
-    }
-
-    pub fn sees_word(&self, word: &str) -> bool {
-        self.sees(word) && self.span(word.len(), is_name_byte) == word.len()
-    }
-
-    pub fn eat_word(&mut self, word: &str) -> bool {
-        self.sees_word(word) && self.eat(word)
     }
 
     pub fn expect_word(&mut self, word: &str) -> Result<()> {
@@ -109,7 +66,7 @@ impl<'a> Cursor<'a> {
 
     pub fn word(&mut self, what: &str) -> Result<&'a str> {
         match self.rest().first() {
-            Some(b'a'..=b'z' | b'A'..=b'Z' | b'_') => Ok(self.advance(self.span(0, is_name_byte))),
+            Some(b'a'..=b'z' | b'A'..=b'Z' | b'_') => Ok(self.take(is_name_byte)),
             _ => Err(self.expected(what)),
         }
     }
@@ -127,17 +84,13 @@ impl<'a> Cursor<'a> {
         if length > 1 { Ok(&self.advance(length)[1..]) } else { Err(self.expected(what)) }
     }
 
-    pub fn sees_digit(&self) -> bool {
-        self.rest().first().is_some_and(u8::is_ascii_digit)
-    }
-
     /// Decimal digits alone, so that it stops at the `x` of a shape.
     pub fn count(&mut self) -> Result<usize> {
         if !self.sees_digit() {
             return Err(self.expected("a number"));
         }
         let position = self.position();
-        let count = self.advance(self.span(0, |byte| byte.is_ascii_digit())).parse::<i64>();
+        let count = self.take(|byte| byte.is_ascii_digit()).parse::<i64>();
         count.map(|count| count as usize).map_err(|_| position.invalid("the number is too large"))
     }
 
@@ -159,31 +112,18 @@ impl<'a> Cursor<'a> {
         if !self.sees("\"") {
             return Err(self.expected("a string"));
         }
-        let mut end = 1;
-        loop {
-            match self.rest()[end..] {
-                [b'"', ..] => return Ok(&self.advance(end + 1)[1..end]),
-                [] | [b'\n' | b'\r', ..] => return Err(self.position().invalid("the string does not end")),
-                [b'\\', b'"' | b'\\', ..] => end += 2,
-                _ => end += 1,
-            }
-        }
+        let length = self.string_length().map_err(|_| self.position().invalid("the string does not end"))?;
+        Ok(&self.advance(length)[1..length - 1])
     }
 
     /// Skips to the `close` that ends the brackets it is in, and past it.
     pub fn skip_to(&mut self, close: &str) -> Result<()> {
-        let mut depth = 0usize;
-        while depth > 0 || !self.eat(close) {
-            match self.rest() {
-                [b'<', b'=', ..] => _ = self.advance(2),
-                [b'"', ..] => _ = self.string()?,
-                [b'-' | b'>', b'>' | b'=', ..] if !self.sees(">>") => _ = self.advance(2),
-                [b'(' | b'[' | b'<' | b'{', ..] => depth += self.advance(1).len(),
-                [b')' | b']' | b'>' | b'}', ..] if depth > 0 => depth -= self.advance(1).len(),
-                [b'!'..=b'~', ..] if !b")]>}".contains(&self.rest()[0]) => _ = self.advance(1),
-                _ => return Err(self.expected(&format!("'{close}'"))),
-            }
+        if self.skip_past(close) {
+            return Ok(());
         }
-        Ok(())
+        if self.sees("\"") {
+            self.string()?;
+        }
+        Err(self.expected(&format!("'{close}'")))
     }
 }

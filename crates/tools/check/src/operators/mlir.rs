@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use coralnpu_tokens::tree::{self, SyntaxError, Tree};
+
 use super::mlir_macs::{OperationText, price};
-use super::mlir_tree::{self, SyntaxError, Tree};
 use super::{Format, Listing, Operator};
 
 /// Operations that are written without their dialect.
@@ -28,7 +29,7 @@ struct Walk<'a> {
 }
 
 pub fn read(text: &str) -> Result<Listing, SyntaxError> {
-    let trees = mlir_tree::parse(text)?;
+    let trees = tree::parse(text)?;
     let mut walk = Walk { text, aliases: aliases(text, &trees), operators: Vec::new() };
     if let Some(first) = trees.first() {
         let is_preamble = first.text.starts_with(['#', '!']) || first.text.starts_with("{-#");

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use coralnpu_tokens::Tokens;
+use coralnpu_tokens::tree::Tree;
+use coralnpu_tokens::{Tokens, split_shape};
 
-use super::mlir_tree::Tree;
 use super::{Price, product};
 
 /// `None` is a shape with a dynamic size.
@@ -64,9 +64,8 @@ fn taps(verb: &str, filter: &[u64]) -> Option<u64> {
 
 /// The shape in `<2x3xf32>`.
 fn parse_shape(angles: &str) -> Shape {
-    let parts = angles.get(1..)?.split('x').map(str::trim);
-    let sizes = parts.take_while(|part| part.starts_with(|c: char| c.is_ascii_digit() || "?*".contains(c)));
-    sizes.map(|size| size.parse().ok()).collect()
+    let (sizes, _) = split_shape(&angles.get(1..)?.replace(char::is_whitespace, ""))?;
+    sizes.into_iter().map(|size| Some(size? as u64)).collect()
 }
 
 /// The items of the first `[...]` in `text`.

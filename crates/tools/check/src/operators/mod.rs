@@ -2,15 +2,14 @@
 
 mod mlir;
 mod mlir_macs;
-mod mlir_tree;
 mod onnx;
 mod onnx_shapes;
 mod tflite;
 
+pub use coralnpu_tokens::tree::SyntaxError;
 use serde::Deserialize;
 
 pub use self::mlir::read as read_mlir;
-pub use self::mlir_tree::SyntaxError;
 pub use self::onnx::read as read_onnx;
 pub use self::tflite::read as read_tflite;
 

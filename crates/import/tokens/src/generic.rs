@@ -1,6 +1,6 @@
-//! Reads the generic form in which the host prints a program, where every operation has the same syntax.
+//! Reads the generic form in which IREE prints a program, where every operation has the same syntax.
 
-use super::tokens::{Token, Tokens};
+use crate::tokens::{Token, Tokens};
 
 /// The flags of `iree-opt` for that form, with locations and without aliases.
 pub const FLAGS: [&str; 3] =

@@ -1,6 +1,7 @@
 //! MLIR text as a tree of brackets. That is all that can be parsed without knowing each operation's syntax.
 
-use coralnpu_tokens::{Token, Tokens};
+use crate::scanner::line_before;
+use crate::tokens::{Token, Tokens};
 
 const MAX_DEPTH: usize = 256;
 
@@ -23,10 +24,9 @@ pub struct Tree<'a> {
 }
 
 impl SyntaxError {
-    pub(super) fn at(text: &str, offset: usize, cause: impl Into<String>) -> Self {
-        let before = &text[..offset];
-        let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
-        Self { line: before.matches('\n').count() + 1, column, cause: cause.into() }
+    pub fn at(text: &str, offset: usize, cause: impl Into<String>) -> Self {
+        let (line, before) = line_before(text, offset);
+        Self { line, column: before.chars().count() + 1, cause: cause.into() }
     }
 }
 

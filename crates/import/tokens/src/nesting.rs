@@ -1,8 +1,9 @@
-//! Refuses text that is nested so deeply that it would overflow the stack of the host's parser.
+//! Refuses text that is nested so deeply that it would overflow the stack of IREE's parser.
 
-use super::tokens::Tokens;
+use crate::scanner::line_before;
+use crate::tokens::Tokens;
 
-/// Regions stay below 20, and inlined call stacks in the hundreds. The host crashes at a few thousand.
+/// Regions stay below 20, and inlined call stacks in the hundreds. IREE crashes at a few thousand.
 const MAX_DEPTH: usize = 1000;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -25,9 +26,8 @@ pub fn check(text: &str) -> Result<(), TooDeep> {
             _ => {}
         }
         if brackets + angles > MAX_DEPTH {
-            let before = &text[..token.start];
-            let column = token.start - before.rfind('\n').map_or(0, |end| end + 1) + 1;
-            return Err(TooDeep { line: before.matches('\n').count() + 1, column });
+            let (line, before) = line_before(text, token.start);
+            return Err(TooDeep { line, column: before.len() + 1 });
         }
     }
     Ok(())
