@@ -2,7 +2,7 @@
 
 use coralnpu_graph::{Binary, Cast, Element, FloatPredicate, IntPredicate, Unary};
 use coralnpu_math::Builder;
-use coralnpu_mlir::{Attribute, Context, Module, Operation, OperationBuilder, Scalar, Type, Value};
+use coralnpu_mlir::{Attribute, Context, Dtype, Module, Operation, OperationBuilder, Type, Value};
 
 use crate::arith::{BINARY, CASTS, INT_PREDICATES, UNARY, float_predicates, name_of};
 
@@ -35,7 +35,7 @@ impl<'m> Before<'m> {
 
     /// An integer of any type, or a whole float.
     pub fn number(&self, value: i64, ty: Type<'m>) -> Value<'m> {
-        let attribute = if ty.scalar().is_some_and(Scalar::is_float) {
+        let attribute = if ty.scalar().is_some_and(Dtype::is_float) {
             self.context().float(value as f64, ty)
         } else {
             self.context().integer(value, ty)
@@ -101,7 +101,7 @@ pub fn replace_in_f32<'m>(
 ) {
     for op in root.walk() {
         if let [result] = op.results()[..]
-            && matches!(result.ty().scalar(), Some(Scalar::F32 | Scalar::F16 | Scalar::Bf16))
+            && matches!(result.ty().scalar(), Some(Dtype::F32 | Dtype::F16 | Dtype::Bf16))
             && let Some(wide) = formula(op)
         {
             result.replace_uses_with(Before(op).rounded(wide, result.ty()));

@@ -3,7 +3,7 @@
 
 use coralnpu_graph::{Cast, Element};
 use coralnpu_math::{Builder, Float, Int, narrow};
-use coralnpu_mlir::{Module, Operation, Scalar, Value};
+use coralnpu_mlir::{Dtype, Module, Operation, Value};
 
 use crate::arith::{BINARY, UNARY, float_predicates, named};
 use crate::read::linalg::Linalg;
@@ -34,11 +34,11 @@ pub fn widen(module: &Module<'_>) {
 }
 
 fn is_bf16(value: Value<'_>) -> bool {
-    value.ty().scalar() == Some(Scalar::Bf16)
+    value.ty().scalar() == Some(Dtype::Bf16)
 }
 
 fn is_half(value: Value<'_>) -> bool {
-    value.ty().scalar() == Some(Scalar::F16)
+    value.ty().scalar() == Some(Dtype::F16)
 }
 
 fn in_f32<'m>(op: Operation<'m>, operands: &[Value<'m>]) -> Option<Value<'m>> {

@@ -2,7 +2,7 @@
 
 use coralnpu_image::{Access, Binding, Image};
 use coralnpu_link::ENTRY_SYMBOL;
-use coralnpu_mlir::{Module, Operation, OperationBuilder, Scalar, Session, Type, Value};
+use coralnpu_mlir::{Dtype, Module, Operation, OperationBuilder, Session, Type, Value};
 use coralnpu_target::MemoryMap;
 
 use super::Failure;
@@ -205,7 +205,7 @@ impl ParameterKind {
                 ty: argument.to_string().replace("i1>", "i8>"),
                 dynamic_dimensions: operand.dynamic_dimensions(),
             },
-            Some(Scalar::Index) => Self::Index,
+            Some(Dtype::Index) => Self::Index,
             Some(_) => Self::Scalar(operand.to_string()),
         }
     }

@@ -33,7 +33,7 @@ fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
 
 fn retype(export: Operation<'_>) -> Option<()> {
     let ty = export.attribute("source_encoding")?.as_type()?;
-    let element = export.context().parse_type(&format!("ui{}", ty.element().scalar()?.bits()))?;
+    let element = export.context().parse_type(&format!("ui{}", ty.element().scalar()?.stored().bits()))?;
     export.set_attribute("source_encoding", element.tensor_with(ty.dimensions()).to_attribute());
     Some(())
 }

@@ -4,7 +4,7 @@
 //! a cast to i48 that nothing folds, and that vanishes when both its types are i64.
 
 use coralnpu_mlir::pass::PassName;
-use coralnpu_mlir::{Attribute, Elements, Module, Operation, Scalar};
+use coralnpu_mlir::{Attribute, Dtype, Elements, Module, Operation};
 
 use super::{Pass, PassResult};
 use crate::options::Options;
@@ -36,9 +36,7 @@ fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
 /// The values as i64, if they are i48 and one is negative.
 fn extended(constant: Operation<'_>) -> Option<Attribute<'_>> {
     let ty = constant.result().ty();
-    let shape = ty
-        .shape()
-        .filter(|_| ty.element().scalar() == Some(Scalar::Integer { bits: 48, unsigned: false }))?;
+    let shape = ty.shape().filter(|_| ty.element().scalar() == Some(Dtype::Integer(48)))?;
     let elements = constant.attribute("values")?.as_elements()?;
     let (Elements::Splat(bytes) | Elements::Dense(bytes)) = elements;
     let extend = |&[a, b, c, d, e, f]: &[u8; 6]| i64::from_le_bytes([0, 0, a, b, c, d, e, f]) >> 16;

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use coralnpu_graph::{Binary, FloatPredicate, IntPredicate};
 use coralnpu_math::Builder;
 use coralnpu_mlir::pass::PassName;
-use coralnpu_mlir::{Module, Operation, Scalar, Value};
+use coralnpu_mlir::{Dtype, Module, Operation, Value};
 
 use super::{Pass, PassResult};
 use crate::options::Options;
@@ -73,7 +73,7 @@ fn tied_to<'m>(before: Before<'m>, linalg: &Linalg<'m>, term: Value<'m>, element
     let step = (linalg.loops().filter(|&index| linalg.reduces(index)))
         .fold(before.index(0), |sum, index| before.binary(Binary::AddI, sum, before.loop_index(index)));
     let zero = before.number(0, element.ty());
-    let is_zero = if element.ty().scalar().is_some_and(Scalar::is_float) {
+    let is_zero = if element.ty().scalar().is_some_and(Dtype::is_float) {
         let equal = FloatPredicate { less: false, equal: true, greater: false, unordered: false };
         before.compare(equal, element, zero)
     } else {

@@ -1,7 +1,7 @@
 //! Keeps unsigned results unsigned for the caller, although the host's input conversion makes all integers signless.
 
 use coralnpu_mlir::pass::PassName;
-use coralnpu_mlir::{Attribute, Module, Operation, Scalar, Type};
+use coralnpu_mlir::{Attribute, Dtype, Module, Operation, Type};
 
 use super::{Pass, PassResult};
 use crate::options::Options;
@@ -71,8 +71,8 @@ fn sign(ty: Type<'_>) -> char {
         return [(",ui", 'u'), (",si", 'i')].iter().find(|it| text.contains(it.0)).map_or('-', |it| it.1);
     }
     match ty.element().scalar() {
-        Some(Scalar::Integer { unsigned: true, .. }) => 'u',
-        Some(Scalar::Integer { bits: 2.., .. }) => 'i',
+        Some(Dtype::Unsigned(_)) => 'u',
+        Some(Dtype::Integer(2..)) => 'i',
         _ => '-',
     }
 }
@@ -96,5 +96,5 @@ fn record(function: Operation<'_>) {
 }
 
 fn is_unsigned(ty: Type<'_>) -> bool {
-    ty.is_tensor() && matches!(ty.element().scalar(), Some(Scalar::Integer { unsigned: true, .. }))
+    ty.is_tensor() && matches!(ty.element().scalar(), Some(Dtype::Unsigned(_)))
 }

@@ -6,7 +6,7 @@ use std::iter::successors;
 use coralnpu_graph::LayerId;
 use coralnpu_mlir::pass::PassName;
 use coralnpu_mlir::{Module, Operation};
-use coralnpu_placement::{Decision, Device, Node, Policy, Reason, check_support};
+use coralnpu_placement::{Decision, Device, Node, Policy, Reason, check_support, is_supported};
 
 use super::{Pass, PassResult};
 use crate::devices::Devices;
@@ -103,7 +103,7 @@ fn record(index: usize, site: &Site<'_>, node: &Node, decision: &Decision, polic
         may_fall_back: policy.has_host && node.affinity.is_none(),
     };
     let mut elements = node.workload.buffers.iter().map(|buffer| buffer.element);
-    match elements.find(|element| !element.is_supported()).filter(|_| check_support(&node.workload).is_ok()) {
+    match elements.find(|element| !is_supported(*element)).filter(|_| check_support(&node.workload).is_ok()) {
         Some(element) => record.noting(format_args!("warning: a fused op uses {element}")),
         None => record,
     }

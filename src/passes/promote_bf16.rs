@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use coralnpu_mlir::pass::PassName;
-use coralnpu_mlir::{Module, Scalar, Value};
+use coralnpu_mlir::{Dtype, Module, Value};
 
 use super::{Pass, PassResult};
 use crate::devices::Devices;
@@ -27,7 +27,7 @@ const ACCUMULATING: [&str; 2] = ["arith.addf", "arith.mulf"];
 fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
     let has_npu = Devices::read(module).is_some();
     let is_promoted =
-        |linalg: &Linalg| accumulates(linalg, Scalar::Bf16) || (has_npu && accumulates(linalg, Scalar::F16));
+        |linalg: &Linalg| accumulates(linalg, Dtype::Bf16) || (has_npu && accumulates(linalg, Dtype::F16));
     for linalg in program(module).into_iter().filter_map(Linalg::new).filter(is_promoted) {
         // The host's code generator would keep the f32 result of a dynamic shape on its stack.
         if has_npu || linalg.op.operands().iter().all(|operand| operand.ty().shape().is_some()) {
@@ -39,7 +39,7 @@ fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
     Ok(())
 }
 
-fn accumulates(linalg: &Linalg<'_>, element: Scalar) -> bool {
+fn accumulates(linalg: &Linalg<'_>, element: Dtype) -> bool {
     let is_narrow = |value: Value| value.ty().element().scalar() == Some(element);
     let body = linalg.body.operations();
     let arithmetic = &body[..body.len() - 1];

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use coralnpu_graph::{Binary, Unary};
 use coralnpu_math::Builder;
 use coralnpu_mlir::pass::PassName;
-use coralnpu_mlir::{Module, Operation, Scalar, Value};
+use coralnpu_mlir::{Dtype, Module, Operation, Value};
 
 use super::{Pass, PassResult};
 use crate::arith::float_predicates;
@@ -47,8 +47,8 @@ fn run<'m>(module: &'m Module<'_>, options: &Options) -> PassResult<'m> {
 fn argument_of_erfc(op: Operation<'_>) -> Option<Value<'_>> {
     let [result] = op.results()[..] else { return None };
     match (op.name(), result.ty().scalar()?) {
-        ("math.erfc", Scalar::F32 | Scalar::F16 | Scalar::Bf16) => Some(op.operands()[0]),
-        ("arith.select", Scalar::F32) => {
+        ("math.erfc", Dtype::F32 | Dtype::F16 | Dtype::Bf16) => Some(op.operands()[0]),
+        ("arith.select", Dtype::F32) => {
             let size = op.operands()[0].produced_by("arith.cmpf")?.operands()[0];
             let x = size.produced_by("math.absf").filter(|_| size.ty() == result.ty())?.operands()[0];
             let near = (-160..=160).map(|step| step as f32 / 32.0);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use coralnpu_mlir::{Attribute, Elements, Scalar, Value};
+use coralnpu_mlir::{Attribute, Dtype, Elements, Value};
 
 /// The contents of a constant tensor, as the NPU stores them.
 #[derive(Clone)]
@@ -32,7 +32,7 @@ pub fn number(value: Value<'_>) -> Option<f64> {
 pub fn contents(attribute: Attribute<'_>) -> Option<Contents> {
     Some(match attribute.as_elements()? {
         Elements::Splat(_) => Contents::Splat(attribute.splat_bits()?),
-        Elements::Dense(bytes) if attribute.elements_type()?.element().scalar() == Some(Scalar::Index) => {
+        Elements::Dense(bytes) if attribute.elements_type()?.element().scalar() == Some(Dtype::Index) => {
             Contents::Dense(bytes.chunks(8).flat_map(|index| &index[..4]).copied().collect())
         }
         Elements::Dense(bytes) => Contents::Dense(bytes.into()),

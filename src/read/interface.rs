@@ -1,7 +1,7 @@
 //! What a function tells its caller about its inputs and results.
 
 use coralnpu_firmware::{Port, Quantisation};
-use coralnpu_mlir::{Attribute, Operation, Scalar, Type};
+use coralnpu_mlir::{Attribute, Dtype, Operation, Type};
 use serde::Deserialize;
 
 use super::byte_size;
@@ -106,13 +106,13 @@ fn reflected(function: Operation<'_>, key: &str) -> String {
         .unwrap_or_default()
 }
 
-fn dtype(scalar: Scalar, is_unsigned: bool) -> String {
+fn dtype(scalar: Dtype, is_unsigned: bool) -> String {
     let kind = match scalar {
-        Scalar::Integer { bits: 1, .. } => return "bool".into(),
-        Scalar::Bf16 => "bfloat",
+        Dtype::I1 | Dtype::Unsigned(1) => return "bool".into(),
+        Dtype::Bf16 => "bfloat",
         _ if scalar.is_float() => "float",
-        _ if is_unsigned || matches!(scalar, Scalar::Integer { unsigned: true, .. }) => "uint",
+        _ if is_unsigned || matches!(scalar, Dtype::Unsigned(_)) => "uint",
         _ => "int",
     };
-    format!("{kind}{}", scalar.bits())
+    format!("{kind}{}", scalar.stored().bits())
 }

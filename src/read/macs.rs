@@ -1,6 +1,6 @@
 //! Counts the multiply-accumulates of a dispatch: those of its convolutions and contractions.
 
-use coralnpu_mlir::{Operation, Scalar, Value};
+use coralnpu_mlir::{Operation, Value};
 
 use super::linalg::Linalg;
 use super::site::Site;
@@ -26,7 +26,7 @@ fn count(linalg: &Linalg<'_>) -> Option<Macs> {
     let mut extents = linalg.loops().map(|index| linalg.extent(index));
     let count = extents.try_fold(1u64, |count, extent| Some(count.saturating_mul(extent? as u64)))?;
     let bits = linalg.inputs[..2].iter().filter_map(|&input| stored(input).ty().element().scalar());
-    Some(Macs { count, factor_bits: bits.map(Scalar::bits).max()? })
+    Some(Macs { count, factor_bits: bits.map(|it| it.stored().bits()).max()? })
 }
 
 /// Whether the op sums a product of two inputs, with or without zero points.

@@ -18,7 +18,7 @@ pub mod whole;
 pub mod workload;
 
 use coralnpu_graph::{Element, TensorType};
-use coralnpu_mlir::{Operation, Scalar, Type};
+use coralnpu_mlir::{Dtype, Operation, Type};
 
 /// Why a dispatch has no form in `coralnpu_graph`.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -44,7 +44,11 @@ pub fn byte_size(ty: Type<'_>) -> Option<u32> {
 
 /// The same for any shape, with each dynamic dimension counted as 1.
 pub fn static_bytes(ty: Type<'_>) -> Option<u32> {
-    let bits = ty.element().scalar().map(Scalar::bits).filter(|bits| [1, 8, 16, 32, 64].contains(bits))?;
+    let bits = ty
+        .element()
+        .scalar()
+        .map(|it| it.stored().bits())
+        .filter(|bits| [1, 8, 16, 32, 64].contains(bits))?;
     let shape = (!ty.has_encoding()).then(|| ty.dimensions())?;
     shape
         .into_iter()
@@ -53,15 +57,15 @@ pub fn static_bytes(ty: Type<'_>) -> Option<u32> {
 }
 
 fn element(ty: Type<'_>) -> Result<Element, Inexpressible> {
-    Ok(match ty.scalar() {
-        Some(Scalar::Integer { bits: 1, .. }) => Element::I1,
-        Some(Scalar::Integer { bits: 8, .. }) => Element::I8,
-        Some(Scalar::Integer { bits: 16, .. }) => Element::I16,
-        Some(Scalar::Integer { bits: 32, .. } | Scalar::Index) => Element::I32,
-        Some(Scalar::Integer { bits: 64, .. }) => Element::I64,
-        Some(Scalar::F16) => Element::F16,
-        Some(Scalar::Bf16) => Element::Bf16,
-        Some(Scalar::F32) => Element::F32,
+    Ok(match ty.scalar().map(|it| it.signless().stored()) {
+        Some(Dtype::I1) => Element::I1,
+        Some(Dtype::I8) => Element::I8,
+        Some(Dtype::I16) => Element::I16,
+        Some(Dtype::I32) => Element::I32,
+        Some(Dtype::I64) => Element::I64,
+        Some(Dtype::F16) => Element::F16,
+        Some(Dtype::Bf16) => Element::Bf16,
+        Some(Dtype::F32) => Element::F32,
         _ => return Err(Inexpressible::Type(ty.to_string())),
     })
 }

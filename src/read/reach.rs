@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use coralnpu_mlir::{Attribute, Operation, Scalar, Type, Value};
+use coralnpu_mlir::{Attribute, Dtype, Operation, Type, Value};
 
 use super::constant;
 use super::linalg::Linalg;
@@ -61,7 +61,7 @@ impl<'m> Reaches<'m> {
         };
         let intervals: Vec<_> = operands.iter().map(|it| it.interval).collect();
         // An index has 32 bits on the NPU, and wraps there first.
-        let (least, most) = if ty.scalar() == Some(Scalar::Index) { signed(32) } else { everything(ty) };
+        let (least, most) = if ty.scalar() == Some(Dtype::Index) { signed(32) } else { everything(ty) };
         match interval(op, &intervals).filter(|&(low, high)| least <= low && high <= most) {
             Some(interval) => Reach { interval, origin },
             None => Reach { interval: everything(ty), origin: origin.max(Origin::Unfollowed) },
@@ -108,7 +108,7 @@ fn interval(op: Operation<'_>, operands: &[Interval]) -> Option<Interval> {
 /// Wider integers than the host's indices count as those: no index is made from their upper bits.
 fn everything(ty: Type<'_>) -> Interval {
     match ty.scalar() {
-        Some(Scalar::Integer { bits, .. }) => signed(bits.clamp(1, 64)),
+        Some(Dtype::Integer(bits) | Dtype::Unsigned(bits)) => signed(bits.clamp(1, 64)),
         _ => signed(64),
     }
 }

@@ -1,7 +1,7 @@
 //! Sums up a dispatch for the roofline model.
 
-use coralnpu_mlir::{Operation, Scalar, Type, Value};
-use coralnpu_placement::{Contraction, Element, OperandType, RootKind, Workload};
+use coralnpu_mlir::{Dtype, Operation, Type, Value};
+use coralnpu_placement::{Contraction, OperandType, RootKind, Workload};
 
 use super::constant;
 use super::linalg::Linalg;
@@ -141,12 +141,6 @@ fn operand(ty: Type<'_>) -> OperandType {
     OperandType { element: element(ty.element()), shape: ty.shape().filter(|_| !ty.has_encoding()) }
 }
 
-fn element(ty: Type<'_>) -> Element {
-    match ty.scalar() {
-        Some(Scalar::Index) => Element::Index,
-        Some(Scalar::Integer { bits, .. }) => Element::Integer(bits),
-        Some(Scalar::Bf16) => Element::Bf16,
-        Some(float) => Element::Float(float.bits()),
-        None => Element::Other,
-    }
+fn element(ty: Type<'_>) -> Dtype {
+    ty.scalar().map_or(Dtype::Other, Dtype::signless)
 }

@@ -54,7 +54,7 @@ impl<'m> Source<'m> {
         for tensor in self.bindings() {
             let elements =
                 tensor.shape()?.into_iter().map(|extent| extent as u64).fold(1, u64::saturating_mul);
-            let bits = tensor.element().scalar().map_or(32, |scalar| scalar.bits());
+            let bits = tensor.element().scalar().map_or(32, |scalar| scalar.stored().bits());
             size.elements = size.elements.saturating_add(elements);
             size.bytes = size.bytes.saturating_add(elements.saturating_mul(bits.into()).div_ceil(8));
         }

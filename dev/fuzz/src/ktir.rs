@@ -1,6 +1,6 @@
 //! KTIR: the reader, the printer, the lowering, and the interpreter where a run is short.
 
-use coralnpu_ktir::ir::{Block, Element, Function, Kind, Op, Pointers};
+use coralnpu_ktir::ir::{Block, Dtype, Function, Kind, Op, Pointers};
 use coralnpu_ktir::latency::{Pipeline, Report};
 use coralnpu_ktir::run::{Argument, Array, Number, Options, run};
 use coralnpu_ktir::{print, read};
@@ -31,7 +31,7 @@ fn interpret(function: &Function) {
     let contents: Vec<_> =
         (0..ARRAY_BYTES).map(|index| u8::from(index % 8 == 0) * (index / 8 % 5) as u8).collect();
     let views = Pointers::of(function).views(function);
-    let mut arrays: Vec<(Option<Element>, _)> =
+    let mut arrays: Vec<(Option<Dtype>, _)> =
         views.iter().map(|it| (element(it), contents.clone())).collect();
     let arguments = arrays.iter_mut().map(|(element, bytes)| match *element {
         Some(element) => Some(Argument::Array(Array { element, bytes })),

@@ -3,7 +3,7 @@
 mod constraints;
 mod ops;
 
-use coralnpu_mlir::{Module, Operation, Scalar, Type, Value};
+use coralnpu_mlir::{Dtype, Module, Operation, Type, Value};
 pub use ops::{BIND, DIALECT, KERNEL, LAUNCH, VIEW};
 
 use crate::record::Record;
@@ -66,7 +66,7 @@ fn as_tensor<'m>(mut value: Value<'m>, anchor: Operation<'m>) -> Value<'m> {
     if value.ty().is_tensor() {
         return value;
     }
-    if value.ty().scalar() == Some(Scalar::Index) {
+    if value.ty().scalar() == Some(Dtype::Index) {
         value = before.op("arith.index_cast", &[value], anchor.context().integer_type(32));
     }
     // The host would merge equal splats, and it cannot schedule one that is used both inside a branch and outside.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use coralnpu_mlir::{Attribute, Diagnostic, Module, Operation, Scalar, Value};
+use coralnpu_mlir::{Attribute, Diagnostic, Dtype, Module, Operation, Value};
 use coralnpu_pic::Position;
 use coralnpu_pic::limits::Limit;
 use coralnpu_pic::number::{ARITHMETIC, COMPARISONS, Operator};
@@ -142,7 +142,7 @@ impl<'m> Reader<'m> {
 
 pub fn argument(value: Value<'_>) -> Argument {
     match value.ty().scalar() {
-        Some(Scalar::F32) => Argument::Float,
+        Some(Dtype::F32) => Argument::Float,
         Some(_) => Argument::Integer,
         None if is_image(value) => {
             let window = value.users().into_iter().find(|user| user.attribute(PADDED).is_some());

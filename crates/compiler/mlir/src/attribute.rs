@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::hidden::Hidden;
 use crate::support::{bytes_of, handle, print, string_of, string_ref};
-use crate::{AffineMap, Scalar, Type, sys};
+use crate::{AffineMap, Type, sys};
 
 handle!(
     /// An MLIR attribute. Each accessor gives `None` for an attribute of another kind.
@@ -71,7 +71,7 @@ impl<'m> Attribute<'m> {
     pub fn splat_bits(self) -> Option<u64> {
         let Elements::Splat(element) = self.as_elements()? else { return None };
         let bits = element.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
-        Some(bits & (u64::MAX >> (64 - self.elements_type()?.element().scalar()?.bits())))
+        Some(bits & (u64::MAX >> (64 - self.elements_type()?.element().scalar()?.stored().bits())))
     }
 
     pub fn as_string(self) -> Option<String> {
@@ -178,11 +178,7 @@ impl<'m> Attribute<'m> {
     /// (`index` is stored in 8, an `i1` in one).
     pub fn as_elements(self) -> Option<Elements<'m>> {
         let ty = self.elements_type().filter(|ty| ty.is_tensor())?;
-        let width = match ty.element().scalar()? {
-            Scalar::Index => 8,
-            scalar if [1, 8, 16, 32, 48, 64].contains(&scalar.bits()) => scalar.bits().div_ceil(8) as usize,
-            _ => return None,
-        };
+        let width = ty.element().scalar().filter(|it| [1, 8, 16, 32, 48, 64].contains(&it.bits()))?.bytes();
         let length = ty.shape()?.iter().try_fold(width, |bytes, &size| bytes.checked_mul(size))?;
         // SAFETY: the context owns the data. A dense attribute stores one element if it is a splat and all of them
         // otherwise. `getData` takes the attribute by reference and returns a pointer and a length.

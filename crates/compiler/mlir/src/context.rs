@@ -2,7 +2,7 @@
 
 use crate::support::{handle, string_ref};
 use crate::types::DYNAMIC;
-use crate::{Attribute, Location, Scalar, Type, sys};
+use crate::{Attribute, Dtype, Location, Type, sys};
 
 handle!(
     /// An MLIR context.
@@ -107,7 +107,7 @@ impl<'m> Context<'m> {
 
     /// `value`, rounded to a float type.
     pub fn float(self, value: f64, ty: Type<'m>) -> Attribute<'m> {
-        assert!(ty.scalar().is_some_and(Scalar::is_float), "{ty} is no float type");
+        assert!(ty.scalar().is_some_and(Dtype::is_float), "{ty} is no float type");
         // SAFETY: the context is live and the type is a float type.
         Attribute::wrap(unsafe { sys::mlirFloatAttrDoubleGet(self.raw, ty.raw, value) })
     }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use coralnpu_dtype::Dtype;
+
 use crate::support::{handle, print};
 use crate::{Attribute, sys};
 
@@ -14,50 +16,28 @@ handle!(
 /// What stands for a dynamic entry in a list of static sizes.
 pub(crate) const DYNAMIC: i64 = i64::MIN;
 
-/// The scalar types that the plugin tells apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scalar {
-    Index,
-    Integer { bits: u32, unsigned: bool },
-    Bf16,
-    F16,
-    F32,
-    OtherFloat { bits: u32 },
-}
-
-impl Scalar {
-    pub fn is_float(self) -> bool {
-        !matches!(self, Self::Index | Self::Integer { .. })
-    }
-
-    /// `index` counts as 32 bits, its width on the NPU.
-    pub fn bits(self) -> u32 {
-        match self {
-            Self::Integer { bits, .. } | Self::OtherFloat { bits } => bits,
-            Self::Bf16 | Self::F16 => 16,
-            Self::Index | Self::F32 => 32,
-        }
-    }
-}
-
 impl<'m> Type<'m> {
-    pub fn scalar(self) -> Option<Scalar> {
+    /// `None` unless it is an integer, an index or a float. A signed integer is given as a signless one.
+    pub fn scalar(self) -> Option<Dtype> {
         // SAFETY: the type is live, and each getter follows the test for its kind.
         unsafe {
             if sys::mlirTypeIsAIndex(self.raw) {
-                Some(Scalar::Index)
+                Some(Dtype::Index)
             } else if sys::mlirTypeIsAInteger(self.raw) {
                 let bits = sys::mlirIntegerTypeGetWidth(self.raw);
-                Some(Scalar::Integer { bits, unsigned: sys::mlirIntegerTypeIsUnsigned(self.raw) })
+                Some(if sys::mlirIntegerTypeIsUnsigned(self.raw) {
+                    Dtype::Unsigned(bits)
+                } else {
+                    Dtype::Integer(bits)
+                })
             } else if sys::mlirTypeIsABF16(self.raw) {
-                Some(Scalar::Bf16)
+                Some(Dtype::Bf16)
             } else if sys::mlirTypeIsAF16(self.raw) {
-                Some(Scalar::F16)
+                Some(Dtype::F16)
             } else if sys::mlirTypeIsAF32(self.raw) {
-                Some(Scalar::F32)
+                Some(Dtype::F32)
             } else {
-                sys::mlirTypeIsAFloat(self.raw)
-                    .then(|| Scalar::OtherFloat { bits: sys::mlirFloatTypeGetWidth(self.raw) })
+                sys::mlirTypeIsAFloat(self.raw).then(|| Dtype::Float(sys::mlirFloatTypeGetWidth(self.raw)))
             }
         }
     }
@@ -139,7 +119,7 @@ impl<'m> Type<'m> {
     /// A dense constant of this tensor type, if `bytes` are exactly its elements, each of whole bytes.
     pub fn filled_with(self, bytes: &[u8]) -> Option<Attribute<'m>> {
         let scalar =
-            self.element().scalar().filter(|&scalar| scalar != Scalar::Index && scalar.bits() % 8 == 0)?;
+            self.element().scalar().filter(|&scalar| scalar != Dtype::Index && scalar.bits() % 8 == 0)?;
         let size = self.shape()?.into_iter().try_fold(scalar.bits() as usize / 8, usize::checked_mul)?;
         // SAFETY: the buffer has exactly the size of the tensor, and is copied.
         (self.is_tensor() && size == bytes.len())

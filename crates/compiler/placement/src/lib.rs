@@ -10,6 +10,7 @@ mod support;
 mod workload;
 
 pub use assign::{Decision, Device, Node, Policy, Reason, place};
+pub use coralnpu_dtype::Dtype;
 pub use roofline::{Estimate, Hops, estimate};
-pub use support::{Unsupported, check_support};
-pub use workload::{Contraction, Element, OperandType, RootKind, Workload};
+pub use support::{Unsupported, check_support, is_supported};
+pub use workload::{Contraction, OperandType, RootKind, Workload};

@@ -3,7 +3,7 @@
 use coralnpu_target::Features;
 use coralnpu_target::rates::{BUS_BYTES_PER_NS, TILE_EDGE, ZVT_OPS_PER_NS, rvv_ops_per_ns};
 
-use crate::{Contraction, Element, RootKind, Workload};
+use crate::{Contraction, Dtype, RootKind, Workload};
 
 const LAUNCH_NS: f64 = 800.0;
 const HOP_NS: f64 = 5000.0;
@@ -61,15 +61,15 @@ fn packing(bits: Option<u32>) -> f64 {
 
 fn host_rate(workload: &Workload) -> f64 {
     let inputs = workload.inputs.iter().map(|input| input.element);
-    if inputs.clone().any(|element| element == Element::Bf16) {
+    if inputs.clone().any(|element| element == Dtype::Bf16) {
         return HOST_OPS_PER_NS;
     }
-    HOST_OPS_PER_NS * packing(inputs.map(Element::bits).min())
+    HOST_OPS_PER_NS * packing(inputs.map(|it| it.stored().bits()).min())
 }
 
 fn vector_rate(workload: &Workload, features: &Features) -> f64 {
     let lanes = workload.inputs.iter().chain(&workload.outputs).map(|operand| match operand.element {
-        Element::Integer(bits) => bits,
+        Dtype::Integer(bits) => bits,
         _ => 32,
     });
     rvv_ops_per_ns(features.vlen) * packing(lanes.max())
@@ -79,18 +79,17 @@ fn vector_rate(workload: &Workload, features: &Features) -> f64 {
 fn matrix_rate(workload: &Workload) -> Option<f64> {
     let RootKind::Contraction(contraction) = &workload.root else { return None };
     let output = workload.outputs.first()?;
-    if output.element.bits() != 32 || !suits_matrix_unit(contraction) {
+    if output.element.stored().bits() != 32 || !suits_matrix_unit(contraction) {
         return None;
     }
     let tiled = output.shape.as_ref()?.iter().rev().take(2);
     let fill: f64 =
         tiled.map(|&size| size as f64 / size.max(1).next_multiple_of(TILE_EDGE as usize) as f64).product();
-    Some(ZVT_OPS_PER_NS * fill * packing(contraction.factors.into_iter().map(Element::bits).min()))
+    Some(ZVT_OPS_PER_NS * fill * packing(contraction.factors.into_iter().map(|it| it.stored().bits()).min()))
 }
 
 fn suits_matrix_unit(&Contraction { factors, m, n, plain_start, reduced_further }: &Contraction) -> bool {
-    let multiplies =
-        |element| matches!(element, Element::Float(32) | Element::Bf16 | Element::Integer(8 | 16));
+    let multiplies = |element| matches!(element, Dtype::Float(32) | Dtype::Bf16 | Dtype::Integer(8 | 16));
     let whole_columns = n >= 8 && (n % 8 == 0 || n % 12 == 0);
     factors.into_iter().all(multiplies) && plain_start && !reduced_further && m >= 3 && whole_columns
 }

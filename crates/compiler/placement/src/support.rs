@@ -1,6 +1,6 @@
 //! Which dispatches the NPU is meant to run.
 
-use crate::{Element, RootKind, Workload};
+use crate::{Dtype, RootKind, Workload};
 
 /// Why a dispatch is not supported.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -10,7 +10,7 @@ pub enum Unsupported {
     #[error("a shape is dynamic")]
     DynamicShape,
     #[error("the NPU has no {0} elements")]
-    Element(Element),
+    Element(Dtype),
     #[error("the reduction does not combine each accumulator in one op")]
     TangledReduction,
 }
@@ -22,19 +22,23 @@ impl Unsupported {
     }
 }
 
+pub fn is_supported(element: Dtype) -> bool {
+    matches!(element, Dtype::Index | Dtype::Integer(1 | 8 | 16 | 32) | Dtype::Bf16 | Dtype::Float(16 | 32))
+}
+
 pub fn check_support(workload: &Workload) -> Result<(), Unsupported> {
     if let RootKind::Unstructured(name) = &workload.root {
         return Err(Unsupported::Unstructured(name.clone()));
     }
     let is_tangled = workload.root == RootKind::TangledReduction;
     // Frameworks give 64 bits to the index of an argmax, and to the sums of a layer of 16-bit activations.
-    let is_narrow = |factor: &Element| matches!(factor, Element::Integer(..=16));
+    let is_narrow = |factor: &Dtype| matches!(factor, Dtype::Integer(..=16));
     let may_be_long =
         is_tangled || matches!(workload.root, RootKind::Contraction(it) if it.factors.iter().all(is_narrow));
     let outputs =
-        workload.outputs.iter().filter(|output| !(may_be_long && output.element == Element::Integer(64)));
+        workload.outputs.iter().filter(|output| !(may_be_long && output.element == Dtype::Integer(64)));
     let operands = workload.inputs.iter().chain(outputs);
-    if let Some(element) = operands.clone().map(|operand| operand.element).find(|it| !it.is_supported()) {
+    if let Some(element) = operands.clone().map(|operand| operand.element).find(|it| !is_supported(*it)) {
         return Err(Unsupported::Element(element));
     }
     if operands.chain(&workload.buffers).any(|operand| operand.shape.is_none()) {

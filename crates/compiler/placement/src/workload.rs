@@ -1,51 +1,12 @@
 //! What the model needs to know about one dispatch.
 
-use std::fmt;
-
-/// The type of a tensor's elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Element {
-    Index,
-    Integer(u32),
-    Bf16,
-    /// An IEEE float of this many bits.
-    Float(u32),
-    /// Anything else, such as a complex number.
-    Other,
-}
-
-impl Element {
-    /// `index` is 32 bits wide on the NPU.
-    pub fn bits(self) -> u32 {
-        match self {
-            Self::Integer(bits) | Self::Float(bits) => bits,
-            Self::Bf16 => 16,
-            Self::Index => 32,
-            Self::Other => 64,
-        }
-    }
-
-    pub fn is_supported(self) -> bool {
-        matches!(self, Self::Index | Self::Integer(1 | 8 | 16 | 32) | Self::Bf16 | Self::Float(16 | 32))
-    }
-}
-
-impl fmt::Display for Element {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Index => f.write_str("index"),
-            Self::Integer(bits) => write!(f, "i{bits}"),
-            Self::Bf16 => f.write_str("bf16"),
-            Self::Float(bits) => write!(f, "f{bits}"),
-            Self::Other => f.write_str("a compound type"),
-        }
-    }
-}
+use coralnpu_dtype::Dtype;
 
 /// A tensor, or a scalar with no dimensions.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct OperandType {
-    pub element: Element,
+    /// An integer is signless.
+    pub element: Dtype,
     /// `None` if any dimension is dynamic.
     pub shape: Option<Vec<usize>>,
 }
@@ -54,8 +15,9 @@ impl OperandType {
     /// Bits rounded up to bytes; 0 for a dynamic shape.
     pub fn bytes(&self) -> u64 {
         let Some(shape) = &self.shape else { return 0 };
-        let bits =
-            shape.iter().fold(u64::from(self.element.bits()), |bits, &size| bits.saturating_mul(size as u64));
+        let bits = shape
+            .iter()
+            .fold(u64::from(self.element.stored().bits()), |bits, &size| bits.saturating_mul(size as u64));
         bits.div_ceil(8)
     }
 }
@@ -99,7 +61,7 @@ pub enum RootKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Contraction {
     /// The types of the two inputs, before any fused `extf` or `extsi`.
-    pub factors: [Element; 2],
+    pub factors: [Dtype; 2],
     /// The sizes of the parallel loops that only the first input uses, multiplied.
     pub m: usize,
     /// The same for the second input.

@@ -4,11 +4,11 @@ use coralnpu_placement::Device::{Host, Npu};
 use coralnpu_placement::*;
 use coralnpu_target::Features;
 
-const F32: Element = Element::Float(32);
-const I8: Element = Element::Integer(8);
-const I32: Element = Element::Integer(32);
+const F32: Dtype = Dtype::Float(32);
+const I8: Dtype = Dtype::Integer(8);
+const I32: Dtype = Dtype::Integer(32);
 
-fn tensor(shape: &[usize], element: Element) -> OperandType {
+fn tensor(shape: &[usize], element: Dtype) -> OperandType {
     OperandType { element, shape: Some(shape.to_vec()) }
 }
 
@@ -18,13 +18,13 @@ fn workload(root: RootKind, inputs: Vec<OperandType>, output: OperandType, ops: 
 }
 
 /// A zero fill and a matmul.
-fn matmul([m, n, k]: [usize; 3], input: Element, output: Element) -> Workload {
+fn matmul([m, n, k]: [usize; 3], input: Dtype, output: Dtype) -> Workload {
     let root = Contraction { factors: [input; 2], m, n, plain_start: true, reduced_further: false };
     let inputs = vec![tensor(&[m, k], input), tensor(&[k, n], input)];
     workload(RootKind::Contraction(root), inputs, tensor(&[m, n], output), 2 * m * n * k + m * n)
 }
 
-fn map(elements: usize, element: Element, ops_each: usize) -> Workload {
+fn map(elements: usize, element: Dtype, ops_each: usize) -> Workload {
     let operand = tensor(&[elements], element);
     workload(RootKind::Structured, vec![operand.clone()], operand, elements * ops_each)
 }
@@ -71,12 +71,12 @@ fn worked_examples() {
 fn narrow_elements_raise_each_rate_by_its_own_rule() {
     let (zvt, rvv) = (Features::default(), Features::default().without_zvt());
     assert_eq!(rates(&matmul([32; 3], F32, F32), &zvt), (102.4, 8.0));
-    assert_eq!(rates(&matmul([32; 3], Element::Bf16, F32), &zvt), (204.8, 8.0));
-    assert_eq!(rates(&matmul([32; 3], Element::Integer(16), I32), &zvt), (204.8, 16.0));
+    assert_eq!(rates(&matmul([32; 3], Dtype::Bf16, F32), &zvt), (204.8, 8.0));
+    assert_eq!(rates(&matmul([32; 3], Dtype::Integer(16), I32), &zvt), (204.8, 16.0));
     assert_eq!(rates(&matmul([32; 3], I8, I32), &zvt), (409.6, 32.0));
     assert_eq!(rates(&matmul([32; 3], I8, I32), &rvv), (12.8, 32.0));
     assert_eq!(rates(&map(64, I8, 1), &rvv), (51.2, 32.0));
-    assert_eq!(rates(&map(64, Element::Bf16, 1), &rvv), (12.8, 8.0));
+    assert_eq!(rates(&map(64, Dtype::Bf16, 1), &rvv), (12.8, 8.0));
     assert_eq!(rates(&map(64, F32, 1), &"+zve32f,+zvl256b".parse().unwrap()), (25.6, 8.0));
 }
 
@@ -93,7 +93,7 @@ fn the_matrix_rate_has_conditions() {
     }
     assert_eq!(npu_rate(&matmul([16, 12, 16], F32, F32)), 76.8);
     assert_eq!(npu_rate(&matmul([16; 3], I32, I32)), 12.8);
-    assert_eq!(npu_rate(&matmul([16; 3], Element::Bf16, Element::Bf16)), 12.8);
+    assert_eq!(npu_rate(&matmul([16; 3], Dtype::Bf16, Dtype::Bf16)), 12.8);
     for (plain_start, reduced_further) in [(false, false), (true, true)] {
         let root = RootKind::Contraction(Contraction {
             factors: [F32; 2],
@@ -109,10 +109,10 @@ fn the_matrix_rate_has_conditions() {
 #[test]
 fn support_follows_the_three_rules() {
     for root in [RootKind::Copy, RootKind::Softmax, RootKind::Structured] {
-        assert_eq!(check_support(&Workload { root, ..map(8, Element::Index, 1) }), Ok(()));
+        assert_eq!(check_support(&Workload { root, ..map(8, Dtype::Index, 1) }), Ok(()));
     }
     assert!(matches!(check_support(&sort()), Err(Unsupported::Unstructured(_))));
-    for element in [Element::Integer(4), Element::Integer(64), Element::Float(64), Element::Other] {
+    for element in [Dtype::Integer(4), Dtype::Integer(64), Dtype::Float(64), Dtype::Other] {
         assert_eq!(check_support(&map(8, element, 1)), Err(Unsupported::Element(element)));
     }
     let mut dynamic = map(8, F32, 1);
@@ -127,7 +127,7 @@ fn support_follows_the_three_rules() {
 #[test]
 fn only_the_root_decides_on_element_types() {
     let mut fused = map(8, F32, 1);
-    fused.buffers.push(tensor(&[3], Element::Integer(4)));
+    fused.buffers.push(tensor(&[3], Dtype::Integer(4)));
     assert_eq!(check_support(&fused), Ok(()));
     assert_eq!(fused.bytes(), 32 + 32 + 2);
 }

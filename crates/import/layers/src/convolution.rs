@@ -6,7 +6,7 @@
 use crate::fixed::{Affine, Multiplier, Rounding, scale, scale_long};
 use crate::matmul::contract;
 use crate::window::{self, Slide};
-use crate::{Fault, Result, Run, Scalar, Tensor, Value, count};
+use crate::{Dtype, Fault, Result, Run, Tensor, Value, count};
 
 /// Weights, with what turns the sum of each unit into its result.
 #[derive(Clone)]
@@ -81,9 +81,9 @@ fn sums<'b>(
 fn window_totals<'b>(x: Tensor<'b>, slides: &[Slide]) -> Result<Tensor<'b>> {
     let (builder, (batch, ..)) = (x.builder(), window::split(x, slides)?);
     let (rank, shape) = (x.rank(), window::result_shape(batch, slides, &[1]));
-    let pixels = crate::reduce::sum(x, &[rank - 1], |it| it.to(Scalar::I32))?.expand(rank - 1);
+    let pixels = crate::reduce::sum(x, &[rank - 1], |it| it.to(Dtype::I32))?.expand(rank - 1);
     let input = window::windows(pixels, slides, rank, &[rank - 1]);
-    Ok(builder.sum(&[input], [&shape, &window::sizes(slides)], Scalar::I32, |it| it[0]))
+    Ok(builder.sum(&[input], [&shape, &window::sizes(slides)], Dtype::I32, |it| it[0]))
 }
 
 impl<'b> Filter<'b> {
@@ -159,7 +159,7 @@ impl<'b> Filter<'b> {
         let wide = arithmetic == Arithmetic::Wide;
         let multipliers = || multipliers.iter().map(|it| if wide { it.shortened() } else { *it });
         let fractions = builder.words(multipliers().map(|it| it.fraction));
-        let shifts = builder.words(multipliers().map(|it| it.shift)).to(Scalar::I8);
+        let shifts = builder.words(multipliers().map(|it| it.shift)).to(Dtype::I8);
         let rounding = if let Arithmetic::Narrow(rounding) = arithmetic { rounding } else { Rounding::Once };
         let requantized = |sums, biases, totals, zero: i64| {
             if arithmetic == Arithmetic::Sums {
@@ -171,7 +171,7 @@ impl<'b> Filter<'b> {
                 finish(scale(sum + bias, fraction, shift, rounding))
             })
         };
-        let none = builder.zeros(&[], Scalar::I32);
+        let none = builder.zeros(&[], Dtype::I32);
         let Some(units) = Units::of(self.weights, zero) else {
             if wide {
                 return Err(Fault::unsupported(
@@ -179,27 +179,27 @@ impl<'b> Filter<'b> {
                 ));
             }
             let sums = sums(x, self.weights, slides, quantized.zero_points)?;
-            return Ok(requantized(sums, self.biases.to(Scalar::I32), none, 0));
+            return Ok(requantized(sums, self.biases.to(Dtype::I32), none, 0));
         };
         // The biases, with what `offset` on every input would add to the sums.
         let biases = |offset: i64| {
-            let totals = builder.integers(&[units.totals.len()], Scalar::I64, &units.totals);
-            builder.map([self.biases, totals], |[bias, total]| bias.to(Scalar::I64) + total * offset)
+            let totals = builder.integers(&[units.totals.len()], Dtype::I64, &units.totals);
+            builder.map([self.biases, totals], |[bias, total]| bias.to(Dtype::I64) + total * offset)
         };
         if wide && self.could_overflow(&units, quantized)? {
             // The input's two bytes are summed apart, and the lower one less 128, so that both are int8.
             let byte = |part: fn(Value<'b>) -> Value<'b>| {
-                sums(x.map(|it| part(it).to(Scalar::I8)), self.weights, slides, [0; 2])
+                sums(x.map(|it| part(it).to(Dtype::I8)), self.weights, slides, [0; 2])
             };
             let (high, low, biases) = (byte(|it| it >> 8)?, byte(|it| (it & 255) - 128)?, biases(128));
             let [upper, lower] =
-                [biases.map(|it| it >> 24), biases.map(|it| it & 0xff_ffff)].map(|it| it.to(Scalar::I32));
+                [biases.map(|it| it >> 24), biases.map(|it| it & 0xff_ffff)].map(|it| it.to(Dtype::I32));
             return Ok(builder.map([high, low, upper, lower, fractions, shifts], |all| {
-                let [high, low, upper, lower, fraction, shift] = all.map(|it| it.to(Scalar::I64));
+                let [high, low, upper, lower, fraction, shift] = all.map(|it| it.to(Dtype::I64));
                 finish(scale_long((high << 8) + low + (upper << 24) + lower, fraction, shift))
             }));
         }
-        let biases = biases(-x_zero).to(Scalar::I32);
+        let biases = biases(-x_zero).to(Dtype::I32);
         let is_grouped = x.shape().last() != self.weights.shape().last();
         if zero != 0 && !is_grouped && !units.fit_a_byte {
             // The matrix unit takes bytes, so the weights' zero point is made up for afterwards.
@@ -210,11 +210,11 @@ impl<'b> Filter<'b> {
                 zero,
             ));
         }
-        let narrow = if units.fit_a_byte { Scalar::I8 } else { Scalar::I16 };
+        let narrow = if units.fit_a_byte { Dtype::I8 } else { Dtype::I16 };
         let weights = if zero == 0 {
             self.weights
         } else {
-            self.weights.map(|it| (it.to(Scalar::I32) - zero).to(narrow))
+            self.weights.map(|it| (it.to(Dtype::I32) - zero).to(narrow))
         };
         Ok(requantized(sums(x, weights, slides, [0; 2])?, biases, none, 0))
     }

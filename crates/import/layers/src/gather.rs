@@ -2,10 +2,10 @@
 //! nearest one inside, and a constant one is a fault.
 
 use crate::reduce::around;
-use crate::{Builder, Compare, Fault, Indexed, Result, Run, Scalar, Tensor, Value, count};
+use crate::{Builder, Compare, Dtype, Fault, Indexed, Result, Run, Tensor, Value, count};
 
 fn inside(index: Value, size: usize) -> Value {
-    index.to(Scalar::I32).clamp([0, size as i64 - 1])
+    index.to(Dtype::I32).clamp([0, size as i64 - 1])
 }
 
 /// `sizes` are those of the dimensions that the indices are for, in turn.
@@ -63,7 +63,7 @@ fn places<'b>(points: Tensor<'b>, sizes: &[usize]) -> Tensor<'b> {
         (points.builder(), (0..sizes.len()).map(|it| points.pick(1, it)).collect());
     builder.map_to(&columns, &points.shape()[..1], |point| {
         let add = |place: Value<'b>, (&index, &size)| place * size as i64 + inside(index, size);
-        point.iter().zip(sizes).fold(builder.integer(Scalar::I32, 0), add)
+        point.iter().zip(sizes).fold(builder.integer(Dtype::I32, 0), add)
     })
 }
 
@@ -81,7 +81,7 @@ fn exact_places<'b>(points: Tensor<'b>, sizes: &[usize]) -> Tensor<'b> {
     let near = places(points, sizes);
     sizes.iter().enumerate().fold(near, |places, (axis, &size)| {
         points.builder().map([places, points.pick(1, axis)], |[place, index]| {
-            inside(index, size).is(Compare::Equal, index.to(Scalar::I32)).select(place, -1)
+            inside(index, size).is(Compare::Equal, index.to(Dtype::I32)).select(place, -1)
         })
     })
 }
@@ -102,7 +102,7 @@ pub fn scatter_sums<'b>(updates: Tensor<'b>, indices: Tensor<'b>, shape: &[usize
 /// For each element of `shape`, the last of the points that name it, counting from 1, or else 0.
 pub fn last_point_at<'b>(indices: Tensor<'b>, shape: &[usize]) -> Result<Tensor<'b>> {
     let (builder, (points, sizes)) = (indices.builder(), points(indices, shape)?);
-    let (places, start) = (exact_places(points, sizes), builder.integer(Scalar::I32, 0));
+    let (places, start) = (exact_places(points, sizes), builder.integer(Dtype::I32, 0));
     let numbers =
         builder.reduce(&[places.along([1])], [&[count(sizes)], &places.shape()], start, |last, it| {
             last.max(it[0].is(Compare::Equal, builder.position(0)).select(builder.position(1) + 1, 0))
@@ -117,7 +117,7 @@ fn corner<'b>(x: Tensor<'b>, starts: Tensor<'b>, shape: &[usize]) -> Result<Tens
     let room =
         room.filter(|_| shape.len() == x.rank() && starts.shape() == [x.rank()]).ok_or(Fault::Shapes)?;
     let room = x.builder().words(room.into_iter().map(|it| it as i64));
-    Ok(x.builder().map([starts, room], |[start, room]| start.to(Scalar::I32).max(0).min(room)))
+    Ok(x.builder().map([starts, room], |[start, room]| start.to(Dtype::I32).max(0).min(room)))
 }
 
 /// The shapes of `x` and of a box in it, with the trailing dimensions that the box fills as one.
@@ -149,7 +149,7 @@ pub fn slice<'b>(x: Tensor<'b>, starts: Tensor<'b>, shape: &[usize]) -> Result<T
     let [whole, part] = in_rows(x, shape);
     let (matrix, last) = (x.reshape(&whole), part.len() - 1);
     let taken = builder.generate(&positions(builder, &part), &part, |at| {
-        let index = |axis: usize| at[axis] + corner.at(&[builder.integer(Scalar::I32, axis as i64)]);
+        let index = |axis: usize| at[axis] + corner.at(&[builder.integer(Dtype::I32, axis as i64)]);
         matrix.at(&(0..last).map(index).chain([builder.position(last)]).collect::<Vec<_>>())
     });
     Ok(taken.reshape(shape))
@@ -166,12 +166,12 @@ pub fn update<'b>(x: Tensor<'b>, update: Tensor<'b>, starts: Tensor<'b>) -> Resu
     let (update, last) = (update.reshape(&part), part.len() - 1);
     let inputs = [positions(builder, &whole), vec![x.reshape(&whole).along(0..=last)]].concat();
     let updated = builder.generate(&inputs, &whole, |at| {
-        let offset = |axis: usize| at[axis] - corner.at(&[builder.integer(Scalar::I32, axis as i64)]);
+        let offset = |axis: usize| at[axis] - corner.at(&[builder.integer(Dtype::I32, axis as i64)]);
         let offsets: Vec<_> = (0..last).map(offset).collect();
         let mut near: Vec<_> =
             offsets.iter().zip(&part).map(|(&offset, &size)| inside(offset, size)).collect();
         let hits = offsets.iter().zip(&near).map(|(offset, &near)| offset.is(Compare::Equal, near));
-        let is_hit = hits.fold(builder.integer(Scalar::I1, 1), |all, hit| all & hit);
+        let is_hit = hits.fold(builder.integer(Dtype::I1, 1), |all, hit| all & hit);
         near.push(builder.position(last));
         is_hit.select(update.at(&near), at[last])
     });

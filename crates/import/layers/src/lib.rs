@@ -28,7 +28,7 @@ pub mod suppression;
 pub mod wide;
 pub mod window;
 
-pub use coralnpu_mlir_text::{Scalar, Subscript};
+pub use coralnpu_mlir_text::{Dtype, Subscript};
 
 pub use crate::ir::{
     Builder, Checkpoint, Compare, Fault, Function, Global, Indexed, MAX_ELEMENTS, MAX_RANK, Op, Result, Run,

@@ -1,6 +1,6 @@
 //! Products of matrices.
 
-use crate::{Builder, Fault, Indexed, Result, Scalar, Subscript, Tensor, Value, broadcast};
+use crate::{Builder, Dtype, Fault, Indexed, Result, Subscript, Tensor, Value, broadcast};
 
 /// Sums the products of the elements of two tensors, in f32 or in i32. Each integer has its `zero_points` taken
 /// off first, which keeps the product off the matrix unit unless they are 0.
@@ -11,10 +11,10 @@ pub fn contract<'b>(
     zero_points: [i64; 2],
 ) -> Tensor<'b> {
     if factors[0].0.is_float() {
-        return builder.sum(&factors, extents, Scalar::F32, |it| it[0] * it[1]);
+        return builder.sum(&factors, extents, Dtype::F32, |it| it[0] * it[1]);
     }
-    builder.sum(&factors, extents, Scalar::I32, |it| {
-        (it[0].to(Scalar::I32) - zero_points[0]) * (it[1].to(Scalar::I32) - zero_points[1])
+    builder.sum(&factors, extents, Dtype::I32, |it| {
+        (it[0].to(Dtype::I32) - zero_points[0]) * (it[1].to(Dtype::I32) - zero_points[1])
     })
 }
 
@@ -60,10 +60,8 @@ pub fn batched<'b>(
         let mut shape = shape.clone();
         shape[unit_axis] = 1;
         match zero_points[1 - side] {
-            0 => builder.zeros(&[], Scalar::I32),
-            _ => {
-                builder.sum(&inputs[side..=side], [&shape, &[depth]], Scalar::I32, |it| it[0].to(Scalar::I32))
-            }
+            0 => builder.zeros(&[], Dtype::I32),
+            _ => builder.sum(&inputs[side..=side], [&shape, &[depth]], Dtype::I32, |it| it[0].to(Dtype::I32)),
         }
     };
     let [p, q] = zero_points;
@@ -81,10 +79,10 @@ pub fn batched_by_bytes<'b>(factors: [Tensor<'b>; 2], transposed: [bool; 2]) -> 
     }
     // The lower byte is held less 128, so that both are int8.
     let [left, right] = factors.map(|factor| {
-        let words = factor.to(Scalar::I32);
+        let words = factor.to(Dtype::I32);
         [
-            (words.map(|it| (it >> 8).to(Scalar::I8)), 0),
-            (words.map(|it| ((it & 255) - 128).to(Scalar::I8)), -128),
+            (words.map(|it| (it >> 8).to(Dtype::I8)), 0),
+            (words.map(|it| ((it & 255) - 128).to(Dtype::I8)), -128),
         ]
     });
     let product = |(a, p), (b, q)| batched([a, b], transposed, [p, q]);
@@ -98,6 +96,6 @@ pub fn batched_by_bytes<'b>(factors: [Tensor<'b>; 2], transposed: [bool; 2]) -> 
 
 /// The i64 that elements of [`batched_by_bytes`] make up.
 pub fn join_bytes(sums: [Value; 4]) -> Value {
-    let [high, first, second, low] = sums.map(|it| it.to(Scalar::I64));
+    let [high, first, second, low] = sums.map(|it| it.to(Dtype::I64));
     (high << 16) + ((first + second) << 8) + low
 }

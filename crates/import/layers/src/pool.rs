@@ -2,7 +2,7 @@
 
 use crate::fixed::{Rounding, scale};
 use crate::window::{self, Slide};
-use crate::{Fault, Result, Scalar, Tensor, Value, count};
+use crate::{Dtype, Fault, Result, Tensor, Value, count};
 
 /// The sum of a larger window of int16 could pass 32 bits.
 const MAX_INTEGER_TAPS: usize = 1 << 16;
@@ -28,7 +28,7 @@ pub fn max<'b>(x: Tensor<'b>, slides: &[Slide]) -> Result<Tensor<'b>> {
 
 /// The sum of `term` over each window, in f32 or i32. `term` of zero must be zero.
 pub fn sum<'b>(x: Tensor<'b>, slides: &[Slide], term: impl Fn(Value<'b>) -> Value<'b>) -> Result<Tensor<'b>> {
-    let wide = if x.is_float() { Scalar::F32 } else { Scalar::I32 };
+    let wide = if x.is_float() { Dtype::F32 } else { Dtype::I32 };
     let zeros = [x.element(), wide].map(|element| x.builder().integer(element, 0));
     combine(x, slides, zeros, |sum, element| sum + term(element.to(wide)))
 }
@@ -38,7 +38,7 @@ fn taps<'b>(x: Tensor<'b>, slides: &[Slide]) -> Result<Tensor<'b>> {
     let (builder, (_, sides, _)) = (x.builder(), window::split(x, slides)?);
     let along = |(axis, (slide, side)): (usize, (&Slide, usize))| {
         let taps = match slide.span() <= side {
-            true => builder.filled(&[slide.count], builder.integer(Scalar::I32, slide.size as i64)),
+            true => builder.filled(&[slide.count], builder.integer(Dtype::I32, slide.size as i64)),
             false => builder.words((0..slide.count).map(|it| slide.taps_inside(it, side).max(1) as i64)),
         };
         taps.along([axis])
@@ -48,9 +48,8 @@ fn taps<'b>(x: Tensor<'b>, slides: &[Slide]) -> Result<Tensor<'b>> {
         return Err(Fault::LargeTensor(x.shape()));
     }
     let inputs: Vec<_> = slides.iter().zip(sides).enumerate().map(along).collect();
-    Ok(builder.generate(&inputs, shape, |it| {
-        it.iter().fold(builder.integer(Scalar::I32, 1), |all, &one| all * one)
-    }))
+    Ok(builder
+        .generate(&inputs, shape, |it| it.iter().fold(builder.integer(Dtype::I32, 1), |all, &one| all * one)))
 }
 
 /// The mean of `term` over each window of floats.
@@ -59,7 +58,7 @@ pub fn average<'b>(
     slides: &[Slide],
     term: impl Fn(Value<'b>) -> Value<'b>,
 ) -> Result<Tensor<'b>> {
-    let inputs = [sum(x, slides, term)?, taps(x, slides)?.to(Scalar::F32)];
+    let inputs = [sum(x, slides, term)?, taps(x, slides)?.to(Dtype::F32)];
     Ok(x.builder().map(inputs, |[sum, taps]| sum / taps))
 }
 
@@ -77,8 +76,8 @@ pub fn rounded_average<'b>(x: Tensor<'b>, slides: &[Slide], origin: i64) -> Resu
     // A fraction just above 2^shift / taps moves each half away from zero, and no other quotient past one.
     let shifts = taps.map(|taps| -(taps - 1).apply(crate::Function::LeadingZeros) + 62);
     let fractions = builder.map([taps, shifts], |[taps, shift]| {
-        let unit = builder.integer(Scalar::I64, 1) << shift.to(Scalar::I64);
-        (unit / taps.to(Scalar::I64) + 1).to(Scalar::I32)
+        let unit = builder.integer(Dtype::I64, 1) << shift.to(Dtype::I64);
+        (unit / taps.to(Dtype::I64) + 1).to(Dtype::I32)
     });
     let is_exact = (largest << x.element().bits()) < 1 << 29 && fractions.is_known();
     Ok(builder.map([sums, taps, fractions, shifts], |[sum, taps, fraction, shift]| {

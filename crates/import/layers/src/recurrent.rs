@@ -5,10 +5,10 @@
 
 use crate::convolution::Filter;
 use crate::fixed::{Affine, Multiplier, Sigmoid};
-use crate::{Compare, Fault, Function, Result, Run, Scalar, Tensor, Value, reduce};
+use crate::{Compare, Dtype, Fault, Function, Result, Run, Tensor, Value, reduce};
 
 /// What a gate of integers is before its activation.
-pub const GATE: Affine = Affine { scale: 1.0 / 4096.0, zero_point: 0, stored: Scalar::I16 };
+pub const GATE: Affine = Affine { scale: 1.0 / 4096.0, zero_point: 0, stored: Dtype::I16 };
 
 /// The arithmetic of a step, on elements. A gate is its two shares.
 pub trait Cell<'b> {
@@ -160,7 +160,7 @@ pub struct IntegerCell<'b> {
 impl<'b> IntegerCell<'b> {
     pub fn new(builder: &'b crate::Builder, [hidden, cell]: [Affine; 2], clip: f32) -> Result<Self> {
         let power = crate::fixed::exact_log2(cell.scale)
-            .filter(|it| cell.stored == Scalar::I16 && (-30..=0).contains(it));
+            .filter(|it| cell.stored == Dtype::I16 && (-30..=0).contains(it));
         let power = power
             .ok_or_else(|| Fault::invalid("its cell state is not int16 with a power of two for its scale"))?;
         let (scale, unit) = (f64::from(cell.scale), 2f64.powi(-15));
@@ -169,7 +169,7 @@ impl<'b> IntegerCell<'b> {
             sigmoid: Sigmoid::new(builder),
             hidden,
             cell_bits: power + 12,
-            cell_limits: if clip.is_finite() { [-limit, limit] } else { Scalar::I16.limits() },
+            cell_limits: if clip.is_finite() { [-limit, limit] } else { Dtype::I16.limits() },
             multipliers: [
                 Multiplier::new(unit)?,
                 Multiplier::new(unit * unit / scale)?,
@@ -180,7 +180,7 @@ impl<'b> IntegerCell<'b> {
 }
 
 fn saturate(value: Value) -> Value {
-    value.clamp(Scalar::I16.limits())
+    value.clamp(Dtype::I16.limits())
 }
 
 /// A gate as [`Sigmoid`] takes it.
@@ -195,13 +195,13 @@ impl<'b> Cell<'b> for IntegerCell<'b> {
 
     fn next_cell(&self, gates: [[Value<'b>; 2]; 3], cell: Value<'b>) -> Value<'b> {
         let [input, forget, candidate] = gates.map(argument);
-        let kept = self.multipliers[0].apply(self.sigmoid.logistic(forget) * cell.to(Scalar::I32));
+        let kept = self.multipliers[0].apply(self.sigmoid.logistic(forget) * cell.to(Dtype::I32));
         let added = self.multipliers[1].apply(self.sigmoid.logistic(input) * self.sigmoid.tanh(candidate));
-        (saturate(kept) + saturate(added)).clamp(self.cell_limits).to(Scalar::I16)
+        (saturate(kept) + saturate(added)).clamp(self.cell_limits).to(Dtype::I16)
     }
 
     fn next_hidden(&self, gate: [Value<'b>; 2], cell: Value<'b>) -> Value<'b> {
-        let cell = match (cell.to(Scalar::I32) * 3, self.cell_bits) {
+        let cell = match (cell.to(Dtype::I32) * 3, self.cell_bits) {
             (cell, bits @ 0..) => cell << bits,
             (cell, bits) => (cell + (1 << (-bits - 1))) >> -bits,
         };

@@ -1,8 +1,6 @@
 //! Layers that combine the elements along some dimensions.
 
-use coralnpu_mlir_text::Element;
-
-use crate::{Compare, Fault, Indexed, Result, Scalar, Tensor, Value, count};
+use crate::{Compare, Dtype, Fault, Indexed, Result, Tensor, Value, count};
 
 /// `shape` as what is before `axis`, along it, and after it.
 pub fn around(shape: &[usize], axis: usize) -> Result<[usize; 3]> {
@@ -31,7 +29,7 @@ pub fn along<'b>(
 
 /// The sum of `term`, which is an i32 for a narrower integer and else has the type of `x`.
 pub fn sum<'b>(x: Tensor<'b>, axes: &[usize], term: impl Fn(Value<'b>) -> Value<'b>) -> Result<Tensor<'b>> {
-    let element = if x.element().bits() < 32 { Scalar::I32 } else { x.element() };
+    let element = if x.element().bits() < 32 { Dtype::I32 } else { x.element() };
     along(x, axes, x.builder().integer(element, 0), |sum, it| sum + term(it))
 }
 
@@ -39,8 +37,8 @@ pub fn sum<'b>(x: Tensor<'b>, axes: &[usize], term: impl Fn(Value<'b>) -> Value<
 pub fn extreme<'b>(x: Tensor<'b>, axes: &[usize], largest: bool) -> Result<Tensor<'b>> {
     let [least, most] = x.builder().extremes(x.element());
     match (largest, x.element()) {
-        (true, Scalar::I1) => along(x, axes, least, |a, b| a | b),
-        (false, Scalar::I1) => along(x, axes, most, |a, b| a & b),
+        (true, Dtype::I1) => along(x, axes, least, |a, b| a | b),
+        (false, Dtype::I1) => along(x, axes, most, |a, b| a & b),
         (true, _) => along(x, axes, least, Value::max_number),
         (false, _) => along(x, axes, most, Value::min_number),
     }
@@ -60,7 +58,7 @@ pub fn index_of_extreme(x: Tensor, axis: usize, largest: bool) -> Result<Tensor>
     }
     let best = extreme(x, &[1], largest)?.along([0, 1]);
     let indices =
-        builder.reduce(&[elements, best], extents, builder.integer(Scalar::I32, last), |first, it| {
+        builder.reduce(&[elements, best], extents, builder.integer(Dtype::I32, last), |first, it| {
             let index = builder.position(2);
             let leads = index.is(Compare::Equal, 0) & it[0].is(Compare::NotEqual, it[0]);
             first.min((it[0].is(Compare::Equal, it[1]) | leads).select(index, last))
@@ -74,18 +72,18 @@ pub fn index_of_extreme(x: Tensor, axis: usize, largest: bool) -> Result<Tensor>
 pub(crate) fn index_by_keys<'b>(
     inputs: &[Indexed<'b>],
     (shape, length): (&[usize], usize),
-    element: Scalar,
+    element: Dtype,
     largest: bool,
     value: impl Fn(&[Value<'b>]) -> Value<'b>,
 ) -> Option<Tensor<'b>> {
     let (builder, last) = (inputs.first().filter(|_| !element.is_float())?.0.builder(), length as i64 - 1);
-    let room = |key: Scalar| i64::from(key.bits().saturating_sub(element.bits().max(8)));
-    let key = [Scalar::I16, Scalar::I32].into_iter().find(|&it| room(it) > 0 && last >> room(it) == 0)?;
+    let room = |key: Dtype| i64::from(key.bits().saturating_sub(element.bits().max(8)));
+    let key = [Dtype::I16, Dtype::I32].into_iter().find(|&it| room(it) > 0 && last >> room(it) == 0)?;
     let keys = builder.reduce(inputs, [shape, &[length]], builder.extremes(key)[0], |best, it| {
         let (value, distance) = (value(it).to(key), (-builder.position(shape.len()) + last).to(key));
         best.max((if largest { value } else { !value } << room(key)) + distance)
     });
-    Some(keys.map(|it| -(it.to(Scalar::I32) & ((1 << room(key)) - 1)) + last))
+    Some(keys.map(|it| -(it.to(Dtype::I32) & ((1 << room(key)) - 1)) + last))
 }
 
 /// For each index along `axis`, the sum of `term` over the indices that compare so with it.
@@ -110,10 +108,10 @@ pub fn cumulative_of_bytes(x: Tensor, axis: usize, counts: Compare, zero_point: 
     const MAX_TRIANGLE: usize = 256;
     let (builder, shape @ [_, length, _]) = (x.builder(), around(&x.shape(), axis)?);
     if length > MAX_TRIANGLE {
-        return cumulative(x, axis, counts, |it| it.to(Scalar::I32) - zero_point);
+        return cumulative(x, axis, counts, |it| it.to(Dtype::I32) - zero_point);
     }
     let ones = builder
-        .generate(&[], &[length; 2], |_| builder.position(1).is(counts, builder.position(0)).to(Scalar::I8));
+        .generate(&[], &[length; 2], |_| builder.position(1).is(counts, builder.position(0)).to(Dtype::I8));
     let factors = [x.reshape(&shape).along([0, 3, 2]), ones.along([1, 3])];
     Ok(crate::matmul::contract(builder, factors, [&shape, &[length]], [zero_point, 0]).reshape(&x.shape()))
 }
@@ -124,7 +122,7 @@ pub fn cumulative_of_bytes(x: Tensor, axis: usize, counts: Compare, zero_point: 
 pub fn largest(x: Tensor, k: usize) -> Result<[Tensor; 2]> {
     let (builder, element, shape) = (x.builder(), x.element(), x.shape());
     let (&depth, others) = shape.split_last().filter(|it| k <= *it.0).ok_or(Fault::Shapes)?;
-    let starts = [builder.extremes(element)[0], builder.extremes(Scalar::I32)[1]];
+    let starts = [builder.extremes(element)[0], builder.extremes(Dtype::I32)[1]];
     let mut results = starts.map(|it| builder.filled(&[count(others), k], it)).to_vec();
     if results[0].count() > 0 {
         let op = builder.op("iree_linalg_ext.topk", &[x.reshape(&[count(others), depth])]).tensors(&results);

@@ -1,6 +1,6 @@
 //! Resizes of any dimensions, from tables of the elements that each result takes.
 
-use crate::{Run, Scalar, Tensor, Value};
+use crate::{Dtype, Run, Tensor, Value};
 
 /// For each index of the result along a dimension, an index of the input and its weight.
 pub type Tap = Vec<(usize, f32)>;
@@ -53,7 +53,7 @@ pub fn weighted<'b>(x: Tensor<'b>, axis: usize, taps: &[Tap]) -> Tensor<'b> {
     builder.generate(&tables.map(|it| it.along([axis])).collect::<Vec<_>>(), &shape, |found| {
         let term = |tap: &[Value<'b>]| {
             let index = |other| if other == axis { tap[0] } else { builder.position(other) };
-            x.at(&(0..shape.len()).map(index).collect::<Vec<_>>()).to(Scalar::F32) * tap[1]
+            x.at(&(0..shape.len()).map(index).collect::<Vec<_>>()).to(Dtype::F32) * tap[1]
         };
         found.chunks(2).skip(1).fold(term(found), |sum, tap| sum + term(tap))
     })

@@ -1,7 +1,7 @@
 //! Resizes of `[batch, height, width, channels]`.
 
 use crate::reduce::index_by_keys;
-use crate::{Fault, Indexed, Result, Scalar, Tensor, Value};
+use crate::{Dtype, Fault, Indexed, Result, Tensor, Value};
 
 /// A resize has a table as long as each side of its result.
 const MAX_SIDE: usize = 1 << 16;
@@ -60,8 +60,8 @@ impl Resize {
 
     /// Of uint8 that is held as int8. The arithmetic is that of floats, and halves go up.
     pub fn bilinear_unsigned<'b>(self, x: Tensor<'b>) -> Result<Tensor<'b>> {
-        let finish = |y: Value<'b>| ((y + 0.5).to(Scalar::I32) - 128).to(Scalar::I8);
-        self.in_floats(x, |x| (x ^ -128).unsigned_to(Scalar::F32), finish)
+        let finish = |y: Value<'b>| ((y + 0.5).to(Dtype::I32) - 128).to(Dtype::I8);
+        self.in_floats(x, |x| (x ^ -128).unsigned_to(Dtype::F32), finish)
     }
 
     /// The same in integers, if that is exact.
@@ -221,8 +221,8 @@ impl<'b> Blend<'b> {
     fn element(&self, ([[a, b], [c, d]], [down, across]): Corners<'b>) -> Value<'b> {
         let (element, [down_bits, across_bits]) = (self.x.element(), self.bits);
         let between = |pair: [Value<'b>; 2], weight: Value<'b>, own_bits: i64, bits: i64| {
-            let holds = |it: &Scalar| i64::from(element.bits()) + bits <= it.bits().into();
-            let wide = [Scalar::I16, Scalar::I32].into_iter().find(holds).unwrap_or(Scalar::I64);
+            let holds = |it: &Dtype| i64::from(element.bits()) + bits <= it.bits().into();
+            let wide = [Dtype::I16, Dtype::I32].into_iter().find(holds).unwrap_or(Dtype::I64);
             pair[0].to(wide) * (-weight + (1 << own_bits)).to(wide) + pair[1].to(wide) * weight.to(wide)
         };
         let (columns, bits) =

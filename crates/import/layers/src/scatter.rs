@@ -1,7 +1,7 @@
 //! Writes updates into a tensor at indices that are data. Each element looks at every update that could be for it, so
 //! that all are independent.
 
-use crate::{Compare, Fault, Result, Scalar, Tensor, Value};
+use crate::{Compare, Dtype, Fault, Result, Tensor, Value};
 
 /// Updates for `[outer, length, inner]`.
 #[derive(Clone, Copy)]
@@ -40,7 +40,7 @@ impl<'b> Updates<'b> {
             return Ok(x);
         }
         let numbers = builder.generate(&[], &self.places.shape(), |_| builder.position(1));
-        let last = Self { values: numbers, ..self }.combined(builder.integer(Scalar::I32, -1), Value::max)?;
+        let last = Self { values: numbers, ..self }.combined(builder.integer(Dtype::I32, -1), Value::max)?;
         Ok(builder.map([x, last], |[old, last]| {
             let new = self.values.at(&[builder.position(0), last.max(0), builder.position(2)]);
             last.is(Compare::Less, 0).select(old, new)

@@ -4,7 +4,7 @@ use std::convert::identity;
 
 use crate::fixed::{self, Affine, Interpolated, Multiplier, saturated_product, shifter};
 use crate::reduce::{extreme, sum};
-use crate::{Compare, Fault, Function, Result, Scalar, Tensor, Value, count};
+use crate::{Compare, Dtype, Fault, Function, Result, Tensor, Value, count};
 
 /// IREE keeps a fused row's exponentials on the host's stack of 32 KiB, twice.
 const MAX_FUSED_DEPTH: usize = 4000;
@@ -58,7 +58,7 @@ fn saturated_sum<'b>(
         return Ok(exact);
     }
     // A sum that has wrapped around is negative until it reaches 2^32, which a sum of floats shows well before.
-    let rough = sum(matrix.map(|power| term(power).to(Scalar::F32)), &[1], identity)?;
+    let rough = sum(matrix.map(|power| term(power).to(Dtype::F32)), &[1], identity)?;
     Ok(builder.map([exact, rough], |[exact, rough]| {
         let limit = i64::from(i32::MAX);
         rough
@@ -83,7 +83,7 @@ pub fn float_logarithm(x: Tensor) -> Result<Tensor> {
     let powers = rows.powers(|x, largest| {
         x.is(Compare::Equal, largest).select(x - largest, (x - largest).apply(Function::Exp))
     });
-    let ones = rows.map(rows.x, &[rows.largest], |it| it[0].is(Compare::Equal, it[1]).to(Scalar::F32));
+    let ones = rows.map(rows.x, &[rows.largest], |it| it[0].is(Compare::Equal, it[1]).to(Dtype::F32));
     let sums = [sum(powers, &[1], identity)?, sum(ones, &[1], identity)?];
     let logarithms = x.builder().map(sums, |[rest, ones]| (ones - 1 + rest).apply(Function::Log1p));
     Ok(rows.map(rows.x, &[rows.largest, logarithms], |it| it[0] - it[1] - it[2]).reshape(&rows.shape))
@@ -123,7 +123,7 @@ impl Exponents {
                 .is(Compare::LessOrEqual, self.radius)
                 .select(fixed::exponential(self.of(distance), EXPONENT_BITS), 0)
         });
-        let powers = rows.powers(|x, largest| table.at(&[largest.to(Scalar::I32) - x.to(Scalar::I32)]));
+        let powers = rows.powers(|x, largest| table.at(&[largest.to(Dtype::I32) - x.to(Dtype::I32)]));
         Ok([
             powers,
             saturated_sum(powers, 1 << (31 - SUM_BITS), |power| ((power >> (SUM_BITS - 1)) + 1) >> 1)?,
@@ -132,7 +132,7 @@ impl Exponents {
 }
 
 /// Of int8, to a result of the type `stored` that covers 0 to 1.
-pub fn int8(x: Tensor, step: f64, stored: Scalar) -> Result<Tensor> {
+pub fn int8(x: Tensor, step: f64, stored: Dtype) -> Result<Tensor> {
     let (rows, y) = (Rows::new(x)?, Affine { scale: 1.0, zero_point: stored.limits()[0], stored });
     let [powers, sums] = Exponents::new(step)?.powers(&rows)?;
     let inverses = sums.map(|sum| fixed::inverse(sum)[0]);
@@ -150,10 +150,10 @@ pub fn int8_logarithm(x: Tensor, step: f64) -> Result<Tensor> {
     let Multiplier { fraction, shift } = exponents.factor;
     let backwards = Multiplier::new(2f64.powi(shift as i32) / fraction as f64)?;
     let logarithms = exponents.powers(&rows)?[1].map(fixed::logarithm);
-    let y = Affine { scale: 1.0 / 16.0, zero_point: 127, stored: Scalar::I8 };
+    let y = Affine { scale: 1.0 / 16.0, zero_point: 127, stored: Dtype::I8 };
     let reaches = logarithms.map(|it| (-backwards.apply(it + i64::from(i32::MIN))).min(exponents.radius + 1));
     let results = rows.map(rows.x, &[rows.largest, logarithms, reaches], |it| {
-        let distance = it[1].to(Scalar::I32) - it[0].to(Scalar::I32);
+        let distance = it[1].to(Dtype::I32) - it[0].to(Dtype::I32);
         let exact = exponents.of(distance) - it[2];
         distance.is(Compare::Less, it[3]).select(y.store((((exact + (exact >> 31)) >> 21) + 1) >> 1), -128)
     });
@@ -166,7 +166,7 @@ pub fn int16(x: Tensor, step: f64) -> Result<Tensor> {
     let covering = |width: f32, zero: i16| Affine {
         scale: width / 65535.0,
         zero_point: zero.into(),
-        stored: Scalar::I16,
+        stored: Dtype::I16,
     };
     // The table of exp covers -10 to 0, and that of the reciprocal 1 to 2.
     let exp =
@@ -175,16 +175,16 @@ pub fn int16(x: Tensor, step: f64) -> Result<Tensor> {
         Interpolated::new(builder, [covering(1.0, i16::MIN), covering(2.0, 0)], |x| x.constant(1) / (x + 1));
     let factor = Multiplier::new(step / (10.0 / 65535.0))?;
     let powers = rows.powers(|x, largest| {
-        exp.at(factor.apply(x.to(Scalar::I32) - largest.to(Scalar::I32)) + 65535).to(Scalar::I16)
+        exp.at(factor.apply(x.to(Dtype::I32) - largest.to(Dtype::I32)) + 65535).to(Dtype::I16)
     });
-    let sums = saturated_sum(powers, i16::MAX as usize, |it| it.to(Scalar::I32))?;
+    let sums = saturated_sum(powers, i16::MAX as usize, |it| it.to(Dtype::I32))?;
     let inverses = sums.map(|sum| {
         let normal = (((sum << (sum.apply(Function::LeadingZeros) - 1)) >> 13) + 1) >> 1;
         inverse.at(normal - (1 << 16))
     });
     let shifters = sums.map(|sum| shifter(-sum.apply(Function::LeadingZeros) + 31));
     let shares = rows.map(powers, &[inverses, shifters], |it| {
-        saturated_product(it[0].to(Scalar::I32) * it[1], it[2]).clamp(Scalar::I16.limits()).to(Scalar::I16)
+        saturated_product(it[0].to(Dtype::I32) * it[1], it[2]).clamp(Dtype::I16.limits()).to(Dtype::I16)
     });
     Ok(shares.reshape(&rows.shape))
 }

@@ -3,7 +3,7 @@
 //! A counted loop takes the best score that is left, and then lowers the others. Scores are `[lanes, boxes]`, and each
 //! lane, such as a class, chooses by itself. Of equal scores the first is taken.
 
-use crate::{Compare, Fault, Result, Scalar, Tensor, Value, gather, reduce};
+use crate::{Compare, Dtype, Fault, Result, Tensor, Value, gather, reduce};
 
 /// The score of what is out of the running.
 pub const GONE: f32 = f32::NEG_INFINITY;
@@ -35,8 +35,8 @@ pub fn is_left(score: Value) -> Value {
 
 /// How many of the scores are not [`GONE`], as an i32 of no dimensions.
 pub fn count_left(scores: Tensor) -> Result<Tensor> {
-    let none = scores.builder().integer(Scalar::I32, 0);
-    reduce::along(scores.reshape(&[scores.count()]), &[0], none, |sum, it| sum + is_left(it).to(Scalar::I32))
+    let none = scores.builder().integer(Dtype::I32, 0);
+    reduce::along(scores.reshape(&[scores.count()]), &[0], none, |sum, it| sum + is_left(it).to(Dtype::I32))
 }
 
 /// The best `turns` of each lane, in order.
@@ -87,17 +87,17 @@ fn take_in_turn<'b>(
     next: impl Fn(Tensor<'b>, Tensor<'b>) -> Result<Tensor<'b>>,
 ) -> Result<Taken<'b>> {
     let (builder, [lanes, boxes]) = (scores.builder(), scores.dimensions()?);
-    if scores.element() != Scalar::F32 {
+    if scores.element() != Dtype::F32 {
         return Err(Fault::Types);
     }
     let record =
-        [builder.zeros(&[turns, lanes], Scalar::I32), builder.filled(&[turns, lanes], builder.float(GONE))];
+        [builder.zeros(&[turns, lanes], Dtype::I32), builder.filled(&[turns, lanes], builder.float(GONE))];
     let turns = if scores.count() == 0 { 0 } else { turns };
     let turn = |number, [scores, indices, bests]: [Tensor<'b>; 3]| {
         let best = reduce::extreme(scores, &[1], true)?;
         let (inputs, last) = ([scores.along([0, 1]), best.along([0])], boxes as i64 - 1);
         let taken =
-            builder.reduce(&inputs, [&[lanes], &[boxes]], builder.integer(Scalar::I32, last), |first, it| {
+            builder.reduce(&inputs, [&[lanes], &[boxes]], builder.integer(Dtype::I32, last), |first, it| {
                 first.min(it[0].is(Compare::Equal, it[1]).select(builder.position(1), last))
             });
         Ok([

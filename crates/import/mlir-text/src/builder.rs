@@ -3,7 +3,7 @@
 use std::fmt::{self, Arguments, Display, Formatter, Write};
 
 use crate::syntax::{commas, parameters, typed, types};
-use crate::{Element, Name, Type, Value};
+use crate::{Name, Type, Value};
 
 const INDENT: &str = "  ";
 
@@ -45,7 +45,7 @@ impl Builder {
     }
 
     /// A value that no op gives: an argument of a block or of the function.
-    pub fn argument<E>(&mut self, ty: Type<E>) -> Value<E> {
+    pub fn argument(&mut self, ty: Type) -> Value {
         Value { name: self.name(), ty }
     }
 
@@ -57,7 +57,7 @@ impl Builder {
     }
 
     /// Adds an op with one result.
-    pub fn value<E: Element>(&mut self, ty: &Type<E>, op: Arguments) -> Value<E> {
+    pub fn value(&mut self, ty: &Type, op: Arguments) -> Value {
         Value { name: self.untyped(op), ty: ty.clone() }
     }
 
@@ -69,11 +69,7 @@ impl Builder {
     }
 
     /// Adds an op with a result of each type.
-    pub fn values<'t, E: Element + 't>(
-        &mut self,
-        types: impl IntoIterator<Item = &'t Type<E>>,
-        op: Arguments,
-    ) -> Vec<Value<E>> {
+    pub fn values<'t>(&mut self, types: impl IntoIterator<Item = &'t Type>, op: Arguments) -> Vec<Value> {
         let results: Vec<_> = types.into_iter().map(|ty| self.argument(ty.clone())).collect();
         match results[..] {
             [] => self.statement(op),
@@ -116,13 +112,7 @@ impl Builder {
     }
 
     /// Ends a region with `terminator`. `arguments` are those that its block declares.
-    pub fn close<E: Element>(
-        &mut self,
-        opened: Mark,
-        arguments: &[Value<E>],
-        terminator: &str,
-        yields: &[Value<E>],
-    ) -> Region {
+    pub fn close(&mut self, opened: Mark, arguments: &[Value], terminator: &str, yields: &[Value]) -> Region {
         self.terminate(terminator, yields);
         let (ops, indent) = (&self.text[opened.offset..], INDENT.repeat(self.depth));
         let label = match arguments {
@@ -135,13 +125,13 @@ impl Builder {
     }
 
     /// An `scf.for`. `arguments` are the counter and the carried values, as `body` names them.
-    pub fn for_loop<E: Element>(
+    pub fn for_loop(
         &mut self,
-        [lower, upper, step]: &[Value<E>; 3],
-        firsts: &[Value<E>],
-        arguments: &[Value<E>],
+        [lower, upper, step]: &[Value; 3],
+        firsts: &[Value],
+        arguments: &[Value],
         body: &Region,
-    ) -> Vec<Value<E>> {
+    ) -> Vec<Value> {
         let pairs = arguments[1..].iter().zip(firsts).map(|(name, first)| format!("{name} = {first}"));
         let carried = match firsts {
             [] => String::new(),
@@ -153,12 +143,7 @@ impl Builder {
     }
 
     /// All that was added, as a function. `symbol` has its `@`, after any visibility.
-    pub fn function<E: Element>(
-        &mut self,
-        symbol: impl Display,
-        arguments: &[Value<E>],
-        results: &[Value<E>],
-    ) -> String {
+    pub fn function(&mut self, symbol: impl Display, arguments: &[Value], results: &[Value]) -> String {
         self.function_with(
             format_args!("{symbol}({}) -> ({})", parameters(arguments), types(results)),
             results,
@@ -166,13 +151,13 @@ impl Builder {
     }
 
     /// The same, with all that stands between `func.func` and the body.
-    pub fn function_with<E: Element>(&mut self, head: impl Display, results: &[Value<E>]) -> String {
+    pub fn function_with(&mut self, head: impl Display, results: &[Value]) -> String {
         self.terminate("func.return", results);
         let [hoisted, text] = [&mut self.hoisted, &mut self.text].map(std::mem::take);
         format!("func.func {head} {{\n{hoisted}{text}}}{}\n", self.location)
     }
 
-    fn terminate<E: Element>(&mut self, terminator: &str, values: &[Value<E>]) {
+    fn terminate(&mut self, terminator: &str, values: &[Value]) {
         self.statement(format_args!("{terminator} {}", typed(values)));
     }
 

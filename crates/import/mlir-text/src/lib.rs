@@ -11,5 +11,6 @@ mod tensor;
 mod types;
 
 pub use builder::{Builder, Mark, Region};
+pub use coralnpu_dtype::Dtype;
 pub use tensor::{Indexed, Subscript};
-pub use types::{DYNAMIC, Element, Name, Scalar, Type, Value};
+pub use types::{DYNAMIC, Name, Type, Value};

@@ -2,7 +2,7 @@
 
 use std::fmt::{Display, Write, from_fn};
 
-use crate::{DYNAMIC, Element, Value};
+use crate::{DYNAMIC, Value};
 
 /// The items, with commas between them.
 pub fn commas(items: impl IntoIterator<Item: Display, IntoIter: Clone>) -> impl Display {
@@ -57,16 +57,12 @@ pub fn generic_attributes(
 }
 
 /// `A, B`
-pub fn types<'v, E: Element + 'v>(
-    values: impl IntoIterator<Item = &'v Value<E>, IntoIter: Clone>,
-) -> impl Display {
+pub fn types<'v>(values: impl IntoIterator<Item = &'v Value, IntoIter: Clone>) -> impl Display {
     commas(values.into_iter().map(Value::ty))
 }
 
 /// `%a, %b : A, B`, or nothing if there are no values.
-pub fn typed<'v, E: Element + 'v>(
-    values: impl IntoIterator<Item = &'v Value<E>, IntoIter: Clone>,
-) -> impl Display {
+pub fn typed<'v>(values: impl IntoIterator<Item = &'v Value, IntoIter: Clone>) -> impl Display {
     let values = values.into_iter();
     from_fn(move |f| match values.clone().next() {
         Some(_) => write!(f, "{} : {}", commas(values.clone()), types(values.clone())),
@@ -75,7 +71,7 @@ pub fn typed<'v, E: Element + 'v>(
 }
 
 /// `%a: A, %b: B`
-pub fn parameters<E: Element>(values: &[Value<E>]) -> impl Display {
+pub fn parameters(values: &[Value]) -> impl Display {
     commas(values.iter().map(|value| from_fn(move |f| write!(f, "{value}: {}", value.ty()))))
 }
 

@@ -3,14 +3,14 @@
 use std::fmt::{self, Display, Formatter, from_fn};
 
 use crate::syntax::{commas, generic_attributes, typed, types};
-use crate::{Builder, Element, Region, Scalar, Type, Value};
+use crate::{Builder, Dtype, Region, Type, Value};
 
 /// The index along one dimension of an operand: one loop or the sum of two, each with a factor.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Subscript((usize, usize), Option<(usize, usize)>);
 
 /// An operand of a `linalg.generic`, and how the loops index it.
-pub type Indexed<'v, E = Scalar> = (&'v Value<E>, Vec<Subscript>);
+pub type Indexed<'v> = (&'v Value, Vec<Subscript>);
 
 impl Subscript {
     /// Dimensions that each follow one loop.
@@ -50,41 +50,36 @@ fn affine_map(loops: usize, subscripts: &[Subscript]) -> impl Display {
 }
 
 impl Builder {
-    pub fn empty<E: Element>(&mut self, shape: &[usize], element: E) -> Value<E> {
+    pub fn empty(&mut self, shape: &[usize], element: Dtype) -> Value {
         let ty = Type::tensor(shape, element);
         self.value(&ty, format_args!("tensor.empty() : {ty}"))
     }
 
     /// A tensor that has `scalar` everywhere.
-    pub fn fill<E: Element>(&mut self, scalar: &Value<E>, shape: &[usize]) -> Value<E> {
+    pub fn fill(&mut self, scalar: &Value, shape: &[usize]) -> Value {
         let empty = self.empty(shape, scalar.element());
         self.named("linalg.fill", &[scalar], &empty)
     }
 
     /// A named op of `linalg`, with any attributes after its name.
-    pub fn named<E: Element>(
-        &mut self,
-        op: impl Display,
-        inputs: &[&Value<E>],
-        start: &Value<E>,
-    ) -> Value<E> {
+    pub fn named(&mut self, op: impl Display, inputs: &[&Value], start: &Value) -> Value {
         let (inputs, ty) = (typed(inputs.iter().copied()), start.ty());
         self.value(ty, format_args!("{op} ins({inputs}) outs({start} : {ty}) -> {ty}"))
     }
 
     /// The arguments for the body of a `linalg.generic`: an element of each input, then of each output.
-    pub fn elements<E: Element>(&mut self, inputs: &[Indexed<E>], outputs: &[Indexed<E>]) -> Vec<Value<E>> {
+    pub fn elements(&mut self, inputs: &[Indexed], outputs: &[Indexed]) -> Vec<Value> {
         inputs.iter().chain(outputs).map(|(it, _)| self.argument(Type::scalar(it.element()))).collect()
     }
 
     /// Of the `loops`, those that do not index the outputs are reductions.
-    pub fn generic<E: Element>(
+    pub fn generic(
         &mut self,
         loops: usize,
-        inputs: &[Indexed<E>],
-        outputs: &[Indexed<E>],
+        inputs: &[Indexed],
+        outputs: &[Indexed],
         body: &Region,
-    ) -> Vec<Value<E>> {
+    ) -> Vec<Value> {
         let maps = inputs.iter().chain(outputs).map(|(_, subscripts)| affine_map(loops, subscripts));
         let reduces = (0..loops).map(|number| !outputs[0].1.contains(&Subscript::strided(number, 1)));
         let attributes = generic_attributes(maps, reduces);
@@ -99,7 +94,7 @@ impl Builder {
     }
 
     /// The same elements in another shape. It goes by way of one dimension; the host joins the steps where it can.
-    pub fn reshape<E: Element>(&mut self, tensor: &Value<E>, shape: &[usize]) -> Value<E> {
+    pub fn reshape(&mut self, tensor: &Value, shape: &[usize]) -> Value {
         let from = tensor.shape();
         if from == shape {
             return tensor.clone();
@@ -121,12 +116,12 @@ impl Builder {
     }
 
     /// `shape` is that of the result: the sizes, perhaps without some that are 1.
-    pub fn extract_slice<E: Element>(
+    pub fn extract_slice(
         &mut self,
-        tensor: &Value<E>,
+        tensor: &Value,
         [offsets, sizes, steps]: [&[usize]; 3],
         shape: &[usize],
-    ) -> Value<E> {
+    ) -> Value {
         let (whole, part) = (tensor.ty(), tensor.resized(shape));
         let op =
             format_args!("tensor.extract_slice {tensor}{offsets:?} {sizes:?} {steps:?} : {whole} to {part}");

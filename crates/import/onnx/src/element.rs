@@ -9,7 +9,7 @@
 
 use std::fmt;
 
-use coralnpu_layers::{Compare, Fault, Result, Scalar, Seen, Tensor, Value, wide};
+use coralnpu_layers::{Compare, Dtype, Fault, Result, Seen, Tensor, Value, wide};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Element {
@@ -73,20 +73,20 @@ impl Element {
     }
 
     /// The type of what is held. For int64 it is the wide one.
-    pub fn scalar(self) -> Scalar {
+    pub fn scalar(self) -> Dtype {
         match (self, self.bits()) {
-            (Bool, _) => Scalar::I1,
-            (Float(_) | Bfloat, _) => Scalar::F32,
-            (_, ..=8) => Scalar::I8,
-            (_, 16) => Scalar::I16,
-            (_, 32) => Scalar::I32,
-            _ => Scalar::I64,
+            (Bool, _) => Dtype::I1,
+            (Float(_) | Bfloat, _) => Dtype::F32,
+            (_, ..=8) => Dtype::I8,
+            (_, 16) => Dtype::I16,
+            (_, 32) => Dtype::I32,
+            _ => Dtype::I64,
         }
     }
 
     /// The type of a [`Self::number`].
-    pub fn wide(self) -> Scalar {
-        if self.scalar().bits() < 32 { Scalar::I32 } else { self.scalar() }
+    pub fn wide(self) -> Dtype {
+        if self.scalar().bits() < 32 { Dtype::I32 } else { self.scalar() }
     }
 
     /// What is held for 0.
@@ -113,17 +113,17 @@ impl Element {
         match self {
             Float(_) | Bfloat => held,
             Unsigned(32..) => self.flip(held),
-            Signed(64) => held.to(Scalar::I64),
-            _ => held.to(Scalar::I32) - self.zero(),
+            Signed(64) => held.to(Dtype::I64),
+            _ => held.to(Dtype::I32) - self.zero(),
         }
     }
 
     /// The reverse, which wraps.
     pub fn holding(self, number: Value) -> Value {
         match self {
-            Unsigned(bits @ ..8) => (number & ((1 << bits) - 1)).to(Scalar::I8),
+            Unsigned(bits @ ..8) => (number & ((1 << bits) - 1)).to(Dtype::I8),
             Signed(bits @ ..8) => {
-                (number.to(Scalar::I32) << i64::from(32 - bits) >> i64::from(32 - bits)).to(Scalar::I8)
+                (number.to(Dtype::I32) << i64::from(32 - bits) >> i64::from(32 - bits)).to(Dtype::I8)
             }
             _ => self.flip(number.to(self.scalar())),
         }
@@ -132,19 +132,19 @@ impl Element {
     /// What is held, as an f32.
     pub fn real(self, held: Value) -> Value {
         match self {
-            Unsigned(32..) => self.flip(held).unsigned_to(Scalar::F32),
-            Signed(_) | Bool => held.to(Scalar::F32),
-            _ => self.number(held).to(Scalar::F32),
+            Unsigned(32..) => self.flip(held).unsigned_to(Dtype::F32),
+            Signed(_) | Bool => held.to(Dtype::F32),
+            _ => self.number(held).to(Dtype::F32),
         }
     }
 
     /// The nearest float of this type.
     pub fn rounded(self, x: Value) -> Value {
         match self {
-            Float(16) => x.to(Scalar::F16).to(Scalar::F32),
+            Float(16) => x.to(Dtype::F16).to(Dtype::F32),
             Bfloat => {
-                let bits = x.bits_as(Scalar::I32);
-                let nearest = ((bits + ((bits >> 16) & 1) + 0x7fff) & -0x1_0000).bits_as(Scalar::F32);
+                let bits = x.bits_as(Dtype::I32);
+                let nearest = ((bits + ((bits >> 16) & 1) + 0x7fff) & -0x1_0000).bits_as(Dtype::F32);
                 x.is(Compare::Equal, x).select(nearest, f32::NAN)
             }
             _ => x,
@@ -152,10 +152,10 @@ impl Element {
     }
 
     /// The type of an argument or a result. IREE has no float64 there either.
-    pub fn outer(self) -> Result<Scalar> {
+    pub fn outer(self) -> Result<Dtype> {
         match self {
-            Float(16) => Ok(Scalar::F16),
-            Bfloat => Ok(Scalar::I16),
+            Float(16) => Ok(Dtype::F16),
+            Bfloat => Ok(Dtype::I16),
             _ if self.bits() < 8 => {
                 Err(Fault::unsupported(format!("it is {self}, which only a model's inside can have")))
             }
@@ -175,7 +175,7 @@ impl Element {
     /// What is held of elements of the type [`Self::outer`].
     pub fn hold(self, outer: Tensor) -> Tensor {
         match self {
-            Bfloat => outer.map(|it| (it.to(Scalar::I32) << 16).bits_as(Scalar::F32)),
+            Bfloat => outer.map(|it| (it.to(Dtype::I32) << 16).bits_as(Dtype::F32)),
             Unsigned(8..) => outer.map(|it| self.flip(it)),
             _ => outer.to(self.scalar()),
         }
@@ -185,7 +185,7 @@ impl Element {
     pub fn release(self, held: Tensor) -> Result<Tensor> {
         let outer = self.outer()?;
         Ok(match self {
-            Bfloat => held.map(|it| (self.rounded(it).bits_as(Scalar::I32) >> 16).to(outer)),
+            Bfloat => held.map(|it| (self.rounded(it).bits_as(Dtype::I32) >> 16).to(outer)),
             Unsigned(_) => held.map(|it| self.flip(it)),
             Signed(64) => wide::widened(held),
             _ => held.to(outer),

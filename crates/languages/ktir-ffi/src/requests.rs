@@ -1,6 +1,6 @@
 //! What each call asks, and what it gives.
 
-use ktir::ir::{Element, Function, Kind, Module, Op, Type};
+use ktir::ir::{Function, Kind, Module, Op, Type, dtype_named};
 use ktir::latency::{Counters, Hardware, Pipeline, Report};
 use ktir::run::{self, Argument, Array, Number, Options, Outcome};
 use ktir::{Error, ErrorKind, Position, Result};
@@ -70,7 +70,7 @@ fn describe_view(function: &Function, op: &Op) -> Option<Value> {
         }
     };
     let shape: Vec<_> = view.sizes.iter().zip(extents).map(size).collect();
-    Some(json!({"pointer": pointer, "shape": shape, "dtype": element.name()}))
+    Some(json!({"pointer": pointer, "shape": shape, "dtype": element.to_string()}))
 }
 
 pub fn run(module: &Module, request: &[u8], buffers: Vec<&mut [u8]>) -> Result<Outcome> {
@@ -81,7 +81,7 @@ pub fn run(module: &Module, request: &[u8], buffers: Vec<&mut [u8]>) -> Result<O
     let argument = |(name, given): (String, Given)| {
         let argument = match given {
             Given::Scalar(text) => Number::parse(&text).map(Argument::Scalar),
-            Given::Array(ty) => Element::named(&ty)
+            Given::Array(ty) => dtype_named(&ty)
                 .zip(buffers.next())
                 .map(|(element, bytes)| Argument::Array(Array { element, bytes })),
         };

@@ -1,6 +1,6 @@
 //! Where the elements of a tile lie in their array.
 
-use coralnpu_ktir::ir::{self, Element, Expr, Operator, Points, Subscript};
+use coralnpu_ktir::ir::{self, Dtype, Expr, Operator, Points, Subscript};
 use coralnpu_ktir::tensor::Tensor;
 
 use crate::builder::Ssa;
@@ -184,7 +184,7 @@ impl Lowering<'_> {
                         &[points.len()],
                         points.iter().map(|point| point[variable]).collect(),
                     );
-                    Value::table(table, &[dimension(0, points.len())], Element::Index)
+                    Value::table(table, &[dimension(0, points.len())], Dtype::Index)
                 };
                 ((0..tile.op.set.dimensions).map(column).collect(), vec![points.len()])
             }

@@ -1,6 +1,6 @@
 //! The way into the compiled function and out of it.
 
-use coralnpu_ktir::ir::{Binding, Element};
+use coralnpu_ktir::ir::{Binding, Dtype};
 use coralnpu_ktir::ops::Scalar;
 use coralnpu_mlir_text::{DYNAMIC, Type};
 
@@ -26,10 +26,10 @@ impl Lowering<'_> {
                 _ => {
                     // The host's calls pass no 16-bit floats, no `index` and no narrow integers.
                     let (wide, narrow) = match element {
-                        Element::Index => (Element::I64, "arith.index_cast"),
-                        Element::I64 => (element, ""),
-                        _ if element.is_float() => (Element::F32, "arith.truncf"),
-                        _ => (Element::I32, "arith.trunci"),
+                        Dtype::Index => (Dtype::I64, "arith.index_cast"),
+                        Dtype::I64 => (element, ""),
+                        _ if element.is_float() => (Dtype::F32, "arith.truncf"),
+                        _ => (Dtype::I32, "arith.trunci"),
                     };
                     let scalar = self.out.argument(Type::scalar(wide));
                     let mut value = Value::host(scalar.clone());

@@ -3,14 +3,14 @@
 use std::ops::{Deref, DerefMut};
 
 use coralnpu_ktir::Position;
-use coralnpu_ktir::ir::{self, Element};
+use coralnpu_ktir::ir::{self, Dtype};
 use coralnpu_ktir::ops::Scalar;
 use coralnpu_ktir::print;
 use coralnpu_ktir::tensor::Tensor;
 use coralnpu_mlir_text::syntax::{commas, quoted, typed};
 use coralnpu_mlir_text::{Indexed, Type};
 
-pub type Ssa = coralnpu_mlir_text::Value<Element>;
+pub type Ssa = coralnpu_mlir_text::Value;
 
 pub struct Builder<'k> {
     text: coralnpu_mlir_text::Builder,
@@ -49,28 +49,28 @@ impl<'k> Builder<'k> {
         self.text.locate(format_args!("{}:{position}", quoted(self.file)));
     }
 
-    pub fn scalar(&mut self, value: &Tensor, element: Element) -> Ssa {
+    pub fn scalar(&mut self, value: &Tensor, element: Dtype) -> Ssa {
         let attribute = print::constant(value, &ir::Type::Scalar(element));
         self.value(&Type::scalar(element), format_args!("arith.constant {attribute}"))
     }
 
-    pub fn integer(&mut self, value: i64, element: Element) -> Ssa {
+    pub fn integer(&mut self, value: i64, element: Dtype) -> Ssa {
         self.scalar(&Tensor::integer(value), element)
     }
 
-    pub fn table(&mut self, table: &Tensor, element: Element) -> Ssa {
+    pub fn table(&mut self, table: &Tensor, element: Dtype) -> Ssa {
         let attribute = print::constant(table, &ir::Type::Tensor(table.shape.clone(), element));
         self.value(&Type::tensor(&table.shape, element), format_args!("arith.constant {attribute}"))
     }
 
     /// A tensor that has the scalar `value` everywhere.
-    pub fn splat(&mut self, value: &Tensor, shape: &[usize], element: Element) -> Ssa {
+    pub fn splat(&mut self, value: &Tensor, shape: &[usize], element: Dtype) -> Ssa {
         let scalar = self.scalar(value, element);
         self.fill(&scalar, shape)
     }
 
     /// Any elementwise op of the kernel's, on scalars.
-    pub fn apply(&mut self, scalar: Scalar, operands: &[&Ssa], element: Element) -> Ssa {
+    pub fn apply(&mut self, scalar: Scalar, operands: &[&Ssa], element: Dtype) -> Ssa {
         let [first, last] =
             [operands[0], operands[operands.len() - 1]].map(|it| ir::Type::Scalar(it.element()));
         let scalar = scalar.between(last.element(), element);
@@ -79,10 +79,10 @@ impl<'k> Builder<'k> {
     }
 
     /// Converts between two floats, or between two signed integers.
-    pub fn convert(&mut self, value: &Ssa, to: Element) -> Ssa {
+    pub fn convert(&mut self, value: &Ssa, to: Dtype) -> Ssa {
         let name = match value.element() {
             from if from.is_float() => Scalar::named("arith.convertf").between(from, to).name(),
-            from if from == Element::Index || to == Element::Index => "arith.index_cast",
+            from if from == Dtype::Index || to == Dtype::Index => "arith.index_cast",
             from if from.bits() < to.bits() => "arith.extsi",
             _ => "arith.trunci",
         };
@@ -96,7 +96,7 @@ impl<'k> Builder<'k> {
 
     /// Sees a flat tensor of `i64` as twice as many `i32`.
     pub fn halves(&mut self, tensor: &Ssa) -> Ssa {
-        let ty = Type::tensor(&[2 * tensor.shape()[0]], Element::I32);
+        let ty = Type::tensor(&[2 * tensor.shape()[0]], Dtype::I32);
         self.value(&ty, format_args!("flow.tensor.bitcast {} -> {ty}", typed([tensor])))
     }
 
@@ -104,8 +104,8 @@ impl<'k> Builder<'k> {
     pub fn nest(
         &mut self,
         loops: usize,
-        inputs: &[Indexed<Element>],
-        outputs: &[Indexed<Element>],
+        inputs: &[Indexed],
+        outputs: &[Indexed],
         body: impl FnOnce(&mut Self, &[Ssa]) -> Vec<Ssa>,
     ) -> Vec<Ssa> {
         let (elements, opened) = (self.elements(inputs, outputs), self.open());

@@ -1,6 +1,6 @@
 //! Arithmetic on values: folded where they are known, and else one `linalg.generic` each, which the host fuses.
 
-use coralnpu_ktir::ir::Element;
+use coralnpu_ktir::ir::Dtype;
 use coralnpu_ktir::ops::Scalar;
 use coralnpu_ktir::tensor::Tensor;
 use coralnpu_mlir_text::Subscript;
@@ -20,12 +20,12 @@ pub const MAX_ELEMENTS: usize = 1 << 26;
 const MIN_REUSE_TO_WIDEN: usize = 8;
 
 /// A sum of 16-bit floats runs in f32.
-fn wide(element: Element) -> Element {
-    if element.is_float() { Element::F32 } else { element.stored() }
+fn wide(element: Dtype) -> Dtype {
+    if element.is_float() { Dtype::F32 } else { element.stored() }
 }
 
 /// The value that an associative op leaves its other operand alone for.
-pub fn identity(scalar: Scalar, element: Element) -> Tensor {
+pub fn identity(scalar: Scalar, element: Dtype) -> Tensor {
     match scalar.name() {
         // Theirs is NaN, of which fast math assumes that there is none.
         "arith.maxnumf" => Tensor::float(element, f32::NEG_INFINITY),
@@ -46,7 +46,7 @@ impl Lowering<'_> {
         &mut self,
         inputs: &[&Value],
         (labels, reduced): (&[Label], &[Label]),
-        (element, start): (Element, Option<&Tensor>),
+        (element, start): (Dtype, Option<&Tensor>),
         body: impl FnOnce(&mut Builder, &[Ssa]) -> Ssa,
     ) -> Result<Value> {
         if volume(labels) > MAX_ELEMENTS {
@@ -124,7 +124,7 @@ impl Lowering<'_> {
         }
     }
 
-    pub fn elementwise(&mut self, scalar: Scalar, operands: &[&Value], to: Element) -> Result<Value> {
+    pub fn elementwise(&mut self, scalar: Scalar, operands: &[&Value], to: Dtype) -> Result<Value> {
         let from = operands[operands.len() - 1].element;
         let mut by_size = operands.to_vec();
         by_size.sort_by_key(|it| it.as_table().is_some());
@@ -165,11 +165,11 @@ impl Lowering<'_> {
     }
 
     pub fn compare(&mut self, predicate: &str, a: &Value, b: &Value) -> Result<Value> {
-        self.elementwise(Scalar::comparison(predicate), &[a, b], Element::I1)
+        self.elementwise(Scalar::comparison(predicate), &[a, b], Dtype::I1)
     }
 
     /// Converts a float, or between an integer and an `index`.
-    pub fn convert(&mut self, value: Value, to: Element) -> Result<Value> {
+    pub fn convert(&mut self, value: Value, to: Dtype) -> Result<Value> {
         let name = if to.is_float() { "arith.convertf" } else { "arith.index_cast" };
         if value.element == to { Ok(value) } else { self.elementwise(Scalar::named(name), &[&value], to) }
     }
@@ -216,7 +216,7 @@ impl Lowering<'_> {
         let labels = [&kept(a, b, true)[..], &rows, &columns].concat();
         let is_reused = volume(&rows).min(volume(&columns)) >= MIN_REUSE_TO_WIDEN;
         let mut widened = |factor: &Value| match factor.element {
-            Element::F16 if is_reused => {
+            Dtype::F16 if is_reused => {
                 self.convert(factor.clone(), total).and_then(|it| self.apart(&it, it.labels.clone()))
             }
             _ => Ok(factor.clone()),

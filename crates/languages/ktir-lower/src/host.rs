@@ -1,6 +1,6 @@
 //! The ops that run on the host: conditions, and copies at offsets that only a run knows.
 
-use coralnpu_ktir::ir::Element;
+use coralnpu_ktir::ir::Dtype;
 use coralnpu_ktir::tensor::Tensor;
 use coralnpu_mlir_text::syntax::{commas, types};
 use coralnpu_mlir_text::{DYNAMIC, Region, Type};
@@ -9,7 +9,7 @@ use crate::builder::{Builder, Ssa};
 use crate::window::Flat;
 
 /// A type as `flow` ops write it, with its dynamic extents.
-fn sized(ty: &Type<Element>, extents: &[Ssa]) -> String {
+fn sized(ty: &Type, extents: &[Ssa]) -> String {
     if extents.is_empty() { ty.to_string() } else { format!("{ty}{{{}}}", commas(extents)) }
 }
 
@@ -33,7 +33,7 @@ impl Builder<'_> {
 
     fn extents(&mut self, tensor: &Ssa) -> Vec<Ssa> {
         let extent = |axis| {
-            let axis = self.integer(axis as i64, Element::Index);
+            let axis = self.integer(axis as i64, Dtype::Index);
             self.value(axis.ty(), format_args!("tensor.dim {tensor}, {axis} : {}", tensor.ty()))
         };
         (0..tensor.shape().len()).map(extent).collect()
@@ -62,7 +62,7 @@ impl Builder<'_> {
         self.value(argument.ty(), format_args!("flow.tensor.reshape {} : {from} -> {to}", flat.tensor))
     }
 
-    pub fn zeros(&mut self, length: usize, element: Element) -> Ssa {
+    pub fn zeros(&mut self, length: usize, element: Dtype) -> Ssa {
         let (zero, ty) = (self.scalar(&Tensor::zero(element), element), Type::tensor(&[length], element));
         self.value(&ty, format_args!("flow.tensor.splat {zero} : {ty}"))
     }

@@ -1,6 +1,6 @@
 //! The grid and the loops. Each becomes an axis if it can, and else keeps its order.
 
-use coralnpu_ktir::ir::{Block, Element, Kind, Op, ValueId};
+use coralnpu_ktir::ir::{Block, Dtype, Kind, Op, ValueId};
 use coralnpu_ktir::ops::Scalar;
 
 use crate::compute::{MAX_TABLE, identity};
@@ -14,11 +14,11 @@ const MAX_UNROLLED_OPS: usize = 600;
 const MAX_DRIFT: f32 = 1e-2;
 
 /// The greatest relative error of one step of a total.
-fn rounding(scalar: Scalar, element: Element) -> f32 {
+fn rounding(scalar: Scalar, element: Dtype) -> f32 {
     match element {
         _ if !matches!(scalar.name(), "arith.addf" | "arith.mulf") => 0.0,
-        Element::F16 => 1.0 / 2048.0,
-        Element::Bf16 => 1.0 / 256.0,
+        Dtype::F16 => 1.0 / 2048.0,
+        Dtype::Bf16 => 1.0 / 256.0,
         _ => f32::EPSILON / 2.0,
     }
 }

@@ -1,6 +1,6 @@
 //! Reads and writes a flat tensor at an address: by slices where that is a box, and else element by element.
 
-use coralnpu_ktir::ir::Element;
+use coralnpu_ktir::ir::Dtype;
 use coralnpu_ktir::tensor::Tensor;
 
 use crate::address::Address;
@@ -22,7 +22,7 @@ struct Store<'s> {
 
 /// The element at `index` if that is below `length`, and else `other`.
 fn element_or(out: &mut Builder, tensor: &Ssa, index: &Ssa, length: &Ssa, other: &Ssa) -> Ssa {
-    let (inside, first) = (out.compare("ult", index, length), out.integer(0, Element::I32));
+    let (inside, first) = (out.compare("ult", index, length), out.integer(0, Dtype::I32));
     let index = out.elementwise("arith.select", &[&inside, index, &first]);
     let element = out.extract(tensor, &[index]);
     out.elementwise("arith.select", &[&inside, &element, other])
@@ -46,14 +46,14 @@ impl Lowering<'_> {
     /// The NPU has no 64-bit elements, so of such an index it reads the low half.
     pub fn load_index(&mut self, array: usize, address: &Address) -> Result<Value> {
         let (flat, mut index) = (self.array(array), self.load(array, address)?);
-        if index.element == Element::I64 && flat.length.is_none() {
+        if index.element == Dtype::I64 && flat.length.is_none() {
             let (halves, mut doubled) = (Flat::of(self.out.halves(&flat.tensor)), Address::default());
             for term in Self::terms(address) {
                 self.advance(&mut doubled, &term, &Value::index(2))?;
             }
             index = self.read(&halves, &doubled)?;
         }
-        self.convert(index, Element::Index)
+        self.convert(index, Dtype::Index)
     }
 
     /// `tile` has the labels of the tile, of which the address and the value may lack some.
@@ -219,7 +219,7 @@ impl Lowering<'_> {
         let sources = Value {
             held: Held::Known(Tensor::of_integers(&[window.length], sources)),
             labels: label.clone(),
-            element: Element::Index,
+            element: Dtype::Index,
         };
         let old = Value {
             held: Held::Computed(self.out.read_window(flat, &window)),

@@ -1,6 +1,6 @@
 //! One elementwise op of the kernel, inside the body of a `linalg.generic`.
 
-use coralnpu_ktir::ir::Element;
+use coralnpu_ktir::ir::Dtype;
 use coralnpu_ktir::ops::Scalar;
 use coralnpu_ktir::tensor::Tensor;
 
@@ -8,7 +8,7 @@ use crate::builder::{Builder, Ssa};
 
 impl Builder<'_> {
     /// `from` and `to` are the kernel's types of an operand and the result. An `index` is an `i32` here.
-    pub fn in_body(&mut self, scalar: Scalar, operands: &[Ssa], from: Element, to: Element) -> Ssa {
+    pub fn in_body(&mut self, scalar: Scalar, operands: &[Ssa], from: Dtype, to: Dtype) -> Ssa {
         let to = to.stored();
         match scalar.name() {
             "arith.index_castui" if from.bits() < to.bits() => {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use coralnpu_ktir::ir::{Binding, Element, Function, Kind, Op, Pointers, Space, Type};
+use coralnpu_ktir::ir::{Binding, Dtype, Function, Kind, Op, Pointers, Space, Type};
 use coralnpu_ktir::tensor::dense_strides;
 
 use crate::refusal;
@@ -18,7 +18,7 @@ pub enum Parameter {
     /// A tensor, in which `None` is a dynamic extent. It is also a result if it `is_written`.
     Array {
         extents: Vec<Option<usize>>,
-        element: Element,
+        element: Dtype,
         is_written: bool,
     },
 }

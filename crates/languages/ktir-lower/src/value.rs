@@ -3,7 +3,7 @@
 //! Its dimensions are told apart by labels and not by their order, and it lacks those along which it is the same.
 //! So splats, broadcasts and transposes emit nothing.
 
-use coralnpu_ktir::ir::Element;
+use coralnpu_ktir::ir::Dtype;
 use coralnpu_ktir::tensor::{Tensor, dense_strides};
 
 use crate::builder::Ssa;
@@ -34,7 +34,7 @@ pub enum Held {
 pub struct Value {
     pub held: Held,
     pub labels: Vec<Label>,
-    pub element: Element,
+    pub element: Dtype,
 }
 
 pub fn extents(labels: &[Label]) -> Vec<usize> {
@@ -70,19 +70,19 @@ pub fn strides(own: &[Label], labels: &[Label]) -> Vec<i64> {
 }
 
 impl Value {
-    pub fn known(scalar: Tensor, element: Element) -> Self {
+    pub fn known(scalar: Tensor, element: Dtype) -> Self {
         Self { held: Held::Known(scalar), labels: Vec::new(), element }
     }
 
     pub fn index(value: i64) -> Self {
-        Self::known(Tensor::integer(value), Element::Index)
+        Self::known(Tensor::integer(value), Dtype::Index)
     }
 
     pub fn truth() -> Self {
-        Self::known(Tensor::integer(-1), Element::I1)
+        Self::known(Tensor::integer(-1), Dtype::I1)
     }
 
-    pub fn zero(element: Element) -> Self {
+    pub fn zero(element: Dtype) -> Self {
         Self::known(Tensor::zero(element), element)
     }
 
@@ -91,7 +91,7 @@ impl Value {
     }
 
     /// Drops the labels along which the table does not change.
-    pub fn table(mut table: Tensor, labels: &[Label], element: Element) -> Self {
+    pub fn table(mut table: Tensor, labels: &[Label], element: Dtype) -> Self {
         table = table.reshaped(&extents(labels));
         let mut kept = Vec::new();
         for (axis, label) in labels.iter().enumerate() {
@@ -109,7 +109,7 @@ impl Value {
     pub fn ramp(label: Label, first: i64, step: i64) -> Self {
         let values =
             (0..label.extent as i64).map(|index| first.wrapping_add(index.wrapping_mul(step))).collect();
-        Self::table(Tensor::of_integers(&[label.extent], values), &[label], Element::Index)
+        Self::table(Tensor::of_integers(&[label.extent], values), &[label], Dtype::Index)
     }
 
     pub fn as_table(&self) -> Option<&Tensor> {

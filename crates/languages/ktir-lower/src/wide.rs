@@ -3,7 +3,7 @@
 //! The low half is enough for sums and products that end in an address or a store. So a value that may not fit gets
 //! a twin in `i64`, for the ops that see the high half, and the host drops the twins that nothing uses.
 
-use coralnpu_ktir::ir::{Element, Function, Kind, Op, ValueId};
+use coralnpu_ktir::ir::{Dtype, Function, Kind, Op, ValueId};
 use coralnpu_ktir::ops::Scalar;
 
 use crate::value::Value;
@@ -23,7 +23,7 @@ fn exceeds_i32(integers: &[i64]) -> bool {
 }
 
 /// Whether operands that fit 32 bits can give an `index` that does not, or another than they give as `i32`.
-fn grows(scalar: Scalar, from: Element) -> bool {
+fn grows(scalar: Scalar, from: Dtype) -> bool {
     match scalar.name().trim_start_matches("arith.") {
         "index_cast" => from.bits() > 32,
         "index_castui" => from.bits() >= 32,
@@ -33,9 +33,9 @@ fn grows(scalar: Scalar, from: Element) -> bool {
 }
 
 /// Whether the low half of the result follows from the low halves of the operands.
-fn needs_low_half_only(scalar: Scalar, to: Element) -> bool {
+fn needs_low_half_only(scalar: Scalar, to: Dtype) -> bool {
     match scalar.name().trim_start_matches("arith.") {
-        "index_cast" | "index_castui" => to != Element::I64,
+        "index_cast" | "index_castui" => to != Dtype::I64,
         name => ["addi", "subi", "muli", "andi", "ori", "xori", "select"].contains(&name),
     }
 }
@@ -50,7 +50,7 @@ pub fn reaches(function: &Function) -> Vec<Reach> {
         };
         match &op.kind {
             Kind::Load => raised.push((op.results[0], Reach::Loaded)),
-            Kind::Constant(table) if function.ty(op.results[0]).element() == Element::Index => {
+            Kind::Constant(table) if function.ty(op.results[0]).element() == Dtype::Index => {
                 raised.extend(exceeds_i32(table.data.integers()).then_some((op.results[0], Reach::Wide)));
             }
             Kind::Elementwise(scalar) => {
@@ -78,7 +78,7 @@ pub fn reaches(function: &Function) -> Vec<Reach> {
     }
     let mut reaches = vec![Reach::Known; users.len()];
     while let Some((value, reach)) = raised.pop() {
-        let reach = if function.ty(value).element() == Element::Index { reach } else { Reach::Loaded };
+        let reach = if function.ty(value).element() == Dtype::Index { reach } else { Reach::Loaded };
         if reach > reaches[value] {
             reaches[value] = reach;
             raised.extend(
@@ -93,23 +93,23 @@ impl Lowering<'_> {
     /// The value with an `index` as an `i64`, unless its high half was lost.
     fn twin(&mut self, name: ValueId) -> Result<Option<Value>> {
         let value = self.data(name)?;
-        if value.element != Element::Index {
+        if value.element != Dtype::Index {
             Ok(Some(value))
         } else if self.reaches[name] < Reach::Wide || value.as_table().is_some() || value.as_host().is_some()
         {
-            self.convert(value, Element::I64).map(Some)
+            self.convert(value, Dtype::I64).map(Some)
         } else {
             Ok(self.twins[name].clone())
         }
     }
 
     /// An elementwise op of the kernel, in 64 bits where 32 could give another result.
-    pub fn exactly(&mut self, op: &Op, scalar: Scalar, to: Element) -> Result<Value> {
+    pub fn exactly(&mut self, op: &Op, scalar: Scalar, to: Dtype) -> Result<Value> {
         let (names, result) = (&op.operands[..scalar.signature().arity()], op.results[0]);
         let operands = self.all_data(names)?;
         let narrow = self.elementwise(scalar, &Vec::from_iter(&operands), to)?;
         let is_wide = |(&name, value): (&ValueId, &Value)| match value.as_table() {
-            Some(table) => value.element == Element::Index && exceeds_i32(table.data.integers()),
+            Some(table) => value.element == Dtype::Index && exceeds_i32(table.data.integers()),
             None => self.reaches[name] == Reach::Wide,
         };
         let may_wrap = self.reaches[result] == Reach::Wide || names.iter().zip(&operands).any(is_wide);
@@ -117,13 +117,13 @@ impl Lowering<'_> {
             return Ok(narrow);
         }
         let twins = names.iter().map(|&name| self.twin(name)).collect::<Result<Option<Vec<_>>>>()?;
-        let wide_type = if to == Element::Index { Element::I64 } else { to };
+        let wide_type = if to == Dtype::Index { Dtype::I64 } else { to };
         let wide = match (twins, scalar.name()) {
             (None, _) => None,
             (Some(twins), name @ ("arith.index_cast" | "arith.index_castui")) => {
                 Some(match twins[0].element {
                     from if from == wide_type => twins[0].clone(),
-                    Element::I64 => return Ok(narrow),
+                    Dtype::I64 => return Ok(narrow),
                     _ => {
                         let extend = if name == "arith.index_cast" { "arith.extsi" } else { "arith.extui" };
                         self.elementwise(Scalar::named(extend), &[&twins[0]], wide_type)?

@@ -1,6 +1,6 @@
 //! Parts of a flat tensor: ranges, which may pass its end, and boxes.
 
-use coralnpu_ktir::ir::Element;
+use coralnpu_ktir::ir::Dtype;
 use coralnpu_ktir::tensor::Tensor;
 
 use crate::address::Affine;
@@ -89,11 +89,9 @@ impl Builder<'_> {
 
     fn dynamic_part(&mut self, flat: &Flat, window: &Window) -> (Ssa, Ssa) {
         let [mut start, wanted] =
-            [window.start, window.length as i64].map(|it| self.integer(it, Element::Index));
-        let length = flat
-            .length
-            .clone()
-            .unwrap_or_else(|| self.integer(flat.tensor.shape()[0] as i64, Element::Index));
+            [window.start, window.length as i64].map(|it| self.integer(it, Dtype::Index));
+        let length =
+            flat.length.clone().unwrap_or_else(|| self.integer(flat.tensor.shape()[0] as i64, Dtype::Index));
         if let Some(host) = window.host {
             start = self.elementwise("arith.addi", &[host, &start]);
         }
@@ -109,7 +107,7 @@ impl Builder<'_> {
             let (start, present) = self.dynamic_part(flat, window);
             let (part, zeros) =
                 (self.copy_out(flat, &start, &present), Flat::of(self.zeros(window.length, element)));
-            let first = self.integer(0, Element::Index);
+            let first = self.integer(0, Dtype::Index);
             return self.copy_in(&part, &zeros, &first).tensor;
         };
         if present == window.length {
@@ -132,7 +130,7 @@ impl Builder<'_> {
             }
             None => {
                 let ((start, present), first) =
-                    (self.dynamic_part(flat, window), self.integer(0, Element::Index));
+                    (self.dynamic_part(flat, window), self.integer(0, Dtype::Index));
                 let part = self.copy_out(&Flat::of(contents.clone()), &first, &present);
                 self.copy_in(&part, flat, &start)
             }

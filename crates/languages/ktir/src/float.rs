@@ -1,4 +1,6 @@
-//! The 16-bit floats, held as `f32`. Nothing branches, so loops over these functions vectorise.
+//! The 16-bit floats, held as `f32`. No conversion of one type branches, so loops over them vectorise.
+
+use crate::ir::Dtype;
 
 const SIGN: u32 = 0x8000_0000;
 const EXPONENT: u32 = 0x7f80_0000;
@@ -7,6 +9,22 @@ const F16_LEAST: u32 = 0x3880_0000;
 const F16_PAST: u32 = 0x4780_0000;
 /// The difference of the two exponent biases.
 const REBIAS: u32 = 0x3800_0000;
+
+pub fn from_bits(dtype: Dtype, bits: u64) -> f32 {
+    match dtype {
+        Dtype::F16 => from_f16(bits as u16),
+        Dtype::Bf16 => f32::from_bits((bits as u32) << 16),
+        _ => f32::from_bits(bits as u32),
+    }
+}
+
+pub fn to_bits(dtype: Dtype, value: f32) -> u64 {
+    match dtype {
+        Dtype::F16 => to_f16(value).into(),
+        Dtype::Bf16 => (value.to_bits() >> 16).into(),
+        _ => value.to_bits().into(),
+    }
+}
 
 /// The nearest f16, ties to even.
 #[inline]

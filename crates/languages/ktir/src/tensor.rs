@@ -3,8 +3,8 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use crate::float::{round_to_bf16, round_to_f16};
-use crate::ir::Element;
+use crate::float::{self, round_to_bf16, round_to_f16};
+use crate::ir::Dtype;
 
 /// Elements that are cheap to share, and need no allocation when there is one.
 #[derive(Clone, Debug, PartialEq)]
@@ -66,17 +66,17 @@ impl<T> Deref for Lanes<T> {
 impl Data {
     /// The values, rounded to `element`.
     #[inline]
-    pub fn rounded(element: Element, values: impl ExactSizeIterator<Item = f32>) -> Self {
+    pub fn rounded(element: Dtype, values: impl ExactSizeIterator<Item = f32>) -> Self {
         Self::Floats(match element {
-            Element::F16 => Lanes::collect(values.map(round_to_f16)),
-            Element::Bf16 => Lanes::collect(values.map(round_to_bf16)),
+            Dtype::F16 => Lanes::collect(values.map(round_to_f16)),
+            Dtype::Bf16 => Lanes::collect(values.map(round_to_bf16)),
             _ => Lanes::collect(values),
         })
     }
 
     /// The values, wrapped to `element`.
     #[inline]
-    pub fn wrapped(element: Element, values: impl ExactSizeIterator<Item = i64>) -> Self {
+    pub fn wrapped(element: Dtype, values: impl ExactSizeIterator<Item = i64>) -> Self {
         let spare = 64 - element.bits();
         Self::Integers(Lanes::collect(values.map(|value| value << spare >> spare)))
     }
@@ -92,7 +92,7 @@ impl Data {
     }
 
     /// The elements of all `parts`, which are of one kind.
-    pub fn joined(element: Element, parts: &[&Self]) -> Self {
+    pub fn joined(element: Dtype, parts: &[&Self]) -> Self {
         if element.is_float() {
             Self::Floats(parts.iter().flat_map(|it| it.floats()).copied().collect::<Vec<_>>().into())
         } else {
@@ -149,11 +149,11 @@ impl Tensor {
         Self::scalar(Data::Integers(Lanes::One([value])))
     }
 
-    pub fn float(element: Element, value: f32) -> Self {
+    pub fn float(element: Dtype, value: f32) -> Self {
         Self::scalar(Data::rounded(element, [value].into_iter()))
     }
 
-    pub fn zero(element: Element) -> Self {
+    pub fn zero(element: Dtype) -> Self {
         if element.is_float() { Self::float(element, 0.0) } else { Self::integer(0) }
     }
 
@@ -223,9 +223,9 @@ impl Tensor {
     }
 
     /// The bits of each element, zero-extended.
-    pub fn bits(&self, element: Element) -> Vec<u64> {
+    pub fn bits(&self, element: Dtype) -> Vec<u64> {
         match &self.data {
-            Data::Floats(values) => values.iter().map(|&value| element.bits_of_float(value)).collect(),
+            Data::Floats(values) => values.iter().map(|&value| float::to_bits(element, value)).collect(),
             Data::Integers(values) => values.iter().map(|&value| element.unsigned(value)).collect(),
         }
     }

@@ -63,5 +63,5 @@ fn fold(earlier: &[Instruction], instruction: &Instruction) -> Option<i64> {
         Arithmetic::Mul => a.checked_mul(b),
         Arithmetic::Div => a.checked_div(b),
     };
-    result.filter(|&value| instruction.ty.dtype.holds(value))
+    result.filter(|&value| instruction.ty.dtype.wrap(value) == value)
 }

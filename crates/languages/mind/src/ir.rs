@@ -1,5 +1,10 @@
 //! A verified module. Axes are normalised, ranges are clamped, and padding is explicit.
 
+pub use coralnpu_mlir_text::Dtype;
+
+/// Those that Core IR has.
+pub const DTYPES: [Dtype; 4] = [Dtype::I32, Dtype::I64, Dtype::F32, Dtype::F64];
+
 /// Position in [`Module::instructions`].
 pub type ValueId = usize;
 
@@ -23,14 +28,6 @@ pub struct Instruction<'a> {
 pub struct Type {
     pub dtype: Dtype,
     pub shape: Vec<usize>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Dtype {
-    I32,
-    I64,
-    F32,
-    F64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -91,22 +88,6 @@ pub enum Function {
     Neg,
     Exp,
     Log,
-}
-
-impl Dtype {
-    pub const ALL: [Self; 4] = [Self::I32, Self::I64, Self::F32, Self::F64];
-
-    pub fn name(self) -> &'static str {
-        ["i32", "i64", "f32", "f64"][self as usize]
-    }
-
-    pub fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F64)
-    }
-
-    pub fn holds(self, value: i64) -> bool {
-        self != Self::I32 || i32::try_from(value).is_ok()
-    }
 }
 
 impl Type {

@@ -39,7 +39,7 @@ impl Display for Nested<'_> {
 
 impl Display for Type {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "Tensor<{}, {:?}>", self.dtype.name(), self.shape)
+        write!(f, "Tensor<{}, {:?}>", self.dtype, self.shape)
     }
 }
 
@@ -67,7 +67,7 @@ impl Module<'_> {
             Op::Input(name) => write!(f, "Input() {{name: {name}}}"),
             Op::Constant(numbers) => {
                 let is_scalar = ty.rank() == 0 && ty.dtype != Dtype::I32;
-                let kind = if is_scalar { &ty.dtype.name().to_uppercase() } else { "Tensor" };
+                let kind = if is_scalar { &ty.dtype.to_string().to_uppercase() } else { "Tensor" };
                 write!(f, "Const{kind}({})", Nested { numbers, shape: &ty.shape, dtype: ty.dtype })
             }
             Op::Binary(arithmetic) => write!(f, "BinOp({arithmetic:?}, {names})"),

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use coralnpu_ktir::ir::{Binding, Element, Function, Module};
+use coralnpu_ktir::ir::{Binding, Dtype, Function, Module, dtype_named};
 use coralnpu_ktir::run::{Number, in_order};
 use coralnpu_ktir::{print, read};
 
@@ -29,7 +29,7 @@ pub enum Given {
 #[derive(Clone)]
 pub struct Shaped {
     pub shape: Vec<usize>,
-    pub element: Element,
+    pub element: Dtype,
 }
 
 /// Gives `ktdp` ops the generic syntax, which is all that the host parses. Any other text stays as it is.
@@ -45,7 +45,7 @@ impl Shaped {
     /// From the host's spelling, `64x32xf16`.
     fn parse(text: &str) -> Option<Self> {
         let mut parts = text.split('x');
-        let element = Element::named(parts.next_back()?)?;
+        let element = dtype_named(parts.next_back()?)?;
         Some(Self { shape: parts.map(|extent| extent.parse().ok()).collect::<Option<_>>()?, element })
     }
 }

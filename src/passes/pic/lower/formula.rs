@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use coralnpu_mlir::{Scalar, Type, Value};
+use coralnpu_mlir::{Type, Value};
 
 use super::builder::{Builder, Tensor};
 use crate::tensors::{Dim, is_static};
@@ -37,7 +37,7 @@ enum Node<'m> {
 pub struct Formulas<'m>(Vec<(Node<'m>, Type<'m>)>);
 
 fn bits(ty: Type<'_>) -> u32 {
-    ty.scalar().map_or(0, Scalar::bits)
+    ty.scalar().map_or(0, |it| it.stored().bits())
 }
 
 impl<'m> Formulas<'m> {

@@ -105,13 +105,13 @@ pub fn logarithm(x: Value) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Builder, Scalar};
+    use crate::{Builder, Dtype};
 
     #[test]
     fn the_functions_are_near_the_real_ones() {
         let (builder, mut rng) = (Builder::new(0), fastrand::Rng::with_seed(0));
         let fixed =
-            |real: f64, whole: i32| builder.integer(Scalar::I32, (real * 2f64.powi(31 - whole)) as i64);
+            |real: f64, whole: i32| builder.integer(Dtype::I32, (real * 2f64.powi(31 - whole)) as i64);
         let assert_near = |got: Value, whole: i32, wanted: f64| {
             let got = got.as_integer().unwrap() as f64 / 2f64.powi(31 - whole);
             assert!((got - wanted).abs() < 1e-5, "{got} for {wanted}");

@@ -5,14 +5,14 @@ mod tables;
 
 pub use self::functions::{exponential, inverse, inverse_root, logarithm, logistic, tanh};
 pub use self::tables::{Interpolated, Sigmoid, tabulated};
-use crate::{Compare, Fault, Result, Scalar, Value};
+use crate::{Compare, Dtype, Fault, Result, Value};
 
 /// The quantisation of a whole tensor: a real value is `scale * (stored - zero_point)`.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Affine {
     pub scale: f32,
     pub zero_point: i64,
-    pub stored: Scalar,
+    pub stored: Dtype,
 }
 
 /// A real of at least 0 as `fraction / 2^shift`, with a fraction of 31 bits.
@@ -25,7 +25,7 @@ pub struct Multiplier {
 impl Affine {
     /// A stored value as a count of steps from zero, in an i32.
     pub fn load(self, stored: Value) -> Value {
-        stored.to(Scalar::I32) - self.zero_point
+        stored.to(Dtype::I32) - self.zero_point
     }
 
     /// The reverse, saturating.
@@ -38,7 +38,7 @@ impl Affine {
     }
 
     pub fn real(self, stored: Value) -> Value {
-        self.load(stored).to(Scalar::F32) * self.scale
+        self.load(stored).to(Dtype::F32) * self.scale
     }
 
     /// Stores a float count of steps. It rounds halves away from zero, and saturates.
@@ -49,7 +49,7 @@ impl Affine {
         let steps = steps.max_number(low).min_number(high);
         // With the float just below a half, no sum is rounded up to the next whole number but that of a half.
         let nudged = steps + steps.builder().float(0.5f32.next_down()).with_sign_of(steps);
-        (nudged.to(Scalar::I32) + self.zero_point).to(self.stored)
+        (nudged.to(Dtype::I32) + self.zero_point).to(self.stored)
     }
 
     /// The stored values that are nearest to two real bounds.
@@ -111,18 +111,18 @@ pub enum Rounding {
 
 /// `x * fraction >> shift` of an i32, rounded. Tuned code recognises this arithmetic, and does it in 32 bits.
 pub fn scale<'b>(x: Value<'b>, fraction: Value<'b>, shift: Value<'b>, rounding: Rounding) -> Value<'b> {
-    let bits = shift.unsigned_to(Scalar::I64);
-    let sum = x.to(Scalar::I64) * fraction.to(Scalar::I64) + (bits.constant(1) << bits).shr_unsigned(1);
-    let rounds_twice = shift.to(Scalar::I32).is(Compare::Greater, 31);
+    let bits = shift.unsigned_to(Dtype::I64);
+    let sum = x.to(Dtype::I64) * fraction.to(Dtype::I64) + (bits.constant(1) << bits).shr_unsigned(1);
+    let rounds_twice = shift.to(Dtype::I32).is(Compare::Greater, 31);
     let nudged = || sum + x.is(Compare::GreaterOrEqual, 0).select(bits.constant(1 << 30), -(1 << 30));
     let is_plain = rounding == Rounding::Once || rounds_twice.as_integer() == Some(0);
-    (if is_plain { sum } else { rounds_twice.select(nudged(), sum) } >> bits).to(Scalar::I32)
+    (if is_plain { sum } else { rounds_twice.select(nudged(), sum) } >> bits).to(Dtype::I32)
 }
 
 /// The same of an i64, with the fraction of a multiplier that is [`Multiplier::shortened`].
 pub fn scale_long<'b>(x: Value<'b>, fraction: Value<'b>, shift: Value<'b>) -> Value<'b> {
-    let (fraction, shift) = (fraction.to(Scalar::I64) >> 16, shift.to(Scalar::I64) - 16);
-    ((x * fraction + (x.constant(1) << (shift - 1))) >> shift).to(Scalar::I32)
+    let (fraction, shift) = (fraction.to(Dtype::I64) >> 16, shift.to(Dtype::I64) - 16);
+    ((x * fraction + (x.constant(1) << (shift - 1))) >> shift).to(Dtype::I32)
 }
 
 /// The product of two numbers, one of which has 31 fractional bits.
@@ -132,7 +132,7 @@ pub fn product<'b>(a: Value<'b>, b: Value<'b>) -> Value<'b> {
 
 /// The same where nothing is known of either number. The one product that is too large saturates.
 pub fn saturated_product<'b>(a: Value<'b>, b: Value<'b>) -> Value<'b> {
-    ((a.to(Scalar::I64) * b.to(Scalar::I64) + (1 << 30)) >> 31).min(i64::from(i32::MAX)).to(Scalar::I32)
+    ((a.to(Dtype::I64) * b.to(Dtype::I64) + (1 << 30)) >> 31).min(i64::from(i32::MAX)).to(Dtype::I32)
 }
 
 /// [`scale`], rounding twice, for a `shift` up to 62 that is computed at run time. `x` has room for one below 31,
@@ -157,14 +157,14 @@ pub fn halve(x: Value, bits: i64) -> Value {
             (x >> bits)
                 + ((x & ((1 << bits) - 1)) + (x >> 31))
                     .is(Compare::GreaterOrEqual, 1 << (bits - 1))
-                    .to(Scalar::I32)
+                    .to(Dtype::I32)
         }
     }
 }
 
 /// Multiplies by `2^bits`, saturating.
 pub fn widen(x: Value, bits: i64) -> Value {
-    let [low, high] = Scalar::I32.limits();
+    let [low, high] = Dtype::I32.limits();
     x.is(Compare::LessOrEqual, high >> bits).select(x.max(low >> bits) << bits, high)
 }
 
@@ -199,11 +199,11 @@ mod tests {
             let factor = Multiplier { fraction: rng.i64(1 << 30..1 << 31), shift: 31 + bits };
             let high = (i64::from(x) * factor.fraction + (1 << 30)) >> 31;
             let wanted = Some((high as f64 / 2f64.powi(bits as i32)).round() as i64);
-            assert_eq!(factor.apply(builder.integer(Scalar::I32, x.into())).as_integer(), wanted);
+            assert_eq!(factor.apply(builder.integer(Dtype::I32, x.into())).as_integer(), wanted);
             let [word, fraction, shift] =
-                [x.into(), factor.fraction, factor.shift].map(|it| builder.integer(Scalar::I32, it));
+                [x.into(), factor.fraction, factor.shift].map(|it| builder.integer(Dtype::I32, it));
             assert_eq!(scale_varying(word, fraction, shift).as_integer(), wanted);
-            assert_eq!(halve(builder.integer(Scalar::I32, high), bits).as_integer(), wanted);
+            assert_eq!(halve(builder.integer(Dtype::I32, high), bits).as_integer(), wanted);
         }
     }
 }

@@ -1,12 +1,12 @@
 //! Functions of 8-bit and 16-bit values as tables.
 
 use super::Affine;
-use crate::{Builder, Compare, Scalar, Tensor, Value};
+use crate::{Builder, Compare, Dtype, Tensor, Value};
 
 /// Applies `function` to each int8 element by a table of its 256 results.
 pub fn tabulated<'b>(x: Tensor<'b>, function: impl Fn(Value<'b>) -> Value<'b>) -> Tensor<'b> {
-    let table = x.builder().integers(&[256], Scalar::I8, &Vec::from_iter(-128..128)).map(function);
-    x.map(|element| table.at(&[element.to(Scalar::I32) + 128]))
+    let table = x.builder().integers(&[256], Dtype::I8, &Vec::from_iter(-128..128)).map(function);
+    x.map(|element| table.at(&[element.to(Dtype::I32) + 128]))
 }
 
 /// The logistic function and tanh of int16, whose results have 15 fractional bits.
@@ -51,7 +51,7 @@ impl<'b> Interpolated<'b> {
 
     /// Each entry is moved by half of the error in the middle of its interval, and is packed with its slope.
     pub fn new(builder: &'b Builder, [x, y]: [Affine; 2], function: impl Fn(Value<'b>) -> Value<'b>) -> Self {
-        let span = |it: Affine| Scalar::I16.limits().map(|end| it.scale * (end - it.zero_point) as f32);
+        let span = |it: Affine| Dtype::I16.limits().map(|end| it.scale * (end - it.zero_point) as f32);
         let ([first, last], [low, high]) = (span(x), span(y));
         let step = (last - first) / Self::STEPS as f32;
         let starts = (0..Self::STEPS).map(|index| first + index as f32 * step);

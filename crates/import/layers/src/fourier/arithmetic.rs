@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 
 use super::MAX_LENGTH;
-use crate::{Builder, Fault, Result, Scalar, Tensor, Value, count};
+use crate::{Builder, Dtype, Fault, Result, Tensor, Value, count};
 
 /// What an entry takes while its table is made.
 const BYTES_PER_ENTRY: usize = 16;
@@ -17,7 +17,7 @@ pub enum Direction {
 #[derive(Clone, Copy)]
 pub struct Arithmetic<'b> {
     pub builder: &'b Builder,
-    pub element: Scalar,
+    pub element: Dtype,
     pub direction: Direction,
 }
 
@@ -28,7 +28,7 @@ impl<'b> Arithmetic<'b> {
             return Err(Fault::unsupported(cause));
         }
         match x.element() {
-            element @ (Scalar::F32 | Scalar::I16 | Scalar::I32) => {
+            element @ (Dtype::F32 | Dtype::I16 | Dtype::I32) => {
                 Ok(Self { builder: x.builder(), element, direction })
             }
             _ => Err(Fault::Types),
@@ -36,7 +36,7 @@ impl<'b> Arithmetic<'b> {
     }
 
     pub fn is_float(self) -> bool {
-        self.element == Scalar::F32
+        self.element == Dtype::F32
     }
 
     /// What stands for 1. No integer holds it, but one holds its negative, so factors are kept negated.
@@ -79,8 +79,8 @@ impl<'b> Arithmetic<'b> {
     /// The sum of products of a number and a negated factor, rounded once.
     pub fn dot(self, terms: &[[Value<'b>; 2]]) -> Value<'b> {
         let wide = match self.element {
-            Scalar::I16 => Scalar::I32,
-            Scalar::I32 => Scalar::I64,
+            Dtype::I16 => Dtype::I32,
+            Dtype::I32 => Dtype::I64,
             float => float,
         };
         let half = self.builder.integer(wide, self.one() as i64 / 2);

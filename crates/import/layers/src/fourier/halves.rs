@@ -5,7 +5,7 @@
 use std::f64::consts::PI;
 
 use super::arithmetic::{Arithmetic, Direction, product_factor};
-use crate::{Compare, Result, Scalar, Tensor, Value};
+use crate::{Compare, Dtype, Result, Tensor, Value};
 
 /// Forward from `[2, rows, n]` to `[2, rows, n + 1]`, or else back.
 pub fn combine<'b>(arithmetic: Arithmetic<'b>, x: Tensor<'b>) -> Result<Tensor<'b>> {
@@ -18,7 +18,7 @@ pub fn combine<'b>(arithmetic: Arithmetic<'b>, x: Tensor<'b>) -> Result<Tensor<'
     });
     let shrink = |it| arithmetic.shrink(it, 2);
     // C adds two int16 as int32.
-    let wide = |it: Value<'b>| if it.is_float() { it } else { it.to(Scalar::I32) };
+    let wide = |it: Value<'b>| if it.is_float() { it } else { it.to(Dtype::I32) };
     Ok(builder.generate(&factors, &[2, rows, bins], |factors| {
         let [part, row, bin] = [0, 1, 2].map(|axis| builder.position(axis));
         let (near, far) = (bin.min(-bin + n as i64), bin.max(-bin + n as i64));

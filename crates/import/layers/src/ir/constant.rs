@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use coralnpu_mlir_text::Scalar;
+use coralnpu_mlir_text::Dtype;
 use coralnpu_mlir_text::syntax::dense_bytes;
 
 use super::count;
@@ -11,7 +11,7 @@ use super::number::Number;
 /// Little-endian elements in row-major order, or only one if all are the same. It has no shape.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Constant {
-    pub element: Scalar,
+    pub element: Dtype,
     bytes: Rc<[u8]>,
 }
 
@@ -30,7 +30,7 @@ pub fn advance(point: &mut [usize], extents: &[usize]) -> bool {
 
 impl Constant {
     /// An empty tensor is held as one of zeros.
-    pub fn new(element: Scalar, bytes: &[u8]) -> Self {
+    pub fn new(element: Dtype, bytes: &[u8]) -> Self {
         let size = element.bytes();
         match bytes.get(size..) {
             None => Self::uniform(element, Number::of(0, element)),
@@ -39,7 +39,7 @@ impl Constant {
         }
     }
 
-    pub fn uniform(element: Scalar, number: Number) -> Self {
+    pub fn uniform(element: Dtype, number: Number) -> Self {
         Self { element, bytes: number.bytes(element).collect() }
     }
 
@@ -82,7 +82,7 @@ impl Constant {
 
     /// MLIR's attribute, without its type.
     pub fn literal(&self) -> String {
-        match self.as_uniform().filter(|_| self.element == Scalar::I1) {
+        match self.as_uniform().filter(|_| self.element == Dtype::I1) {
             Some(truth) => format!("dense<{}>", truth == Number::Integer(1)),
             None => dense_bytes(self.bytes.iter().copied()),
         }

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use coralnpu_mlir_text::{Scalar, Type};
+use coralnpu_mlir_text::{Dtype, Type};
 
 use super::constant::Constant;
 use super::tensor::written;
@@ -104,11 +104,11 @@ impl Builder {
     ) -> Result<Vec<Tensor<'b>>> {
         match count {
             0 => return Ok(first.to_vec()),
-            1 => return body(self.integer(Scalar::Index, 0), first),
+            1 => return body(self.integer(Dtype::Index, 0), first),
             _ => {}
         }
-        let bounds = [0, count as i64, 1].map(|bound| self.integer(Scalar::Index, bound).written());
-        let turn = self.scalar_argument(Scalar::Index);
+        let bounds = [0, count as i64, 1].map(|bound| self.integer(Dtype::Index, bound).written());
+        let turn = self.scalar_argument(Dtype::Index);
         let carried: Vec<_> = first.iter().map(|it| self.argument(&it.shape(), it.element())).collect();
         let opened = self.open();
         let next = body(turn, &carried).inspect_err(|_| self.out.borrow_mut().rewind(opened))?;
@@ -173,7 +173,7 @@ impl<'b> Tensor<'b> {
     }
 
     fn truth(self) -> Value<'b> {
-        self.builder.require(self.element() == Scalar::I1, Fault::Types);
+        self.builder.require(self.element() == Dtype::I1, Fault::Types);
         self.reshape(&[]).at(&[])
     }
 }

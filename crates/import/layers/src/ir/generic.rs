@@ -1,6 +1,6 @@
 //! The operations that compute a tensor from a body on its elements.
 
-use coralnpu_mlir_text::{self as text, Scalar, Subscript};
+use coralnpu_mlir_text::{self as text, Dtype, Subscript};
 
 use super::constant::{Constant, advance, strides};
 use super::{Builder, Fault, Result, Tensor, Value, count};
@@ -88,7 +88,7 @@ impl Builder {
         &'b self,
         inputs: &[Indexed<'b>],
         extents: [&[usize]; 2],
-        element: Scalar,
+        element: Dtype,
         term: impl Fn(&[Value<'b>]) -> Value<'b>,
     ) -> Tensor<'b> {
         self.reduce(inputs, extents, self.integer(element, 0), |sum, elements| sum + term(elements))
@@ -101,7 +101,7 @@ impl<'b> Tensor<'b> {
     }
 
     /// Converts each element as C does.
-    pub fn to(self, element: Scalar) -> Self {
+    pub fn to(self, element: Dtype) -> Self {
         if self.element() == element { self } else { self.map(|x| x.to(element)) }
     }
 
@@ -167,7 +167,7 @@ impl<'b> Loops<'_, 'b> {
         &self,
         operands: &[&Indexed<'b>],
         unsized_loops: &[usize],
-        element: Scalar,
+        element: Dtype,
         body: &text::Region,
     ) -> Tensor<'b> {
         let mut inputs: Vec<_> = operands.iter().map(|(input, all)| (input.written(), all.clone())).collect();
@@ -203,7 +203,7 @@ impl<'b> Loops<'_, 'b> {
     }
 
     /// Runs the body at every point, if all that it reads is known, and that is neither slow nor much larger.
-    fn fold(&self, element: Scalar) -> Option<Tensor<'b>> {
+    fn fold(&self, element: Dtype) -> Option<Tensor<'b>> {
         let builder = self.builder;
         let constants: Vec<Constant> =
             self.inputs.iter().map(|(input, _)| input.constant()).collect::<Option<_>>()?;

@@ -14,7 +14,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
 use coralnpu_mlir_text::syntax::{commas, quoted};
-use coralnpu_mlir_text::{self as text, Region, Scalar, Type};
+use coralnpu_mlir_text::{self as text, Dtype, Region, Type};
 
 use self::constant::Constant;
 pub use self::control::Global;
@@ -105,7 +105,7 @@ pub enum Seen {
 
 impl Seen {
     /// The type of an argument or a result, with its attributes.
-    fn declared(self, shape: &[usize], element: Scalar) -> String {
+    fn declared(self, shape: &[usize], element: Dtype) -> String {
         let ty = text::syntax::tensor_type(shape, element);
         let seen = match self {
             Self::Plain => return ty.to_string(),
@@ -154,7 +154,7 @@ impl Builder {
     }
 
     /// A tensor for [`Self::function`] or a region to take.
-    pub fn argument(&self, shape: &[usize], element: Scalar) -> Tensor<'_> {
+    pub fn argument(&self, shape: &[usize], element: Dtype) -> Tensor<'_> {
         self.allows(shape);
         self.tensor(|out| out.argument(Type::tensor(shape, element)))
     }

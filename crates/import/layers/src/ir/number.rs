@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use coralnpu_mlir_text::{Element, Scalar};
+use coralnpu_mlir_text::Dtype;
 use half::f16;
 
 /// An integer is sign-extended, but for a truth value, which is 0 or 1.
@@ -68,43 +68,43 @@ pub enum Function {
 
 impl Number {
     /// `integer` as a number of the type `element`, into which it wraps.
-    pub fn of(integer: i64, element: Scalar) -> Self {
+    pub fn of(integer: i64, element: Dtype) -> Self {
         let spare = 64 - element.bits();
         match element {
-            Scalar::I1 => Self::Integer(integer & 1),
+            Dtype::I1 => Self::Integer(integer & 1),
             _ if element.is_float() => Self::Float(integer as f32).to(element),
             _ => Self::Integer(integer << spare >> spare),
         }
     }
 
     /// From the little-endian bytes of one element.
-    pub fn read(bytes: &[u8], element: Scalar) -> Self {
+    pub fn read(bytes: &[u8], element: Dtype) -> Self {
         let bits = bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
         match element {
-            Scalar::F16 => Self::Float(f16::from_bits(bits as u16).to_f32()),
-            Scalar::F32 => Self::Float(f32::from_bits(bits as u32)),
+            Dtype::F16 => Self::Float(f16::from_bits(bits as u16).to_f32()),
+            Dtype::F32 => Self::Float(f32::from_bits(bits as u32)),
             _ => Self::of(bits as i64, element),
         }
     }
 
-    pub fn bits(self, element: Scalar) -> u64 {
+    pub fn bits(self, element: Dtype) -> u64 {
         match self {
             Self::Integer(integer) => integer as u64,
-            Self::Float(real) if element == Scalar::F16 => f16::from_f32(real).to_bits().into(),
+            Self::Float(real) if element == Dtype::F16 => f16::from_f32(real).to_bits().into(),
             Self::Float(real) => real.to_bits().into(),
         }
     }
 
-    pub fn bytes(self, element: Scalar) -> impl Iterator<Item = u8> {
+    pub fn bytes(self, element: Dtype) -> impl Iterator<Item = u8> {
         self.bits(element).to_le_bytes().into_iter().take(element.bytes())
     }
 
     /// Converts as C does.
-    pub fn to(self, element: Scalar) -> Self {
+    pub fn to(self, element: Dtype) -> Self {
         match (self, element) {
             (Self::Integer(integer), _) => Self::of(integer, element),
-            (Self::Float(real), Scalar::F16) => Self::Float(f16::from_f32(real).to_f32()),
-            (Self::Float(_), Scalar::F32) => self,
+            (Self::Float(real), Dtype::F16) => Self::Float(f16::from_f32(real).to_f32()),
+            (Self::Float(_), Dtype::F32) => self,
             (Self::Float(real), _) => Self::of(real as i64, element),
         }
     }
@@ -144,7 +144,7 @@ impl Binary {
     }
 
     /// Where MLIR leaves the result undefined, it is some number.
-    pub fn apply(self, a: Number, b: Number, element: Scalar) -> Number {
+    pub fn apply(self, a: Number, b: Number, element: Dtype) -> Number {
         match (a, b) {
             (Number::Integer(a), Number::Integer(b)) => Number::of(self.on_integers(a, b, element), element),
             (Number::Float(a), Number::Float(b)) => Number::Float(self.on_floats(a, b)).to(element),
@@ -152,7 +152,7 @@ impl Binary {
         }
     }
 
-    fn on_integers(self, a: i64, b: i64, element: Scalar) -> i64 {
+    fn on_integers(self, a: i64, b: i64, element: Dtype) -> i64 {
         match self {
             Self::Add => a.wrapping_add(b),
             Self::Sub => a.wrapping_sub(b),
@@ -222,7 +222,7 @@ impl Function {
         }
     }
 
-    pub(super) fn apply(self, x: Number, element: Scalar) -> Number {
+    pub(super) fn apply(self, x: Number, element: Dtype) -> Number {
         match x {
             Number::Float(real) => Number::Float(self.row().1(real)).to(element),
             Number::Integer(integer) => {

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use coralnpu_mlir_text::syntax::{commas, types};
-use coralnpu_mlir_text::{self as text, Scalar, Type};
+use coralnpu_mlir_text::{self as text, Dtype, Type};
 
 use super::tensor::written;
 use super::{Builder, Result, Tensor, Value};
@@ -61,7 +61,7 @@ impl<'b> Op<'b> {
     /// Adds a region from scalars of the types `elements` to one.
     pub fn scalar_region(
         mut self,
-        elements: &[Scalar],
+        elements: &[Dtype],
         terminator: &str,
         body: impl FnOnce(&[Value<'b>]) -> Value<'b>,
     ) -> Self {
@@ -90,7 +90,7 @@ impl<'b> Op<'b> {
         Ok(self)
     }
 
-    pub fn result(self, shape: &[usize], element: Scalar) -> Tensor<'b> {
+    pub fn result(self, shape: &[usize], element: Dtype) -> Tensor<'b> {
         self.results(&[(shape.to_vec(), element)])[0]
     }
 
@@ -99,7 +99,7 @@ impl<'b> Op<'b> {
         self.results(&like.iter().map(|it| (it.shape(), it.element())).collect::<Vec<_>>())
     }
 
-    pub fn results(self, results: &[(Vec<usize>, Scalar)]) -> Vec<Tensor<'b>> {
+    pub fn results(self, results: &[(Vec<usize>, Dtype)]) -> Vec<Tensor<'b>> {
         let Self { builder, name, operands, properties, mark, regions } = self;
         let mark = mark.map(|it| format!(" {{{it}}}")).unwrap_or_default();
         results.iter().for_each(|(shape, _)| _ = builder.allows(shape));

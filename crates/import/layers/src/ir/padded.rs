@@ -4,7 +4,7 @@
 //! function with dynamic shapes around it checks the lengths, pads the arguments and cuts the results.
 
 use coralnpu_mlir_text::syntax::{commas, quoted, tensor_type, types};
-use coralnpu_mlir_text::{self as text, DYNAMIC, Scalar, Type};
+use coralnpu_mlir_text::{self as text, DYNAMIC, Dtype, Type};
 
 use super::tensor::written;
 use super::{Builder, Seen, Tensor, attributes};
@@ -140,7 +140,7 @@ struct Outer<'a, 'b> {
 
 impl Outer<'_, '_> {
     fn index(&mut self, value: i64) -> text::Value {
-        self.out.constant(value, &Type::scalar(Scalar::Index))
+        self.out.constant(value, &Type::scalar(Dtype::Index))
     }
 
     fn require(&mut self, predicate: &str, a: &text::Value, b: &text::Value, message: &str) {
@@ -198,7 +198,7 @@ impl Outer<'_, '_> {
     fn length_argument(&mut self, dimension: usize) -> text::Value {
         let length = self.value_of(Length { dimension, extra: 0 });
         let (word, ty) =
-            (self.out.cast("arith.index_cast", &length, Scalar::I32), self.dimensions[dimension].length.ty());
+            (self.out.cast("arith.index_cast", &length, Dtype::I32), self.dimensions[dimension].length.ty());
         self.out.value(&ty, format_args!("flow.tensor.splat {word} : {ty}"))
     }
 

@@ -1,7 +1,7 @@
 //! The operations that move elements and compute nothing.
 
 use coralnpu_mlir_text::syntax::commas;
-use coralnpu_mlir_text::{Scalar, Subscript};
+use coralnpu_mlir_text::{Dtype, Subscript};
 
 use super::constant::{Constant, strides};
 use super::number::Number;
@@ -38,7 +38,7 @@ impl Builder {
     pub fn concatenate<'b>(&'b self, parts: &[Tensor<'b>], axis: usize) -> Tensor<'b> {
         let Some(first) = parts.first().filter(|first| axis < first.rank()) else {
             self.fail(Fault::Shapes);
-            return parts.first().copied().unwrap_or_else(|| self.zeros(&[], Scalar::F32));
+            return parts.first().copied().unwrap_or_else(|| self.zeros(&[], Dtype::F32));
         };
         let (mut shape, element) = (first.shape(), first.element());
         let length = |part: &Tensor| part.shape().get(axis).copied().unwrap_or(0);
@@ -254,7 +254,7 @@ impl<'b> Tensor<'b> {
         }
         let list = |side: usize| format!("array<i64: {}>", commas(amounts.iter().map(|it| it[side])));
         let op = builder.op("tensor.pad", &[self]).with("static_low", list(0)).with("static_high", list(1));
-        let op = op.scalar_region(&vec![Scalar::Index; shape.len()], "tensor.yield", |_| value);
+        let op = op.scalar_region(&vec![Dtype::Index; shape.len()], "tensor.yield", |_| value);
         let padded = op.segments(&[1, 0, 0]).result(&shape, element);
         let padding =
             value.known().map(|value| Padding { inside: self.index, amounts: amounts.to_vec(), value });
@@ -269,7 +269,7 @@ impl<'b> Tensor<'b> {
     }
 
     /// The same bytes as elements of another type.
-    pub fn bitcast(self, shape: &[usize], element: Scalar) -> Self {
+    pub fn bitcast(self, shape: &[usize], element: Dtype) -> Self {
         let (builder, bytes) = (self.builder, self.count().saturating_mul(self.element().bytes()));
         if !builder.allows(shape) || !builder.require(count(shape) * element.bytes() == bytes, Fault::Shapes)
         {

@@ -1,6 +1,6 @@
 //! Handles of tensors, and the constants among them.
 
-use coralnpu_mlir_text::{self as text, Element, Scalar, Type};
+use coralnpu_mlir_text::{self as text, Dtype, Type};
 
 use super::constant::{Constant, strides};
 use super::number::Number;
@@ -24,7 +24,7 @@ pub enum Node {
 
 impl Builder {
     /// From little-endian elements.
-    pub fn constant(&self, shape: &[usize], element: Scalar, bytes: &[u8]) -> Tensor<'_> {
+    pub fn constant(&self, shape: &[usize], element: Dtype, bytes: &[u8]) -> Tensor<'_> {
         let fits =
             self.allows(shape) && self.require(bytes.len() == count(shape) * element.bytes(), Fault::Shapes);
         match fits && self.spend(bytes.len()) {
@@ -33,19 +33,19 @@ impl Builder {
         }
     }
 
-    pub fn integers(&self, shape: &[usize], element: Scalar, values: &[i64]) -> Tensor<'_> {
+    pub fn integers(&self, shape: &[usize], element: Dtype, values: &[i64]) -> Tensor<'_> {
         let bytes = values.iter().flat_map(|&value| Number::of(value, element).bytes(element));
         self.constant(shape, element, &bytes.collect::<Vec<_>>())
     }
 
     pub fn floats(&self, shape: &[usize], values: &[f32]) -> Tensor<'_> {
-        self.constant(shape, Scalar::F32, &values.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>())
+        self.constant(shape, Dtype::F32, &values.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>())
     }
 
     /// A vector of i32.
     pub fn words(&self, values: impl IntoIterator<Item = i64>) -> Tensor<'_> {
         let values = Vec::from_iter(values);
-        self.integers(&[values.len()], Scalar::I32, &values)
+        self.integers(&[values.len()], Dtype::I32, &values)
     }
 
     /// A tensor that has the known `value` everywhere.
@@ -57,7 +57,7 @@ impl Builder {
     }
 
     /// It is also what an operation with a fault gives.
-    pub fn zeros(&self, shape: &[usize], element: Scalar) -> Tensor<'_> {
+    pub fn zeros(&self, shape: &[usize], element: Dtype) -> Tensor<'_> {
         self.filled(shape, self.integer(element, 0))
     }
 
@@ -98,7 +98,7 @@ impl<'b> Tensor<'b> {
         self.builder
     }
 
-    pub fn element(self) -> Scalar {
+    pub fn element(self) -> Dtype {
         self.read(|_, element| element)
     }
 
@@ -192,7 +192,7 @@ impl<'b> Tensor<'b> {
         (0..self.count()).map(|index| convert(constant.get(index))).collect()
     }
 
-    fn read<T>(self, read: impl FnOnce(&[usize], Scalar) -> T) -> T {
+    fn read<T>(self, read: impl FnOnce(&[usize], Dtype) -> T) -> T {
         match &self.builder.tensors.borrow()[self.index] {
             Node::Known(shape, constant) => read(shape, constant.element),
             Node::Written(written) => read(written.shape(), written.element()),

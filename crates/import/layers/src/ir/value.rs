@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::ops;
 
-use coralnpu_mlir_text::{self as text, Element, Scalar, Type};
+use coralnpu_mlir_text::{self as text, Dtype, Type};
 
 use super::number::{Binary, Function, Number};
 use super::{Builder, Fault};
@@ -11,7 +11,7 @@ use super::{Builder, Fault};
 #[derive(Clone, Copy)]
 pub struct Value<'b> {
     builder: &'b Builder,
-    element: Scalar,
+    element: Dtype,
     content: Content,
 }
 
@@ -56,18 +56,18 @@ impl<'b> IntoValue<'b> for f32 {
 }
 
 impl Builder {
-    pub fn integer(&self, element: Scalar, number: i64) -> Value<'_> {
+    pub fn integer(&self, element: Dtype, number: i64) -> Value<'_> {
         self.number(element, Number::of(number, element))
     }
 
     pub fn float(&self, number: f32) -> Value<'_> {
-        self.number(Scalar::F32, Number::Float(number))
+        self.number(Dtype::F32, Number::Float(number))
     }
 
     /// The least and the greatest value of a type.
-    pub fn extremes(&self, element: Scalar) -> [Value<'_>; 2] {
+    pub fn extremes(&self, element: Dtype) -> [Value<'_>; 2] {
         match element {
-            Scalar::I1 => [0, 1].map(|it| self.integer(element, it)),
+            Dtype::I1 => [0, 1].map(|it| self.integer(element, it)),
             _ if element.is_float() => {
                 [f32::NEG_INFINITY, f32::INFINITY].map(|it| self.float(it).to(element))
             }
@@ -78,12 +78,12 @@ impl Builder {
     /// In a body, the position along one of its loops, as an i32.
     pub fn position(&self, axis: usize) -> Value<'_> {
         match &*self.point.borrow() {
-            Some(point) => self.integer(Scalar::I32, point.get(axis).map_or(0, |&it| it as i64)),
-            None => self.scalar(|out| out.loop_index(axis)).to(Scalar::I32),
+            Some(point) => self.integer(Dtype::I32, point.get(axis).map_or(0, |&it| it as i64)),
+            None => self.scalar(|out| out.loop_index(axis)).to(Dtype::I32),
         }
     }
 
-    pub(super) fn number(&self, element: Scalar, number: Number) -> Value<'_> {
+    pub(super) fn number(&self, element: Dtype, number: Number) -> Value<'_> {
         Value { builder: self, element, content: Content::Known(number) }
     }
 
@@ -97,7 +97,7 @@ impl Builder {
     }
 
     /// A scalar argument of a block.
-    pub(super) fn scalar_argument(&self, element: Scalar) -> Value<'_> {
+    pub(super) fn scalar_argument(&self, element: Dtype) -> Value<'_> {
         self.scalar(|out| out.argument(Type::scalar(element)))
     }
 }
@@ -148,7 +148,7 @@ impl<'b> Value<'b> {
         self.builder
     }
 
-    pub fn element(self) -> Scalar {
+    pub fn element(self) -> Dtype {
         self.element
     }
 
@@ -216,7 +216,7 @@ impl<'b> Value<'b> {
     /// `self * factor + term` of f32, rounded once.
     pub fn mul_add(self, factor: Self, term: Self) -> Self {
         let all = [self, self.alike(factor), self.alike(term)];
-        self.builder.require(self.element == Scalar::F32, Fault::Types);
+        self.builder.require(self.element == Dtype::F32, Fault::Types);
         match all.map(Self::known) {
             [Some(Number::Float(a)), Some(Number::Float(b)), Some(Number::Float(c))] => {
                 self.builder.float(a.mul_add(b, c))
@@ -255,16 +255,16 @@ impl<'b> Value<'b> {
         let other = self.alike(other);
         if let Some((a, b)) = self.known().zip(other.known()) {
             let truth = a.order(b).map_or(matches!(compare, Compare::NotEqual), holds);
-            return self.builder.integer(Scalar::I1, truth.into());
+            return self.builder.integer(Dtype::I1, truth.into());
         }
-        let integer = if self.element == Scalar::I1 { unsigned } else { signed };
+        let integer = if self.element == Dtype::I1 { unsigned } else { signed };
         let predicate = if self.is_float() { float } else { integer };
         self.write([self, other], |out, [a, b]| out.compare(predicate, &a, &b))
     }
 
     /// `then` if this truth value is set, and else `otherwise`.
     pub fn select(self, then: Self, otherwise: impl IntoValue<'b>) -> Self {
-        self.builder.require(self.element == Scalar::I1, Fault::Types);
+        self.builder.require(self.element == Dtype::I1, Fault::Types);
         let otherwise = then.alike(otherwise);
         match self.as_integer() {
             Some(0) => otherwise,
@@ -275,14 +275,14 @@ impl<'b> Value<'b> {
     }
 
     /// Converts as C does. A truth value is 0 or 1.
-    pub fn to(self, element: Scalar) -> Self {
+    pub fn to(self, element: Dtype) -> Self {
         let (from, widens) = (self.element, self.element.bits() < element.bits());
         let name = match (from.is_float(), element.is_float(), self.known()) {
             _ if from == element => return self,
-            _ if element == Scalar::I1 => return self.is(Compare::NotEqual, 0),
+            _ if element == Dtype::I1 => return self.is(Compare::NotEqual, 0),
             (.., Some(number)) => return self.builder.number(element, number.to(element)),
-            _ if from == Scalar::I1 => return self.select(self.builder.integer(element, 1), 0),
-            _ if from == Scalar::Index || element == Scalar::Index => "arith.index_cast",
+            _ if from == Dtype::I1 => return self.select(self.builder.integer(element, 1), 0),
+            _ if from == Dtype::Index || element == Dtype::Index => "arith.index_cast",
             (true, true, _) if widens => "arith.extf",
             (true, true, _) => "arith.truncf",
             (true, false, _) => "arith.fptosi",
@@ -294,7 +294,7 @@ impl<'b> Value<'b> {
     }
 
     /// Converts an integer whose bits are taken as unsigned.
-    pub fn unsigned_to(self, element: Scalar) -> Self {
+    pub fn unsigned_to(self, element: Dtype) -> Self {
         if self.is_float() || !element.is_float() && element.bits() <= self.element.bits() {
             return self.to(element);
         }
@@ -309,7 +309,7 @@ impl<'b> Value<'b> {
     }
 
     /// The same bits as another type of that size.
-    pub fn bits_as(self, element: Scalar) -> Self {
+    pub fn bits_as(self, element: Dtype) -> Self {
         self.builder.require(self.element.bits() == element.bits(), Fault::Types);
         match self.known() {
             Some(number) => {

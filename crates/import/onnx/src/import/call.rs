@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use coralnpu_layers::{Builder, Fault, MAX_ELEMENTS, Result, Scalar, Tensor};
+use coralnpu_layers::{Builder, Dtype, Fault, MAX_ELEMENTS, Result, Tensor};
 
 use super::scope::Scope;
 use super::{NodeValue, Slot};
@@ -72,7 +72,7 @@ impl<'b> Call<'b> {
 
     pub fn integers(&self, index: usize) -> Result<Vec<i64>> {
         let input = self.known(index)?;
-        input.tensor().map(|it| input.element.number(it).to(Scalar::I64)).integers().ok_or(Fault::Shapes)
+        input.tensor().map(|it| input.element.number(it).to(Dtype::I64)).integers().ok_or(Fault::Shapes)
     }
 
     pub fn integer(&self, index: usize) -> Result<i64> {
@@ -182,7 +182,7 @@ impl<'b> Call<'b> {
 
     /// A known vector of int64.
     pub fn vector(&self, values: &[i64]) -> NodeValue<'b> {
-        NodeValue::new(self.builder.integers(&[values.len()], Scalar::I64, values), Element::I64)
+        NodeValue::new(self.builder.integers(&[values.len()], Dtype::I64, values), Element::I64)
     }
 
     /// A tensor of f32 that has `value` everywhere.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use coralnpu_layers::{Builder, Fault, MAX_ELEMENTS, Result, Scalar, count};
+use coralnpu_layers::{Builder, Dtype, Fault, MAX_ELEMENTS, Result, count};
 
 use super::{NodeValue, size};
 use crate::element::Element;
@@ -46,18 +46,18 @@ pub fn read<'b>(builder: &'b Builder, tensor: &crate::Tensor, folder: &Path) -> 
     }
     let made = |scalar, bytes: Vec<u8>| builder.constant(&shape, scalar, &bytes);
     let held = match element {
-        Element::Bool => made(Scalar::I1, bytes.iter().map(|&it| u8::from(it != 0)).collect()),
+        Element::Bool => made(Dtype::I1, bytes.iter().map(|&it| u8::from(it != 0)).collect()),
         Element::Float(64) => {
             let values = bytes.as_chunks().0.iter().map(|&it| f64::from_le_bytes(it) as f32);
             builder.floats(&shape, &values.collect::<Vec<_>>())
         }
-        Element::U8 => made(Scalar::I8, bytes.iter().map(|it| it ^ 0x80).collect()),
+        Element::U8 => made(Dtype::I8, bytes.iter().map(|it| it ^ 0x80).collect()),
         _ if bits < 8 => {
             let highest = |index: usize| bytes[index * bits / 8] << (8 - bits - index * bits % 8);
             let value = |it: u8| {
                 if element.is_unsigned() { it >> (8 - bits) } else { (it as i8 >> (8 - bits)) as u8 }
             };
-            made(Scalar::I8, (0..count(&shape)).map(highest).map(value).collect())
+            made(Dtype::I8, (0..count(&shape)).map(highest).map(value).collect())
         }
         _ => element.hold(builder.constant(&shape, element.outer()?, &bytes)),
     };

@@ -6,7 +6,7 @@
 use std::rc::Rc;
 
 use coralnpu_layers::fixed::{Affine, tabulated};
-use coralnpu_layers::{Builder, Scalar, Tensor};
+use coralnpu_layers::{Builder, Dtype, Tensor};
 
 #[derive(Clone)]
 pub enum Form<'b> {
@@ -60,7 +60,7 @@ impl<'b> Scaled<'b> {
 
     fn reals(&self, stored: Tensor<'b>) -> Tensor<'b> {
         stored.builder().map([stored, self.scale, self.zero], |[stored, scale, zero]| {
-            ((stored.to(Scalar::I32) - zero).to(Scalar::F32) * scale).bound(self.bounds)
+            ((stored.to(Dtype::I32) - zero).to(Dtype::F32) * scale).bound(self.bounds)
         })
     }
 }
@@ -93,10 +93,10 @@ impl<'b> Form<'b> {
         shape
     }
 
-    pub fn scalar(&self) -> Scalar {
+    pub fn scalar(&self) -> Dtype {
         match self {
             Self::Plain(tensor) | Self::Table { entries: tensor, .. } => tensor.element(),
-            Self::Scaled(_) | Self::Joined(..) => Scalar::F32,
+            Self::Scaled(_) | Self::Joined(..) => Dtype::F32,
         }
     }
 
@@ -122,8 +122,8 @@ impl<'b> Form<'b> {
             &Self::Table { index, entries } => Some([index, entries]),
             Self::Scaled(scaled) if scaled.is_uniform() && !self.is_known() => {
                 let [index, entries] = match scaled.stored {
-                    Self::Plain(index) if index.element() == Scalar::I8 => {
-                        [index, self.builder().integers(&[256], Scalar::I8, &Vec::from_iter(-128..128))]
+                    Self::Plain(index) if index.element() == Dtype::I8 => {
+                        [index, self.builder().integers(&[256], Dtype::I8, &Vec::from_iter(-128..128))]
                     }
                     ref stored => stored.as_table()?,
                 };
@@ -152,9 +152,9 @@ impl<'b> Form<'b> {
 fn looked_up<'b>(index: Tensor<'b>, entries: Tensor<'b>) -> Tensor<'b> {
     let is_clamp =
         |all: &Vec<i64>| (-128..128).map(|it| it.max(all[0]).min(all[255])).eq(all.iter().copied());
-    match entries.integers().filter(|all| entries.element() == Scalar::I8 && is_clamp(all)).as_deref() {
+    match entries.integers().filter(|all| entries.element() == Dtype::I8 && is_clamp(all)).as_deref() {
         Some([-128, .., 127]) => index,
         Some(&[low, .., high]) => index.map(|it| it.clamp([low, high])),
-        _ => tabulated(index, |it| entries.at(&[it.to(Scalar::I32) + 128])),
+        _ => tabulated(index, |it| entries.at(&[it.to(Dtype::I32) + 128])),
     }
 }

@@ -4,7 +4,7 @@
 //! it was computed. An operator that does not mind that order keeps it, and only one that does transposes.
 
 use coralnpu_layers::fixed::Affine;
-use coralnpu_layers::{Fault, Result, Scalar, Tensor, Value, broadcast, count, wide};
+use coralnpu_layers::{Dtype, Fault, Result, Tensor, Value, broadcast, count, wide};
 
 use super::{Form, Scaled};
 use crate::element::Element;
@@ -134,14 +134,14 @@ impl<'b> NodeValue<'b> {
     /// The int8 behind a quantised tensor, and what it stands for.
     pub fn quantized(&self) -> Option<(Self, Affine)> {
         let scaled = self.scaled()?;
-        let affine = scaled.affine().filter(|it| it.stored == Scalar::I8)?;
+        let affine = scaled.affine().filter(|it| it.stored == Dtype::I8)?;
         Some((Self { element: Element::Signed(8), ..self.with(scaled.stored.clone()) }, affine))
     }
 
     /// These integers as the floats that are `scale` times as much.
     pub fn times(&self, scale: f64, element: Element) -> Self {
         let builder = self.form.builder();
-        let (scale, zero) = (builder.floats(&[], &[scale as f32]), builder.zeros(&[], Scalar::I32));
+        let (scale, zero) = (builder.floats(&[], &[scale as f32]), builder.zeros(&[], Dtype::I32));
         Self { element, ..self.with(Scaled::form(self.form.clone(), scale, zero)) }
     }
 
@@ -177,7 +177,7 @@ pub fn map_all<'b>(
 ) -> Result<NodeValue<'b>> {
     let (builder, order) = (operands[0].form.builder(), NodeValue::common_order(operands));
     broadcast(operands.iter().map(|it| it.shape()))?;
-    if let Some((index, tables)) = tables(operands, &order).filter(|_| element.scalar() != Scalar::I64) {
+    if let Some((index, tables)) = tables(operands, &order).filter(|_| element.scalar() != Dtype::I64) {
         let entries = builder.map_to(&tables, &[256], &body);
         if entries.is_known() {
             return Ok(NodeValue { element, form: Form::Table { index, entries }, order });

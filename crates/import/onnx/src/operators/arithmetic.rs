@@ -1,6 +1,6 @@
 //! Operators that compute each element from one of each operand, which are broadcast.
 
-use coralnpu_layers::{Compare, Fault, Function, Result, Scalar, Value, divide};
+use coralnpu_layers::{Compare, Dtype, Fault, Function, Result, Value, divide};
 
 use super::activation;
 use super::quantize::{product_in_integers, sum_in_integers};
@@ -107,10 +107,10 @@ pub fn power<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
         } else if !y.element.is_float() {
             return x.element.holding(whole_power(number, y.element.number(exponent)));
         }
-        let whole = real.max_number(-1e9).min_number(1e9).to(Scalar::I32);
+        let whole = real.max_number(-1e9).min_number(1e9).to(Dtype::I32);
         let rough = x.element.real(base).pow(real).to(number.element());
         x.element
-            .holding(whole.to(Scalar::F32).is(Compare::Equal, real).select(whole_power(number, whole), rough))
+            .holding(whole.to(Dtype::F32).is(Compare::Equal, real).select(whole_power(number, whole), rough))
     })
 }
 

@@ -1,7 +1,7 @@
 //! Attention, and the rotation of queries and keys by their positions.
 
 use coralnpu_layers::{
-    Compare, Fault, Function, Result, Run, Scalar, Tensor, Value, gather, matmul, reduce, softmax,
+    Compare, Dtype, Fault, Function, Result, Run, Tensor, Value, gather, matmul, reduce, softmax,
 };
 
 use crate::element::Element;
@@ -59,7 +59,7 @@ fn bias<'b>(call: &Call<'b>, [queries, keys, past]: [usize; 3]) -> Result<Option
         rules
             .into_iter()
             .flatten()
-            .fold(builder.integer(Scalar::I1, 1), |all, it| all & it)
+            .fold(builder.integer(Dtype::I1, 1), |all, it| all & it)
             .select(never.constant(0), never)
     });
     Ok(Some(mask.map_or(visible, |mask| builder.map([visible, mask], |[a, b]| a + b))))

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use coralnpu_layers::{Compare, Fault, Result, Scalar, Tensor, Value};
+use coralnpu_layers::{Compare, Dtype, Fault, Result, Tensor, Value};
 
 use super::slice::joined;
 use crate::element::Element;
@@ -59,7 +59,7 @@ fn at_run_time<'b>(call: &Call<'b>, condition: NodeValue<'b>) -> Result<Vec<Slot
     let (builder, body) = (call.builder, call.body("body")?);
     let limit =
         call.optional(0).map_or(Ok(builder.words([i32::MAX.into()])), NodeValue::indices)?.reshape(&[]);
-    let turn = NodeValue::new(builder.zeros(&[], Scalar::I32), Element::I64);
+    let turn = NodeValue::new(builder.zeros(&[], Dtype::I32), Element::I64);
     let like = [vec![turn.clone(), condition], operands(given(call, 2)?)?].concat();
     let first: Vec<_> = [turn.tensor()].into_iter().chain(like[1..].iter().map(NodeValue::wide)).collect();
     let goes_on = |it: &[Tensor<'b>]| {
@@ -86,7 +86,7 @@ fn between_turns(results: Vec<Slot>, turn: usize) -> Vec<Slot> {
 
 pub fn repeat<'b>(call: &Call<'b>) -> Result<Vec<Slot<'b>>> {
     let (body, mut carried) = (call.body("body")?, given(call, 2)?);
-    let always = NodeValue::new(call.builder.integers(&[], Scalar::I1, &[1]), Element::Bool);
+    let always = NodeValue::new(call.builder.integers(&[], Dtype::I1, &[1]), Element::Bool);
     let first = call.optional(1).unwrap_or(&always).reshape(&[])?;
     let mut collected =
         vec![Vec::new(); body.output.len().checked_sub(1 + carried.len()).ok_or(Fault::Shapes)?];

@@ -1,6 +1,6 @@
 //! Operators that change the type of elements.
 
-use coralnpu_layers::{Compare, Fault, Result, Scalar, Value, wide};
+use coralnpu_layers::{Compare, Dtype, Fault, Result, Value, wide};
 
 use crate::element::Element;
 use crate::import::{Call, Form, NodeValue, map};
@@ -12,10 +12,10 @@ fn truncated(x: Value, to: Element) -> Value {
     match to {
         Element::Unsigned(64) => {
             let half = TWO_TO_THE_32 * TWO_TO_THE_32 / 2.0;
-            x.is(Compare::Less, half).select(x.to(Scalar::I64), (x - half).to(Scalar::I64) ^ i64::MIN)
+            x.is(Compare::Less, half).select(x.to(Dtype::I64), (x - half).to(Dtype::I64) ^ i64::MIN)
         }
-        Element::Unsigned(32) | Element::Signed(64) => x.to(Scalar::I64),
-        _ => x.to(Scalar::I32),
+        Element::Unsigned(32) | Element::Signed(64) => x.to(Dtype::I64),
+        _ => x.to(Dtype::I32),
     }
 }
 
@@ -25,17 +25,17 @@ pub fn cast<'b>(x: &NodeValue<'b>, to: Element) -> Result<NodeValue<'b>> {
         return Ok(NodeValue { element: to, ..x.clone() });
     }
     if from == Element::I64
-        && x.form.scalar() == Scalar::I64
+        && x.form.scalar() == Dtype::I64
         && !x.form.is_known()
-        && to.scalar() != Scalar::I64
+        && to.scalar() != Dtype::I64
     {
         // By words, which the NPU can read.
         let words = wide::words(x.form.tensor()).map(|it| x.with(Form::Plain(it)));
         return map(words.each_ref(), to, |[low, high]| match to {
-            Element::Bool => (low | high).to(Scalar::I1),
+            Element::Bool => (low | high).to(Dtype::I1),
             _ if to.is_float() => {
-                let carried = high.to(Scalar::F32) + low.shr_unsigned(31).to(Scalar::F32);
-                to.rounded(carried * TWO_TO_THE_32 + low.to(Scalar::F32))
+                let carried = high.to(Dtype::F32) + low.shr_unsigned(31).to(Dtype::F32);
+                to.rounded(carried * TWO_TO_THE_32 + low.to(Dtype::F32))
             }
             _ => to.holding(low),
         });
@@ -44,7 +44,7 @@ pub fn cast<'b>(x: &NodeValue<'b>, to: Element) -> Result<NodeValue<'b>> {
         (_, Element::Bool) => held.is(Compare::NotEqual, from.zero()),
         _ if to.is_float() => to.rounded(from.real(held)),
         _ if from.is_float() => to.holding(truncated(held, to)),
-        (Element::Unsigned(32), _) => to.holding(from.number(held).unsigned_to(Scalar::I64)),
+        (Element::Unsigned(32), _) => to.holding(from.number(held).unsigned_to(Dtype::I64)),
         (_, Element::I64) => from.number(held),
         _ => to.holding(from.number(held)),
     })

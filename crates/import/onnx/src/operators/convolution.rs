@@ -4,7 +4,7 @@ use std::convert::identity;
 
 use coralnpu_layers::convolution::Filter;
 use coralnpu_layers::window::Slide;
-use coralnpu_layers::{Compare, Fault, Result, Run, Scalar, Tensor, Value, count};
+use coralnpu_layers::{Compare, Dtype, Fault, Result, Run, Tensor, Value, count};
 
 use super::quantize::Layout;
 use super::weighted::{integer_filter, layer};
@@ -46,7 +46,7 @@ pub fn of_integers<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let (x, x_zero) = match x_zero.tensor().as_uniform().and_then(Value::as_integer) {
         Some(zero) => (x, zero),
         None => (
-            map([&x, &x_zero], Element::Signed(16), |[x, zero]| (x.to(Scalar::I32) - zero).to(Scalar::I16))?,
+            map([&x, &x_zero], Element::Signed(16), |[x, zero]| (x.to(Dtype::I32) - zero).to(Dtype::I16))?,
             0,
         ),
     };
@@ -167,7 +167,7 @@ pub fn of_columns<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
         cut: window.pads[0] as isize,
     });
     let ones = builder.generate(&[], &[depth; 2], |_| {
-        builder.position(0).is(Compare::Equal, builder.position(1)).to(Scalar::F32)
+        builder.position(0).is(Compare::Equal, builder.position(1)).to(Dtype::F32)
     });
     let weights = ones.reshape(&[&[1], &taps[..], &[depth]].concat());
     let filter = Filter { weights, biases: call.filled(&[], -0.0), quantized: None };

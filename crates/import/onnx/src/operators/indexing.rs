@@ -1,7 +1,7 @@
 //! Operators that read or write at indices that are data. A negative index counts from the end.
 
 use coralnpu_layers::scatter::Updates;
-use coralnpu_layers::{Compare, Fault, Result, Scalar, Tensor, Value, count, gather, reduce};
+use coralnpu_layers::{Compare, Dtype, Fault, Result, Tensor, Value, count, gather, reduce};
 
 use super::arithmetic::aligned;
 use super::convert::cast;
@@ -62,7 +62,7 @@ fn places<'b>(points: &NodeValue<'b>, shape: &[usize]) -> Result<(Tensor<'b>, us
         let add = |place: Value<'b>, (index, &size): (&Value<'b>, &usize)| {
             place * size as i64 + index.clamp([0, size as i64 - 1])
         };
-        point.iter().zip(sizes).fold(points.builder().integer(Scalar::I32, 0), add)
+        point.iter().zip(sizes).fold(points.builder().integer(Dtype::I32, 0), add)
     });
     Ok((places, depth))
 }
@@ -162,7 +162,7 @@ pub fn update_cache<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     } else if update.count() == 0 {
         return Ok(cache.clone());
     }
-    let starts = call.optional(2).map_or(Ok(builder.zeros(&shape[..1], Scalar::I32)), NodeValue::indices)?;
+    let starts = call.optional(2).map_or(Ok(builder.zeros(&shape[..1], Dtype::I32)), NodeValue::indices)?;
     let (update, inputs) = (update.tensor(), [cache.tensor().along(0..shape.len()), starts.along([0])]);
     Ok(cache.like(builder.generate(&inputs, &shape, |it| {
         let step = builder.position(axis) - if is_circular { it[1] % length } else { it[1] };

@@ -2,7 +2,7 @@
 
 use std::convert::identity;
 
-use coralnpu_layers::{Compare, Fault, Function, Result, Scalar, Tensor, Value, count, reduce, softmax};
+use coralnpu_layers::{Compare, Dtype, Fault, Function, Result, Tensor, Value, count, reduce, softmax};
 
 use super::pool::norm;
 use super::reduce::{Reduction, swapping_last};
@@ -147,6 +147,6 @@ pub fn softmax(x: Tensor) -> Result<Tensor> {
 
 pub fn hardmax<'b>(x: Tensor<'b>) -> Result<Tensor<'b>> {
     let (builder, last) = (x.builder(), x.rank() - 1);
-    let is_it = |it: &[Value<'b>]| it[0].is(Compare::Equal, builder.position(last)).to(Scalar::F32);
+    let is_it = |it: &[Value<'b>]| it[0].is(Compare::Equal, builder.position(last)).to(Dtype::F32);
     Ok(builder.map_to(&[reduce::index_of_extreme(x, last, true)?.expand(last)], &x.shape(), is_it))
 }

@@ -1,7 +1,7 @@
 //! Pools, and the normalisation over a window of channels.
 
 use coralnpu_layers::window::{self, Slide};
-use coralnpu_layers::{Compare, Fault, Function, Result, Scalar, Tensor, Value, count, pool};
+use coralnpu_layers::{Compare, Dtype, Fault, Function, Result, Tensor, Value, count, pool};
 
 use super::reduce::Reduction;
 use super::windows::{Window, sides, windows};
@@ -68,7 +68,7 @@ impl<'b> Pool<'b> {
     /// The place in the whole input of the first largest element of each window.
     fn places(&self, largest: Tensor<'b>, by_columns: bool) -> Result<Tensor<'b>> {
         let (builder, x, last) = (largest.builder(), self.x.tensor(), self.x.rank() - 1);
-        let (shape, none) = (x.shape(), builder.extremes(Scalar::I32)[1]);
+        let (shape, none) = (x.shape(), builder.extremes(Dtype::I32)[1]);
         let (sides, taps) = (sides(&shape)?, window::sizes(&self.slides));
         let padded = window::padded(x, &self.slides, builder.extremes(x.element())[0])?;
         let inputs = [window::windows(padded, &self.slides, last + 1, &[last]), largest.along(0..=last)];
@@ -122,11 +122,11 @@ pub fn average<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
             .like(builder.map([sums, divisors], |[sum, divisor]| sum / divisor))
             .channels_first());
     };
-    let padded = window::padded(stored.tensor(), &pool.slides, builder.integer(Scalar::I8, x.zero_point))?;
+    let padded = window::padded(stored.tensor(), &pool.slides, builder.integer(Dtype::I8, x.zero_point))?;
     let slides: Vec<_> = pool.slides.iter().map(|&it| Slide { before: 0, ..it }).collect();
     let sums = pool::sum(padded, &slides, |it| it)?.map(|sum| sum - x.zero_point * taps as i64);
     let scales = divisors.map(|divisor| builder.float(x.scale) / divisor);
-    let form = Scaled::form(Form::Plain(sums), scales, builder.zeros(&[], Scalar::I32));
+    let form = Scaled::form(Form::Plain(sums), scales, builder.zeros(&[], Dtype::I32));
     Ok(NodeValue::of(form, pool.x.element).channels_first())
 }
 

@@ -3,7 +3,7 @@
 use std::convert::identity;
 
 use coralnpu_layers::convolution::Filter;
-use coralnpu_layers::{Fault, Result, Run, Scalar, Tensor, count, matmul, reduce};
+use coralnpu_layers::{Dtype, Fault, Result, Run, Tensor, count, matmul, reduce};
 
 use super::quantize::{Layout, dequantized, spelled_out};
 use super::weighted::{MAX_INTEGER_DEPTH, layer};
@@ -58,7 +58,7 @@ pub fn product<'b>(a: &NodeValue<'b>, b: &NodeValue<'b>) -> Result<NodeValue<'b>
     of_vectors_too([a, b], |a, b| match (a.quantized(), b.quantized()) {
         _ if !a.element.is_float() => {
             let [left, right] = [a, b].map(|it| it.tensor().map(|held| it.element.number(held)));
-            if left.element() != Scalar::I32 {
+            if left.element() != Dtype::I32 {
                 return Err(Fault::unsupported(format!("it has no lowering for {}", a.element)));
             }
             Ok(a.like(matmul::batched([left, right], [false; 2], [0; 2])?.map(|it| a.element.holding(it))))
@@ -148,8 +148,8 @@ pub fn of_integers<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
             _ => matmul::batched([left, right], [false; 2], [0; 2])?,
         };
         let totals = |x: Tensor<'b>, axis: usize, other_zero: Tensor| match other_zero.integers() {
-            Some(all) if all.iter().all(|&it| it == 0) => Ok(call.builder.zeros(&[], Scalar::I32)),
-            _ => Ok(reduce::sum(x, &[axis], |it| it.to(Scalar::I32))?.expand(axis)),
+            Some(all) if all.iter().all(|&it| it == 0) => Ok(call.builder.zeros(&[], Dtype::I32)),
+            _ => Ok(reduce::sum(x, &[axis], |it| it.to(Dtype::I32))?.expand(axis)),
         };
         let (rows, columns) = (totals(left, a.rank() - 1, q)?, totals(right, b.rank() - 2, p)?);
         let columns = call.builder.map([columns, p, q], |[total, p, q]| (total - q * depth as i64) * p);
@@ -175,8 +175,7 @@ pub fn of_packed<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
         let bytes = packed.tensor().reshape(&[packed.count(), 1]);
         let parts: Vec<_> = (0..8 / bits)
             .map(|part| {
-                bytes
-                    .map(|it| ((Element::U8.number(it) >> (part * bits)) & ((1 << bits) - 1)).to(Scalar::I16))
+                bytes.map(|it| ((Element::U8.number(it) >> (part * bits)) & ((1 << bits) - 1)).to(Dtype::I16))
             })
             .collect();
         let numbers = call.builder.concatenate(&parts, 1);
@@ -189,7 +188,7 @@ pub fn of_packed<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
         }
         Some(zeros) => unpacked(zeros, blocks)?,
         None => {
-            NodeValue::new(call.builder.integers(&[], Scalar::I16, &[1 << (bits - 1)]), Element::Signed(16))
+            NodeValue::new(call.builder.integers(&[], Dtype::I16, &[1 << (bits - 1)]), Element::Signed(16))
         }
     };
     let (stored, scales) = (unpacked(call.input(1)?, depth)?, call.input(2)?.reshape(&[units, blocks])?);

@@ -1,7 +1,7 @@
 //! The operators between floats and integers, and the arithmetic that stays in integers between them.
 
 use coralnpu_layers::fixed::{self, Affine, Multiplier, Rounding};
-use coralnpu_layers::{Compare, Fault, Result, Run, Scalar, Tensor, Value, divide};
+use coralnpu_layers::{Compare, Dtype, Fault, Result, Run, Tensor, Value, divide};
 
 use super::convert::cast;
 use crate::element::Element;
@@ -70,14 +70,14 @@ impl Layout {
     ) -> Result<NodeValue<'b>> {
         let Some(zero) = zero else {
             return Ok(NodeValue::new(
-                x.form.builder().integers(&[], Scalar::I32, &[element.zero()]),
+                x.form.builder().integers(&[], Dtype::I32, &[element.zero()]),
                 Element::I32,
             ));
         };
         if zero.element != element {
             return Err(Fault::Types);
         }
-        self.spread(&NodeValue::new(zero.tensor().to(Scalar::I32), Element::I32), x)
+        self.spread(&NodeValue::new(zero.tensor().to(Dtype::I32), Element::I32), x)
     }
 }
 
@@ -99,7 +99,7 @@ pub fn dequantized<'b>(
     let fits = |it: &NodeValue| it.form.is_known() && (it.rank() == 0 || it.rank() == x.rank());
     if layout.block > 0 || !fits(&scale) || !fits(&zero) {
         return map([x, &scale, &zero], scale.element, |[x, scale, zero]| {
-            (x.to(Scalar::I32) - zero).to(Scalar::F32) * scale
+            (x.to(Dtype::I32) - zero).to(Dtype::F32) * scale
         });
     }
     scale.floats()?;
@@ -115,12 +115,12 @@ pub fn dequantize<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
 
 /// The least and the most steps from `zero` that the type holds, as floats.
 fn room(zero: Value, element: Element) -> [Value; 2] {
-    element.limits().map(|it| (zero.constant(it) - zero).to(Scalar::F32))
+    element.limits().map(|it| (zero.constant(it) - zero).to(Dtype::F32))
 }
 
 /// The nearest i32 to a float of up to 2^22. Halves go to the even one.
 fn whole(x: Value) -> Value {
-    (x + ROUNDER).bits_as(Scalar::I32) - i64::from(ROUNDER.to_bits())
+    (x + ROUNDER).bits_as(Dtype::I32) - i64::from(ROUNDER.to_bits())
 }
 
 /// Stores a float count of steps. It saturates.
@@ -147,7 +147,7 @@ fn by_inverse<'b>(
 /// which halves are common.
 fn requantized<'b>(sums: &Scaled<'b>, y: Affine, [low, high]: [i64; 2]) -> Option<Tensor<'b>> {
     let (builder, shape) = (sums.scale.builder(), sums.scale.shape());
-    if sums.stored.scalar() != Scalar::I32 || sums.zero.integers()? != [0] || sums.stored.is_known() {
+    if sums.stored.scalar() != Dtype::I32 || sums.zero.integers()? != [0] || sums.stored.is_known() {
         return None;
     }
     let multiplier = |scale| {
@@ -160,7 +160,7 @@ fn requantized<'b>(sums: &Scaled<'b>, y: Affine, [low, high]: [i64; 2]) -> Optio
     // Without its leading 1s, as a layer of TFLite has it.
     let shape = &shape[shape.iter().take_while(|&&it| it == 1).count()..];
     let fractions = builder.words(multipliers.iter().map(|it| it.fraction)).reshape(shape);
-    let shifts = builder.words(multipliers.iter().map(|it| it.shift)).to(Scalar::I8).reshape(shape);
+    let shifts = builder.words(multipliers.iter().map(|it| it.shift)).to(Dtype::I8).reshape(shape);
     let step =
         |real: f32| ((real / y.scale).round_ties_even() as i64).saturating_add(y.zero_point).clamp(low, high);
     Some(builder.map([sums.stored.tensor(), fractions, shifts], |[sum, fraction, shift]| {
@@ -229,14 +229,14 @@ pub fn quantize_dynamically<'b>(call: &Call<'b>) -> Result<Vec<NodeValue<'b>>> {
     let scale = builder.map([below, above], |[below, above]| {
         (above + below).is(Compare::Equal, 0).select(above.constant(1), (above + below) / 255.0)
     });
-    let offset = builder.integer(Scalar::I32, Element::U8.zero());
+    let offset = builder.integer(Dtype::I32, Element::U8.zero());
     let zero = builder.map([below, scale], |[below, scale]| stored(below / scale, offset, Element::U8));
     let (scale, steps) =
-        (NodeValue::new(scale, Element::F32), NodeValue::new(zero.to(Scalar::I32), Element::I32));
+        (NodeValue::new(scale, Element::F32), NodeValue::new(zero.to(Dtype::I32), Element::I32));
     let inverse = map([&scale], Element::F32, |[it]| (it.constant(1) / it).min_number(f32::MAX))?;
     // No element is further than a step outside the range.
     let y = map([x, &scale, &inverse, &steps], Element::U8, |[x, scale, inverse, zero]| {
-        (whole(divide::finite(x, scale, inverse)) + zero).clamp(Element::U8.limits()).to(Scalar::I8)
+        (whole(divide::finite(x, scale, inverse)) + zero).clamp(Element::U8.limits()).to(Dtype::I8)
     });
     Ok(vec![y?, scale, NodeValue::new(zero, Element::U8)])
 }
@@ -258,7 +258,7 @@ pub fn sum_in_integers<'b>(pair: [&NodeValue<'b>; 2], sign: i64) -> Option<Resul
     let spare = (p | q).trailing_zeros();
     let (p, q, unit) = (p >> spare, sign * (q >> spare), unit * 2f64.powi(spare as i32));
     let offset = left.zero_point * p + right.zero_point * q;
-    let sums = map([&a, &b], Element::I32, |[a, b]| a.to(Scalar::I32) * p + b.to(Scalar::I32) * q - offset);
+    let sums = map([&a, &b], Element::I32, |[a, b]| a.to(Dtype::I32) * p + b.to(Dtype::I32) * q - offset);
     Some(sums.map(|it| it.times(unit, pair[0].element)))
 }
 

@@ -2,7 +2,7 @@
 
 use std::convert::identity;
 
-use coralnpu_layers::{Compare, Fault, Function, Result, Scalar, Tensor, Value, count, reduce};
+use coralnpu_layers::{Compare, Dtype, Fault, Function, Result, Tensor, Value, count, reduce};
 
 use crate::element::Element;
 use crate::import::{Call, Form, NodeValue, axis, map, size};
@@ -87,7 +87,7 @@ impl<'b> Reduction<'b> {
             None if element.is_float() => sums,
             None => map([&sums], element, |[sum]| element.holding(sum))?,
             Some(last) => {
-                map([&sums], element, |[sum]| element.holding(last(sum.to(Scalar::F32)).to(sum.element())))?
+                map([&sums], element, |[sum]| element.holding(last(sum.to(Dtype::F32)).to(sum.element())))?
             }
         })
     }

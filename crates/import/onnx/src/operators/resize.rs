@@ -1,7 +1,7 @@
 //! `Resize` and `Upsample`, as tables of the elements that each result takes.
 
 use coralnpu_layers::resample::{self, Tap};
-use coralnpu_layers::{Compare, Fault, Function, Result, Scalar, Value};
+use coralnpu_layers::{Compare, Dtype, Fault, Function, Result, Value};
 
 use super::shape::axes;
 use crate::element::Element;
@@ -157,7 +157,7 @@ fn interpolated<'b>(x: &NodeValue<'b>, passes: &[(usize, Vec<Tap>)]) -> Result<N
             map([&resampled(x)], element, |[it]| {
                 it.apply(Function::RoundEven)
                     .bound(element.limits().map(|it| it as f32))
-                    .to(Scalar::I32)
+                    .to(Dtype::I32)
                     .to(element.scalar())
             })
         }
@@ -205,7 +205,7 @@ pub fn resize<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
         let inside: Vec<_> =
             places[axis].iter().map(|it| (0.0..=axes[axis].from as f32 - 1.0).contains(it).into()).collect();
         let shape: Vec<_> = (0..axes.len()).map(|it| if it == axis { inside.len() } else { 1 }).collect();
-        let inside = x.with(Form::Plain(call.builder.integers(&shape, Scalar::I1, &inside)));
+        let inside = x.with(Form::Plain(call.builder.integers(&shape, Dtype::I1, &inside)));
         map([&y, &inside, &outside], x.element, |[y, inside, outside]| {
             inside.select(y, outside.to(y.element()))
         })

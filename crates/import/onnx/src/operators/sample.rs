@@ -1,6 +1,6 @@
 //! `GridSample`, which reads its input at places that are data.
 
-use coralnpu_layers::{Compare, Fault, Function, Result, Scalar, Value};
+use coralnpu_layers::{Compare, Dtype, Fault, Function, Result, Value};
 
 use super::resize::cubic;
 use crate::import::{Call, NodeValue};
@@ -52,7 +52,7 @@ impl Sampling {
         let tap = |pixel: Value<'b>, weight| {
             let pixel = if self.mode.ends_with("cubic") { self.padded(pixel, length) } else { pixel };
             let near = pixel.max_number(0).min_number(last);
-            Tap { index: near.to(Scalar::I32), weight, counts: near.is(Compare::Equal, pixel) }
+            Tap { index: near.to(Dtype::I32), weight, counts: near.is(Compare::Equal, pixel) }
         };
         let floor = place.apply(Function::Floor);
         match self.mode {
@@ -93,7 +93,7 @@ pub fn grid<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
         let first = (
             vec![builder.position(0), builder.position(1)],
             builder.float(1.0),
-            builder.integer(Scalar::I1, 1),
+            builder.integer(Dtype::I1, 1),
         );
         let terms = coordinates.iter().zip(sides).fold(vec![first], |terms, (&coordinate, &side)| {
             let taps = sampling.taps(coordinate, side);

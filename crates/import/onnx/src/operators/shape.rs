@@ -1,6 +1,6 @@
 //! Operators that tell, make or change a shape.
 
-use coralnpu_layers::{Compare, Fault, Result, Scalar, Value, broadcast, count};
+use coralnpu_layers::{Compare, Dtype, Fault, Result, Value, broadcast, count};
 
 use super::convert::cast;
 use crate::element::Element;
@@ -56,11 +56,11 @@ pub fn range<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
         let [start, end, step] = [0, 1, 2].map(|it| call.reals(it)?.first().copied().ok_or(Fault::Shapes));
         let (start, end, step) = (start?, end?, step?);
         return Ok(first
-            .like(steps(((end - start) / step).ceil().into())?.map(|it| it.to(Scalar::F32) * step + start)));
+            .like(steps(((end - start) / step).ceil().into())?.map(|it| it.to(Dtype::F32) * step + start)));
     }
     let (start, end, step) = (call.integer(0)?, call.integer(1)?, call.integer(2)?);
     let length = ((i128::from(end) - i128::from(start)) as f64 / step as f64).ceil();
-    Ok(first.like(steps(length)?.map(|it| first.element.holding(it.to(Scalar::I64) * step + start))))
+    Ok(first.like(steps(length)?.map(|it| first.element.holding(it.to(Dtype::I64) * step + start))))
 }
 
 pub fn eye<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
@@ -80,7 +80,7 @@ pub fn triangle<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     let shape = *x.shape().last_chunk::<2>().ok_or(Fault::Shapes)?;
     let offset = call
         .optional(1)
-        .map_or(Ok(builder.zeros(&[], Scalar::I32)), |it| it.indices().map(|it| it.reshape(&[])))?;
+        .map_or(Ok(builder.zeros(&[], Dtype::I32)), |it| it.indices().map(|it| it.reshape(&[])))?;
     let side = if call.flag("upper", true) { Compare::GreaterOrEqual } else { Compare::LessOrEqual };
     let kept =
         builder.map_to(&[offset], &shape, |it| (builder.position(1) - builder.position(0)).is(side, it[0]));
@@ -183,6 +183,6 @@ pub fn dropout<'b>(call: &Call<'b>) -> Result<Vec<NodeValue<'b>>> {
         ));
     }
     let mask =
-        NodeValue::new(call.builder.filled(&x.shape(), call.builder.integer(Scalar::I1, 1)), Element::Bool);
+        NodeValue::new(call.builder.filled(&x.shape(), call.builder.integer(Dtype::I1, 1)), Element::Bool);
     Ok(vec![x.clone(), if call.opset < 10 { cast(&mask, x.element)? } else { mask }])
 }

@@ -1,6 +1,6 @@
 //! Operators that cut, join and pad. Each keeps the order in which its input's dimensions are kept.
 
-use coralnpu_layers::{Compare, Fault, Result, Run, Scalar, Tensor, gather};
+use coralnpu_layers::{Compare, Dtype, Fault, Result, Run, Tensor, gather};
 
 use super::arithmetic::aligned;
 use super::shape::axes;
@@ -108,7 +108,7 @@ pub fn joined<'b>(inputs: &[&NodeValue<'b>], axis: i64) -> Result<NodeValue<'b>>
             Form::Joined(parts.into_iter().map(flat).collect(), axis)
         }
         _ => {
-            let is_wide = parts.iter().any(|it| it.form.scalar() == Scalar::I64) && element == Element::I64;
+            let is_wide = parts.iter().any(|it| it.form.scalar() == Dtype::I64) && element == Element::I64;
             let held = |it: &NodeValue<'b>| {
                 if is_wide { coralnpu_layers::wide::widened(it.form.tensor()) } else { it.form.tensor() }
             };
@@ -154,7 +154,7 @@ fn filled_around<'b>(
 ) -> Result<NodeValue<'b>> {
     let (builder, known) = (x.form.builder(), value.tensor().as_uniform());
     if let Some((_, affine)) = x.quantized().filter(|_| value.tensor().floats() == Some(vec![0.0])) {
-        return Ok(x.moved_as_kept(|it| it.pad(amounts, builder.integer(Scalar::I8, affine.zero_point))));
+        return Ok(x.moved_as_kept(|it| it.pad(amounts, builder.integer(Dtype::I8, affine.zero_point))));
     }
     let held = x.form.tensor();
     if let Some(known) = known.filter(|it| it.element().bits() <= held.element().bits()) {
@@ -163,7 +163,7 @@ fn filled_around<'b>(
     let padded = held.pad(amounts, builder.integer(held.element(), 0));
     let is_inside = builder.generate(&[], &padded.shape(), |_| {
         amounts.iter().zip(held.shape()).enumerate().fold(
-            builder.integer(Scalar::I1, 1),
+            builder.integer(Dtype::I1, 1),
             |all, (axis, (amounts, size))| {
                 let index = builder.position(axis) - amounts[0] as i64;
                 all & index.is(Compare::GreaterOrEqual, 0) & index.is(Compare::Less, size as i64)

@@ -2,7 +2,7 @@
 
 use coralnpu_layers::convolution::{Arithmetic, Filter, Quantized};
 use coralnpu_layers::fixed::Affine;
-use coralnpu_layers::{Fault, Result, Scalar, Tensor};
+use coralnpu_layers::{Dtype, Fault, Result, Tensor};
 
 use crate::element::Element;
 use crate::import::{Form, NodeValue, Scaled, map};
@@ -22,15 +22,15 @@ pub fn integer_filter<'b>(weights: Tensor<'b>, zeros: Tensor<'b>, x_zero: i64) -
     let (weights, zero) = match zeros.as_uniform().and_then(|it| it.as_integer()) {
         Some(zero) => (weights, zero),
         None => {
-            let centred = builder
-                .map([weights, zeros], |[weight, zero]| (weight.to(Scalar::I32) - zero).to(Scalar::I16));
+            let centred =
+                builder.map([weights, zeros], |[weight, zero]| (weight.to(Dtype::I32) - zero).to(Dtype::I16));
             let fits = centred.integers().is_some_and(|all| all.iter().all(|&it| i8::try_from(it).is_ok()));
-            (if fits { centred.to(Scalar::I8) } else { centred }, 0)
+            (if fits { centred.to(Dtype::I8) } else { centred }, 0)
         }
     };
     let quantized =
         Quantized { zero_points: [x_zero, zero], multipliers: Vec::new(), arithmetic: Arithmetic::Sums };
-    Filter { weights, biases: builder.zeros(&[], Scalar::I32), quantized: Some(quantized) }
+    Filter { weights, biases: builder.zeros(&[], Dtype::I32), quantized: Some(quantized) }
 }
 
 /// The integer filter of quantised weights, and the scale of the sums of each unit.
@@ -39,7 +39,7 @@ fn quantized_filter<'b>(
     weights: &NodeValue<'b>,
     arrange: Arrange<'_, 'b>,
 ) -> Option<(Filter<'b>, Vec<f64>)> {
-    let scaled = weights.scaled().filter(|it| it.stored.scalar() == Scalar::I8 && !it.is_bounded())?;
+    let scaled = weights.scaled().filter(|it| it.stored.scalar() == Dtype::I8 && !it.is_bounded())?;
     let stored = scaled.stored.tensor();
     let arranged = |it: Tensor<'b>| arrange(it.transpose(&weights.order)).ok();
     let filter = arranged(stored)?;
@@ -117,8 +117,7 @@ pub fn layer<'b>(
     let sums = apply(&filter, stored.tensor())?;
     let shape = [vec![1; sums.rank().saturating_sub(1)], vec![scales.len()]].concat();
     let scales = builder.floats(&shape, &scales.iter().map(|&it| it as f32).collect::<Vec<_>>());
-    let y =
-        NodeValue::of(Scaled::form(Form::Plain(sums), scales, builder.zeros(&[], Scalar::I32)), x.element);
+    let y = NodeValue::of(Scaled::form(Form::Plain(sums), scales, builder.zeros(&[], Dtype::I32)), x.element);
     match biases.filter(|_| whole.is_none()) {
         Some(biases) => {
             map([&y, &NodeValue::new(flat(biases)?, Element::F32)], x.element, |[sum, bias]| sum + bias)

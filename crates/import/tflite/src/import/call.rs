@@ -1,7 +1,7 @@
 //! One operator as its lowering sees it: checked operands, options and state.
 
 use coralnpu_layers::fixed::Affine;
-use coralnpu_layers::{Builder, Fault, MAX_RANK, Result, Scalar, Tensor};
+use coralnpu_layers::{Builder, Dtype, Fault, MAX_RANK, Result, Tensor};
 
 use super::graph::Context;
 use super::held::{as_indices, widened};
@@ -145,7 +145,7 @@ impl<'b> Call<'b> {
                 a.tensor.element, b.tensor.element
             )));
         }
-        let is_wide = all.iter().any(|it| it.value.element() == Scalar::I64);
+        let is_wide = all.iter().any(|it| it.value.element() == Dtype::I64);
         Ok(all
             .into_iter()
             .map(|it| OperatorInput { value: if is_wide { widened(it.value) } else { it.value }, ..it })
@@ -247,7 +247,7 @@ impl<'b> Call<'b> {
 impl<'b> OperatorInput<'b> {
     pub fn kind(self) -> Result<Kind> {
         Ok(match self.value.element() {
-            Scalar::I1 => Kind::Truth,
+            Dtype::I1 => Kind::Truth,
             _ if self.value.is_float() => Kind::Float,
             _ if self.tensor.is_quantized() => Kind::Quantized(self.tensor.affine()?),
             _ => Kind::Integer,
@@ -264,7 +264,7 @@ impl<'b> OperatorInput<'b> {
     pub fn real_weights(self) -> Result<Tensor<'b>> {
         let parameters = self.tensor.quantization.as_ref().filter(|_| self.tensor.is(Element::U8));
         match parameters.filter(|it| it.scales.len() == 1 && it.zero_points == [0]).map(|it| it.scales[0]) {
-            Some(scale) => Ok(self.value.map(|held| (held ^ -128).to(Scalar::F32) * scale)),
+            Some(scale) => Ok(self.value.map(|held| (held ^ -128).to(Dtype::F32) * scale)),
             None => self.reals(),
         }
     }
@@ -281,10 +281,9 @@ impl<'b> OperatorInput<'b> {
             parameters.zero_points.iter().map(|it| it.saturating_sub(self.tensor.offset())).collect();
         let inputs = [
             self.value,
-            builder.integers(&shape, Scalar::I32, &zeros),
+            builder.integers(&shape, Dtype::I32, &zeros),
             builder.floats(&shape, &parameters.scales),
         ];
-        Ok(builder
-            .map(inputs, |[stored, zero, scale]| (stored.to(Scalar::I32) - zero).to(Scalar::F32) * scale))
+        Ok(builder.map(inputs, |[stored, zero, scale]| (stored.to(Dtype::I32) - zero).to(Dtype::F32) * scale))
     }
 }

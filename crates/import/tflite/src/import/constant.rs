@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use coralnpu_layers::{Builder, Fault, Result, Scalar, Tensor};
+use coralnpu_layers::{Builder, Dtype, Fault, Result, Tensor};
 
 use super::Declared;
 use crate::Element;
@@ -23,8 +23,8 @@ pub fn read<'b>(builder: &'b Builder, tensor: Declared<'b>) -> Result<Tensor<'b>
         Element::BF16 => {
             (tensor.data.as_chunks().0.iter().flat_map(|&[low, high]| [0, 0, low, high]).collect(), scalar)
         }
-        Element::F16 => (tensor.0.data[..].into(), Scalar::F16),
-        Element::U64 | Element::COMPLEX => (tensor.0.data[..].into(), Scalar::I64),
+        Element::F16 => (tensor.0.data[..].into(), Dtype::F16),
+        Element::U64 | Element::COMPLEX => (tensor.0.data[..].into(), Dtype::I64),
         _ => (tensor.0.data[..].into(), scalar),
     };
     let size = stored.bytes();

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 
-use coralnpu_layers::{Builder, Fault, Result, Scalar, Tensor};
+use coralnpu_layers::{Builder, Dtype, Fault, Result, Tensor};
 
 use super::held::narrowed;
 use super::{Call, Declared, Key, Refusal, State, constant};
@@ -162,7 +162,7 @@ impl<'b> Pass<'b> {
             let shape = tensor.held_shape();
             self.slots.insert(
                 output,
-                Slot::Tensor(builder.argument(&shape, tensor.scalar().unwrap_or(Scalar::F32))),
+                Slot::Tensor(builder.argument(&shape, tensor.scalar().unwrap_or(Dtype::F32))),
             );
         }
         _ = builder.check();
@@ -225,5 +225,5 @@ fn holds(declared: Declared, value: Tensor) -> Result<bool> {
     let has_parts = !declared.is_paired() || value.shape().first() == Some(&2);
     Ok(has_parts
         && (value.element() == declared.scalar()?
-            || declared.is(Element::I64) && value.element() == Scalar::I32))
+            || declared.is(Element::I64) && value.element() == Dtype::I32))
 }

@@ -9,7 +9,7 @@
 //! | complex64, uint64 | Two parts along a first dimension: real and imaginary, or low and high word |
 
 use coralnpu_layers::fixed::Affine;
-use coralnpu_layers::{Builder, Fault, Result, Scalar, Seen, Tensor, Value};
+use coralnpu_layers::{Builder, Dtype, Fault, Result, Seen, Tensor, Value};
 
 use crate::Element;
 
@@ -39,14 +39,14 @@ impl<'b> Declared<'b> {
     }
 
     /// The type of what is held. For int64 it is the wide one.
-    pub fn scalar(self) -> Result<Scalar> {
+    pub fn scalar(self) -> Result<Dtype> {
         Ok(match self.element {
-            Element::F32 | Element::F16 | Element::BF16 | Element::COMPLEX => Scalar::F32,
-            Element::BOOL => Scalar::I1,
-            Element::I2 | Element::I4 | Element::I8 | Element::U8 => Scalar::I8,
-            Element::I16 | Element::U16 => Scalar::I16,
-            Element::I32 | Element::U32 | Element::U64 => Scalar::I32,
-            Element::I64 => Scalar::I64,
+            Element::F32 | Element::F16 | Element::BF16 | Element::COMPLEX => Dtype::F32,
+            Element::BOOL => Dtype::I1,
+            Element::I2 | Element::I4 | Element::I8 | Element::U8 => Dtype::I8,
+            Element::I16 | Element::U16 => Dtype::I16,
+            Element::I32 | Element::U32 | Element::U64 => Dtype::I32,
+            Element::I64 => Dtype::I64,
             _ => return Err(self.no_type()),
         })
     }
@@ -74,7 +74,7 @@ impl<'b> Declared<'b> {
     /// The quantisation of what is held.
     pub fn affine(self) -> Result<Affine> {
         let (stored, name) = (self.scalar()?, self.short_name());
-        let parameters = self.quantization.as_ref().filter(|_| stored != Scalar::F32 && stored != Scalar::I1);
+        let parameters = self.quantization.as_ref().filter(|_| stored != Dtype::F32 && stored != Dtype::I1);
         let parameters = parameters
             .ok_or_else(|| Fault::unsupported(format!("{name:?} is {} with no scale", self.element)))?;
         let (scale, zero_point) =
@@ -100,29 +100,29 @@ impl<'b> Declared<'b> {
     /// A held integer as the number that it stands for, in an i32 or an i64. A float stays as it is.
     pub fn number(self, held: Value<'b>) -> Value<'b> {
         match self.element {
-            Element::I64 => held.to(Scalar::I64),
-            Element::U32 => held.unsigned_to(Scalar::I64),
-            Element::U16 => held.unsigned_to(Scalar::I32),
+            Element::I64 => held.to(Dtype::I64),
+            Element::U32 => held.unsigned_to(Dtype::I64),
+            Element::U16 => held.unsigned_to(Dtype::I32),
             _ if held.is_float() => held,
-            _ => held.to(Scalar::I32) + self.offset(),
+            _ => held.to(Dtype::I32) + self.offset(),
         }
     }
 
     /// The reverse, into the type `scalar`. It wraps.
-    pub fn holding(self, number: Value<'b>, scalar: Scalar) -> Value<'b> {
+    pub fn holding(self, number: Value<'b>, scalar: Dtype) -> Value<'b> {
         match self.element {
-            Element::F16 => number.to(Scalar::F16).to(scalar),
+            Element::F16 => number.to(Dtype::F16).to(scalar),
             Element::U8 => (number - self.offset()).to(scalar),
             _ => number.to(scalar),
         }
     }
 
     /// The type that the caller sees.
-    pub fn outer(self) -> Result<Scalar> {
+    pub fn outer(self) -> Result<Dtype> {
         match self.element {
             Element::I2 | Element::I4 | Element::BF16 => Err(self.no_type()),
-            Element::F16 => Ok(Scalar::F16),
-            Element::U64 | Element::COMPLEX => Ok(Scalar::I64),
+            Element::F16 => Ok(Dtype::F16),
+            Element::U64 | Element::COMPLEX => Ok(Dtype::I64),
             _ => self.scalar(),
         }
     }
@@ -172,27 +172,27 @@ impl<'b> Declared<'b> {
 /// A constant of i64 as i32, if that holds it.
 pub fn narrowed(x: Tensor) -> Tensor {
     let fits = |values: Vec<i64>| values.into_iter().all(|it| i32::try_from(it).is_ok());
-    if x.element() == Scalar::I64 && x.integers().is_some_and(fits) { x.to(Scalar::I32) } else { x }
+    if x.element() == Dtype::I64 && x.integers().is_some_and(fits) { x.to(Dtype::I32) } else { x }
 }
 
 /// An int64 as i64. The NPU writes the two words of each.
 pub fn widened(x: Tensor) -> Tensor {
-    if x.element() != Scalar::I32 || x.is_known() {
-        return x.to(Scalar::I64);
+    if x.element() != Dtype::I32 || x.is_known() {
+        return x.to(Dtype::I64);
     }
     let builder = x.builder();
     let pairs =
         builder.map([x.reshape(&[x.count(), 1]), builder.words([0, 31])], |[word, shift]| word >> shift);
-    pairs.bitcast(&x.shape(), Scalar::I64)
+    pairs.bitcast(&x.shape(), Dtype::I64)
 }
 
 /// Indices as i32, with no work on i64 tensors. One that is too large stays past any end.
 pub fn as_indices(x: Tensor) -> Tensor {
-    if x.element() != Scalar::I64 || x.is_known() {
-        return if x.element() == Scalar::I64 { x.map(|it| it.clamp(Scalar::I32.limits())) } else { x }
-            .to(Scalar::I32);
+    if x.element() != Dtype::I64 || x.is_known() {
+        return if x.element() == Dtype::I64 { x.map(|it| it.clamp(Dtype::I32.limits())) } else { x }
+            .to(Dtype::I32);
     }
-    let pairs = x.bitcast(&[x.count(), 2], Scalar::I32);
+    let pairs = x.bitcast(&[x.count(), 2], Dtype::I32);
     let words = x.builder().map([0, 1].map(|word| pairs.pick(1, word)), |[low, high]| {
         high.is(coralnpu_layers::Compare::Equal, low >> 31).select(low, (high >> 31) ^ i64::from(i32::MAX))
     });

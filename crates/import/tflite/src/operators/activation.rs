@@ -3,7 +3,7 @@
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
 use coralnpu_layers::fixed::{self, Affine, Interpolated, Multiplier, Rounding, Sigmoid, halve, tabulated};
-use coralnpu_layers::{Compare, Fault, Function, Result, Scalar, Tensor, Value};
+use coralnpu_layers::{Compare, Dtype, Fault, Function, Result, Tensor, Value};
 
 use crate::Element;
 use crate::import::{Call, Kind};
@@ -18,11 +18,11 @@ fn of_reals<'b>(call: &Call<'b>, real: impl Fn(Value<'b>) -> Value<'b>) -> Resul
     let input = call.input(0)?;
     let Kind::Quantized(x) = input.kind()? else { return Ok(input.floats()?.map(real)) };
     let y = result_like(call, x)?;
-    if x.stored == Scalar::I8 {
+    if x.stored == Dtype::I8 {
         return Ok(tabulated(input.value, |stored| y.store_rounded(real(x.real(stored)) * y.scale.recip())));
     }
     let table = Interpolated::new(call.builder, [x, y], real);
-    Ok(input.value.map(|stored| table.at(stored.to(Scalar::I32) + 32768).to(Scalar::I16)))
+    Ok(input.value.map(|stored| table.at(stored.to(Dtype::I32) + 32768).to(Dtype::I16)))
 }
 
 pub fn function<'b>(call: &Call<'b>, function: Function) -> Result<Tensor<'b>> {
@@ -31,7 +31,7 @@ pub fn function<'b>(call: &Call<'b>, function: Function) -> Result<Tensor<'b>> {
         // The roots and logarithms of what lies below zero are the least value, as a table has them.
         Kind::Quantized(_) if function == Function::Log => of_reals(call, |x| x.max(0.0).apply(function)),
         // LiteRT has no table of this root, whose steep start one would miss.
-        Kind::Quantized(x) if function == Function::Sqrt && x.stored == Scalar::I16 => {
+        Kind::Quantized(x) if function == Function::Sqrt && x.stored == Dtype::I16 => {
             let y = result_like(call, x)?;
             Ok(input.value.map(|it| y.store_rounded(x.real(it).max(0.0).apply(function) / y.scale)))
         }
@@ -143,7 +143,7 @@ pub fn rsqrt<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
         let root = fixed::scale(root, root.constant(1), shift + (31 - BITS), Rounding::Once);
         steps.is(Compare::NotEqual, 0).select(y.store(factor.apply(root)), y.stored.limits()[1])
     };
-    Ok(if x.stored == Scalar::I8 { tabulated(input.value, rsqrt) } else { input.value.map(rsqrt) })
+    Ok(if x.stored == Dtype::I8 { tabulated(input.value, rsqrt) } else { input.value.map(rsqrt) })
 }
 
 /// `LOGISTIC` and `TANH`.
@@ -154,7 +154,7 @@ pub fn sigmoid<'b>(call: &Call<'b>, is_tanh: bool) -> Result<Tensor<'b>> {
         _ => return of_reals(call, |x| if is_tanh { x.apply(Function::Tanh) } else { x.logistic() }),
     };
     let y = result_like(call, x)?;
-    if x.stored == Scalar::I16 {
+    if x.stored == Dtype::I16 {
         return sigmoid_of_int16(input.value, [x, y], is_tanh);
     }
     let (bits, zero_point) = if is_tanh { (7, 0) } else { (8, -128) };
@@ -187,15 +187,15 @@ fn sigmoid_of_int16(input: Tensor, [x, y]: [Affine; 2], is_tanh: bool) -> Result
     };
     let sigmoid = Sigmoid::new(input.builder());
     Ok(input.map(|element| {
-        let argument = (element.to(Scalar::I32) * multiplier + ((1 << shift) >> 1)) >> shift;
-        if is_tanh { sigmoid.tanh(argument) } else { sigmoid.logistic(argument) }.to(Scalar::I16)
+        let argument = (element.to(Dtype::I32) * multiplier + ((1 << shift) >> 1)) >> shift;
+        if is_tanh { sigmoid.tanh(argument) } else { sigmoid.logistic(argument) }.to(Dtype::I16)
     }))
 }
 
 /// For 8 bits TFLite multiplies in 16: the input on the result's scale, by a ramp from 0 at -3 to 1 at 3.
 pub fn hard_swish<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let input = call.input(0)?;
-    let Kind::Quantized(x @ Affine { stored: Scalar::I8, .. }) = input.kind()? else {
+    let Kind::Quantized(x @ Affine { stored: Dtype::I8, .. }) = input.kind()? else {
         return of_reals(call, |x| x * (x + 3).bound([0.0, 6.0]) / 6);
     };
     let (y, fine) = (result_like(call, x)?, x.scale / 128.0);
@@ -207,7 +207,7 @@ pub fn hard_swish<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let times = |value: Value<'b>, factor: Multiplier| {
         (value * (factor.shortened().fraction >> 16) + (1 << 14)) >> 15
     };
-    let doubled = |value: Value<'b>, bits: i64| (value << bits.min(15)).clamp(Scalar::I16.limits());
+    let doubled = |value: Value<'b>, bits: i64| (value << bits.min(15)).clamp(Dtype::I16.limits());
     Ok(tabulated(input.value, |element| {
         let steps = x.load(element) << 7;
         let ramp = match 31 - to_ramp.shift {

@@ -1,7 +1,7 @@
 //! Operators that compute each element from one of each operand, which are broadcast.
 
 use coralnpu_layers::fixed::{self, Affine, Multiplier};
-use coralnpu_layers::{Compare, Fault, Function, Result, Scalar, Tensor, Value};
+use coralnpu_layers::{Compare, Dtype, Fault, Function, Result, Tensor, Value};
 
 use super::complex;
 use crate::Element;
@@ -102,7 +102,7 @@ pub fn add<'b>(call: &Call<'b>, subtracts: bool) -> Result<Tensor<'b>> {
         return complex::combine(call, |[a, b], [c, d]| [combine(a, c), combine(b, d)]);
     }
     let Some(scaled) = Scaled::of(call)? else { return of_numbers(call, combine) };
-    let bits = if scaled.inputs[0].stored == Scalar::I16 { 15 } else { ADDITION_BITS };
+    let bits = if scaled.inputs[0].stored == Dtype::I16 { 15 } else { ADDITION_BITS };
     scaled.map_aligned(bits, |unit| unit, |[a, b]| combine(a, b))
 }
 
@@ -123,7 +123,7 @@ pub fn add_all<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
         {
             let finish = finish_sum(x, call.result()?.affine()?)?;
             Ok(call.builder.map_to(&values, &shape, |all| {
-                finish(all.iter().fold(call.builder.integer(Scalar::I32, 0), |sum, &it| sum + x.load(it)))
+                finish(all.iter().fold(call.builder.integer(Dtype::I32, 0), |sum, &it| sum + x.load(it)))
             }))
         }
         _ => Err(tensor.no_type()),
@@ -224,6 +224,6 @@ pub fn right_shift<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
 pub fn squared_difference<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let square = |a: Value<'b>, b| (a - b) * (a - b);
     let Some(scaled) = Scaled::of(call)? else { return of_numbers(call, square) };
-    let bits = if scaled.inputs[0].stored == Scalar::I16 { 0 } else { 7 };
+    let bits = if scaled.inputs[0].stored == Dtype::I16 { 0 } else { 7 };
     scaled.map_aligned(bits, |unit| unit * unit, |[a, b]| square(a, b))
 }

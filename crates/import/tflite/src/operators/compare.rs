@@ -1,7 +1,7 @@
 //! Operators that compare elements, or choose among them.
 
 use coralnpu_layers::fixed::Multiplier;
-use coralnpu_layers::{Compare, Fault, Result, Scalar, Tensor, Value};
+use coralnpu_layers::{Compare, Dtype, Fault, Result, Tensor, Value};
 
 use crate::import::{Call, Kind, OperatorInput};
 
@@ -30,7 +30,7 @@ pub fn compare<'b>(call: &Call<'b>, compare: Compare) -> Result<Tensor<'b>> {
     let second = b.tensor.affine()?;
     let (from_a, from_b) = (Multiplier::new(first.scale)?, Multiplier::new(second.scale)?);
     // But int16 is ordered by what is stored, as in LiteRT.
-    let is_exact = a.value.element() == Scalar::I16 && !matches!(compare, Compare::Equal | Compare::NotEqual);
+    let is_exact = a.value.element() == Dtype::I16 && !matches!(compare, Compare::Equal | Compare::NotEqual);
     let as_stored = first == second && (is_exact || first.scale >= 1.0 / 128.0);
     Ok(call.builder.map(inputs, |[left, right]| match as_stored {
         true => left.is(compare, right),
@@ -73,10 +73,10 @@ pub fn bucketize<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     if !boundaries.is_sorted() {
         return Err(Fault::invalid("its boundaries are not sorted"));
     }
-    let numbers = input.value.map(|x| input.tensor.number(x).to(Scalar::F32)).reshape(&[input.value.count()]);
+    let numbers = input.value.map(|x| input.tensor.number(x).to(Dtype::F32)).reshape(&[input.value.count()]);
     let inputs = [numbers.along([0]), builder.floats(&[boundaries.len()], boundaries).along([1])];
-    let counts = builder.sum(&inputs, [&numbers.shape(), &[boundaries.len()]], Scalar::I32, |it| {
-        (!it[0].is(Compare::Less, it[1])).to(Scalar::I32)
+    let counts = builder.sum(&inputs, [&numbers.shape(), &[boundaries.len()]], Dtype::I32, |it| {
+        (!it[0].is(Compare::Less, it[1])).to(Dtype::I32)
     });
     Ok(counts.reshape(&input.value.shape()))
 }

@@ -1,6 +1,6 @@
 //! The operators that call other subgraphs.
 
-use coralnpu_layers::{Compare, Fault, Result, Scalar, Tensor};
+use coralnpu_layers::{Compare, Dtype, Fault, Result, Tensor};
 
 use crate::Element;
 use crate::import::{Call, Slot, widened};
@@ -28,7 +28,7 @@ fn firm<'b>(call: &Call<'b>, position: usize, slot: Slot<'b>) -> Result<Tensor<'
 
 fn truth<'b>(results: &[Slot<'b>]) -> Result<Tensor<'b>> {
     match *results {
-        [Slot::Tensor(value)] if value.element() == Scalar::I1 && value.count() == 1 => Ok(value),
+        [Slot::Tensor(value)] if value.element() == Dtype::I1 && value.count() == 1 => Ok(value),
         _ => Err(Fault::invalid("its condition is not one truth value")),
     }
 }

@@ -1,7 +1,7 @@
 //! Operators that change the type of elements.
 
 use coralnpu_layers::fixed::Multiplier;
-use coralnpu_layers::{Fault, Function, Result, Scalar, Tensor};
+use coralnpu_layers::{Dtype, Fault, Function, Result, Tensor};
 
 use crate::Element;
 use crate::import::{Call, widened};
@@ -22,9 +22,9 @@ pub fn cast<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
         _ if from.element == to.element => return call.held(0),
         Element::COMPLEX => part(call, 0)?,
         // The lower word is all that a narrower integer keeps.
-        Element::I64 if ![Scalar::F32, Scalar::I1].contains(&to.scalar()?) => match call.value(0)? {
-            wide if wide.element() == Scalar::I64 => {
-                wide.bitcast(&[wide.count(), 2], Scalar::I32).pick(1, 0).reshape(&wide.shape())
+        Element::I64 if ![Dtype::F32, Dtype::I1].contains(&to.scalar()?) => match call.value(0)? {
+            wide if wide.element() == Dtype::I64 => {
+                wide.bitcast(&[wide.count(), 2], Dtype::I32).pick(1, 0).reshape(&wide.shape())
             }
             narrow => narrow,
         },
@@ -33,22 +33,20 @@ pub fn cast<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let is_narrow = x.element().bits() <= 32 && !x.is_float() && !from.is(Element::U32);
     let scalar = match to.element {
         Element::U64 | Element::BF16 | Element::I4 | Element::I2 => return Err(to.no_type()),
-        Element::I64 if is_narrow => Scalar::I32,
+        Element::I64 if is_narrow => Dtype::I32,
         _ => to.scalar()?,
     };
     let cast = x.map(|held| {
         let number = match from.element {
-            Element::U32 => held.unsigned_to(if scalar.bits() > 32 || scalar == Scalar::F32 {
-                scalar
-            } else {
-                Scalar::I32
-            }),
+            Element::U32 => {
+                held.unsigned_to(if scalar.bits() > 32 || scalar == Dtype::F32 { scalar } else { Dtype::I32 })
+            }
             Element::I64 => held,
             _ => from.number(held),
         };
         // A float goes to a narrow integer by way of a wide one, as on the processors that TFLite runs on.
-        let by_way_of = if to.is(Element::U32) { Scalar::I64 } else { Scalar::I32 };
-        let truncates = number.is_float() && ![Scalar::F32, Scalar::I1, Scalar::I64].contains(&scalar);
+        let by_way_of = if to.is(Element::U32) { Dtype::I64 } else { Dtype::I32 };
+        let truncates = number.is_float() && ![Dtype::F32, Dtype::I1, Dtype::I64].contains(&scalar);
         to.holding(if truncates { number.to(by_way_of) } else { number }, scalar)
     });
     Ok(if to.is_paired() {
@@ -62,7 +60,7 @@ pub fn bitcast<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let (from, to) = (call.declared(0)?, call.result()?);
     let x = from.release(if from.is(Element::I64) { widened(call.value(0)?) } else { call.held(0)? })?;
     let (scalar, mut shape) = (to.outer()?, x.shape());
-    if [x.element(), scalar].contains(&Scalar::I1) {
+    if [x.element(), scalar].contains(&Dtype::I1) {
         return Err(Fault::Types);
     }
     match x.element().bytes().cmp(&scalar.bytes()) {

@@ -1,7 +1,7 @@
 //! The operators that choose among a detector's boxes. A slot of a result that no box fills is zero.
 
 use coralnpu_layers::suppression::{self, Taken, count_left, is_left, kept};
-use coralnpu_layers::{Compare, Fault, Function, Result, Run, Scalar, Tensor, Value, gather, reduce};
+use coralnpu_layers::{Compare, Dtype, Fault, Function, Result, Run, Tensor, Value, gather, reduce};
 
 use super::custom::Attributes;
 use crate::import::Call;
@@ -49,7 +49,7 @@ pub fn post_process<'b>(call: &Call<'b>) -> Result<Vec<Tensor<'b>>> {
     let boxes = gather::along(corners, found.boxes, 1, 0)?.transpose(&[1, 0]).expand(1);
     let ([_, named], slots) = (found.scores.dimensions()?, most.saturating_mul(width));
     let fill = |values: Tensor<'b>, depth: usize| {
-        let inputs = [values.to(Scalar::F32), found.leading.reshape(&[most, 1, 1])];
+        let inputs = [values.to(Dtype::F32), found.leading.reshape(&[most, 1, 1])];
         let values = builder.map_to(&inputs, &[most, named, depth], |it| is_left(it[1]).select(it[0], 0));
         let spare = if is_regular { [slots - most, 0] } else { [0, width - named] };
         values.pad(&[[0, spare[0]], [0, spare[1]], [0, 0]], builder.float(0.0))
@@ -58,7 +58,7 @@ pub fn post_process<'b>(call: &Call<'b>) -> Result<Vec<Tensor<'b>>> {
         fill(boxes, 4).reshape(&[1, slots, 4]),
         fill(found.classes.expand(2), 1).reshape(&[1, slots]),
         fill(found.scores.expand(2), 1).reshape(&[1, slots]),
-        count_left(found.leading)?.to(Scalar::F32).reshape(&[1]),
+        count_left(found.leading)?.to(Dtype::F32).reshape(&[1]),
     ])
 }
 
@@ -135,7 +135,7 @@ pub fn suppress<'b>(call: &Call<'b>, is_soft: bool) -> Result<Vec<Tensor<'b>>> {
     let most = usize::try_from(most).map_err(|_| Fault::invalid(format!("its max_output_size is {most}")))?;
     let number = |position| Ok(call.input(position)?.floats()?.reshape(&[]));
     let (most_overlap, least_score) = (number(3)?, number(4)?);
-    let sigma = if is_soft { number(5)? } else { builder.zeros(&[], Scalar::F32) };
+    let sigma = if is_soft { number(5)? } else { builder.zeros(&[], Dtype::F32) };
     if let Some(&[sigma]) = sigma.floats().as_deref().filter(|it| it[0] < 0.0) {
         return Err(Fault::invalid(format!("its soft_nms_sigma is {sigma}")));
     }

@@ -1,6 +1,6 @@
 //! Operators that read or write at indices that are data.
 
-use coralnpu_layers::{Compare, Fault, Result, Scalar, Tensor, gather};
+use coralnpu_layers::{Compare, Dtype, Fault, Result, Tensor, gather};
 
 use super::axis;
 use crate::import::{Call, Kind};
@@ -20,8 +20,7 @@ pub fn embedding<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let (builder, table, indices) = (call.builder, call.input(1)?, call.indices(0)?);
     let rows = gather::along(table.value, indices, 0, 0)?;
     let parameters = table.tensor.quantization.as_ref().filter(|_| !rows.is_float());
-    let Some(parameters) =
-        parameters.filter(|_| call.result().is_ok_and(|it| it.scalar() == Ok(Scalar::F32)))
+    let Some(parameters) = parameters.filter(|_| call.result().is_ok_and(|it| it.scalar() == Ok(Dtype::F32)))
     else {
         return Ok(rows);
     };
@@ -32,7 +31,7 @@ pub fn embedding<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let scales = builder.floats(&[parameters.scales.len()], &parameters.scales);
     let scales = if scales.count() > 1 { gather::along(scales, indices, 0, 0)? } else { scales.reshape(&[]) };
     let scales = (scales.rank()..rows.rank()).fold(scales, Tensor::expand);
-    Ok(builder.map([rows, scales], |[stored, scale]| stored.to(Scalar::F32) * scale))
+    Ok(builder.map([rows, scales], |[stored, scale]| stored.to(Dtype::F32) * scale))
 }
 
 pub fn one_hot<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {

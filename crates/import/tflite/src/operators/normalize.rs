@@ -2,7 +2,7 @@
 
 use coralnpu_layers::fixed::{self, Affine, exact_log2};
 use coralnpu_layers::window::Slide;
-use coralnpu_layers::{Fault, Function, Result, Scalar, Tensor, pool, reduce, softmax};
+use coralnpu_layers::{Dtype, Fault, Function, Result, Tensor, pool, reduce, softmax};
 
 use crate::Element;
 use crate::import::{Call, Kind};
@@ -14,18 +14,18 @@ pub fn softmax<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let y = result.affine()?;
     match (x.stored, y.stored, exact_log2(y.scale), y.zero_point) {
         // LiteRT does not look at the quantisation of uint8.
-        _ if result.is(Element::U8) && x.stored == Scalar::I8 => softmax::int8(input.value, step, y.stored),
-        (Scalar::I8, Scalar::I8, Some(-8), -128) | (Scalar::I8, Scalar::I16, Some(-16), -32768) => {
+        _ if result.is(Element::U8) && x.stored == Dtype::I8 => softmax::int8(input.value, step, y.stored),
+        (Dtype::I8, Dtype::I8, Some(-8), -128) | (Dtype::I8, Dtype::I16, Some(-16), -32768) => {
             softmax::int8(input.value, step, y.stored)
         }
-        (Scalar::I16, Scalar::I16, Some(-15), 0) => softmax::int16(input.value, step),
+        (Dtype::I16, Dtype::I16, Some(-15), 0) => softmax::int16(input.value, step),
         _ => Err(Fault::invalid("the steps of its result do not cover 0 to 1")),
     }
 }
 
 pub fn log_softmax<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let input = call.input(0)?;
-    let Kind::Quantized(x @ Affine { stored: Scalar::I8, .. }) = input.kind()? else {
+    let Kind::Quantized(x @ Affine { stored: Dtype::I8, .. }) = input.kind()? else {
         return softmax::float_logarithm(input.floats()?);
     };
     match call.result()?.affine()? {
@@ -39,7 +39,7 @@ pub fn length<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     call.refuse_activation()?;
     let (builder, input) = (call.builder, call.input(0)?);
     let last = input.value.rank().checked_sub(1).ok_or(Fault::Shapes)?;
-    let Kind::Quantized(x @ Affine { stored: Scalar::I8, .. }) = input.kind()? else {
+    let Kind::Quantized(x @ Affine { stored: Dtype::I8, .. }) = input.kind()? else {
         let lengths =
             reduce::sum(input.floats()?, &[last], |x| x * x)?.map(|it| it.apply(Function::Sqrt).max(1e-6));
         return Ok(builder.map([input.value, lengths.expand(last)], |[x, length]| x / length));

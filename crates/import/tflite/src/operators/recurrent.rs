@@ -5,7 +5,7 @@ use std::ops::Range;
 use coralnpu_layers::convolution::{Arithmetic, Filter, Quantized};
 use coralnpu_layers::fixed::{Affine, Multiplier, Rounding};
 use coralnpu_layers::recurrent::{self, Cell, FloatCell, GATE, IntegerCell, Variants};
-use coralnpu_layers::{Fault, Function, Result, Run, Scalar, Tensor, Value, matmul};
+use coralnpu_layers::{Dtype, Fault, Function, Result, Run, Tensor, Value, matmul};
 
 use super::weighted::Weighted;
 use crate::Activation;
@@ -118,7 +118,7 @@ fn gates<'b>(call: &Call<'b>, x: Option<Affine>, first: usize, variants: &Varian
         let filter = layer.filter(|it| it.reshape(&shape))?;
         weights.push(filter.weights);
         biases.push(
-            if x.is_some() { filter.biases.to(Scalar::I64) } else { filter.biases }.broadcast_to(&shape[..1]),
+            if x.is_some() { filter.biases.to(Dtype::I64) } else { filter.biases }.broadcast_to(&shape[..1]),
         );
         if let Some(own) = filter.quantized {
             let all = quantized.get_or_insert_with(|| Quantized { multipliers: Vec::new(), ..own });
@@ -161,7 +161,7 @@ pub fn svdf<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
             ages.real_weights()?,
             0,
         );
-        let biases = biases.map_or(Ok(builder.zeros(&[], Scalar::F32)), |it| it.reals())?;
+        let biases = biases.map_or(Ok(builder.zeros(&[], Dtype::F32)), |it| it.reals())?;
         let activation = activation(call)?;
         return Ok(builder.map([sums, biases], |[sum, bias]| activation(sum + bias)));
     };
@@ -173,12 +173,12 @@ pub fn svdf<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
         multipliers,
         arithmetic: Arithmetic::Narrow(Rounding::Twice),
     });
-    let filter = Filter { weights: weights.value, biases: builder.zeros(&[], Scalar::I32), quantized };
+    let filter = Filter { weights: weights.value, biases: builder.zeros(&[], Dtype::I32), quantized };
     let features = filter.convolve(input.value, &[], &|steps| {
         (steps.clamp(kept.stored.limits()) + kept.zero_point).to(kept.stored)
     })?;
     let factor = Multiplier::between(&[kept.scale, ages.tensor.affine()?.scale], &[y.scale])?;
-    let biases = biases.map_or(builder.zeros(&[], Scalar::I32), |it| it.value);
+    let biases = biases.map_or(builder.zeros(&[], Dtype::I32), |it| it.value);
     Ok(builder.map([weigh(remember(features)?, ages.value, kept.zero_point), biases], |[sum, bias]| {
         y.store(factor.apply(sum + bias))
     }))

@@ -1,7 +1,7 @@
 //! Operators that combine the elements along some dimensions.
 
 use coralnpu_layers::fixed::Multiplier;
-use coralnpu_layers::{Compare, Fault, Result, Scalar, Tensor, count, reduce};
+use coralnpu_layers::{Compare, Dtype, Fault, Result, Tensor, count, reduce};
 
 use super::arithmetic::finish_sum;
 use super::axis;
@@ -66,10 +66,8 @@ pub fn sum<'b>(call: &Call<'b>, averages: bool) -> Result<Tensor<'b>> {
         let bits = i64::from(terms.ilog2()).min(62 - factor.shift);
         factor = Multiplier { fraction: (factor.fraction << bits) / terms, shift: factor.shift + bits };
     }
-    let (sums, offset) = (
-        reduce::sum(value, &reduction.axes, |x| x.to(Scalar::I32))?,
-        x.zero_point * reduction.terms() as i64,
-    );
+    let (sums, offset) =
+        (reduce::sum(value, &reduction.axes, |x| x.to(Dtype::I32))?, x.zero_point * reduction.terms() as i64);
     Ok(reduction.finish(sums.map(|sum| y.store(factor.apply(sum - offset)))))
 }
 
@@ -116,7 +114,7 @@ pub fn top_k<'b>(call: &Call<'b>) -> Result<Vec<Tensor<'b>>> {
     let k = call.integer(1, "k")?.try_into().map_err(|_| Fault::Shapes)?;
     let [values, indices] = reduce::largest(orderable(call.input(0)?)?, k)?;
     let is_short = call.results().nth(1).is_some_and(|it| it.is(Element::I16));
-    Ok(vec![values, if is_short { indices.to(Scalar::I16) } else { indices }])
+    Ok(vec![values, if is_short { indices.to(Dtype::I16) } else { indices }])
 }
 
 pub fn cumulative_sum<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {

@@ -1,7 +1,7 @@
 //! Operators that tell, change or join shapes.
 
 use coralnpu_layers::fixed::tabulated;
-use coralnpu_layers::{Fault, Result, Scalar, Tensor, broadcast, count};
+use coralnpu_layers::{Dtype, Fault, Result, Tensor, broadcast, count};
 
 use super::axis;
 use crate::import::{Call, OperatorInput};
@@ -19,7 +19,7 @@ pub fn shape<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
 }
 
 pub fn rank<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
-    Ok(call.builder.integers(&[], Scalar::I32, &[shape_of(call)?.len() as i64]))
+    Ok(call.builder.integers(&[], Dtype::I32, &[shape_of(call)?.len() as i64]))
 }
 
 pub fn broadcast_args<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
@@ -28,7 +28,7 @@ pub fn broadcast_args<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     if inputs.iter().all(|it| it.is_known()) {
         broadcast([call.sizes(0, "shape")?, call.sizes(1, "shape")?])?;
     }
-    let one = call.builder.integer(Scalar::I32, 1);
+    let one = call.builder.integer(Dtype::I32, 1);
     let padded = inputs.map(|it| it.pad(&[[first.max(second) - it.count(), 0]], one));
     Ok(call.builder.map(padded, |[a, b]| a.is(coralnpu_layers::Compare::Equal, 1).select(b, a)))
 }
@@ -92,13 +92,13 @@ fn parts<'b>(call: &Call<'b>) -> Result<Vec<Tensor<'b>>> {
         if !(result.is_quantized() && tensor.is_quantized()) || tensor.affine()? == result.affine()? {
             return Ok(value);
         }
-        if value.element() != Scalar::I8 {
+        if value.element() != Dtype::I8 {
             return Err(Fault::invalid("its inputs and its result are quantised differently"));
         }
         let (x, y) = (tensor.affine()?, result.affine()?);
         let factor = x.scale * y.scale.recip();
         let bias = (x.zero_point + tensor.offset()) as f32 * factor;
-        Ok(tabulated(value, |it| y.store_rounded(tensor.number(it).to(Scalar::F32) * factor - bias)))
+        Ok(tabulated(value, |it| y.store_rounded(tensor.number(it).to(Dtype::F32) * factor - bias)))
     };
     call.all()?.into_iter().map(part).collect()
 }

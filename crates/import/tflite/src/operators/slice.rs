@@ -1,6 +1,6 @@
 //! Operators that cut a tensor, or add to its sides.
 
-use coralnpu_layers::{Fault, Result, Run, Scalar, Tensor, count, gather};
+use coralnpu_layers::{Dtype, Fault, Result, Run, Tensor, count, gather};
 
 use super::axis;
 use crate::import::Call;
@@ -97,7 +97,7 @@ pub fn strided<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     }
     let sizes: Vec<_> = cuts.iter().map(|cut| cut.run.count).collect();
     let start = |(cut, size): (&Cut, usize)| {
-        let begin = cut.entry.map_or(call.builder.zeros(&[], Scalar::I32), |entry| begins.pick(0, entry));
+        let begin = cut.entry.map_or(call.builder.zeros(&[], Dtype::I32), |entry| begins.pick(0, entry));
         begin.map(|it| it + ((it >> 31) & size as i64))
     };
     let starts = call.builder.stack(&cuts.iter().zip(x.shape()).map(start).collect::<Vec<_>>(), 0);

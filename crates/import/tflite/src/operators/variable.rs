@@ -1,6 +1,6 @@
 //! Resource variables, and the ring buffer of tflite-micro.
 
-use coralnpu_layers::{Compare, Fault, Result, Run, Scalar, Tensor};
+use coralnpu_layers::{Compare, Dtype, Fault, Result, Run, Tensor};
 
 use super::custom::Attributes;
 use crate::Element;
@@ -43,7 +43,7 @@ pub fn circular_buffer<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let given = Attributes::of(call).integer("cycles_max").ok().filter(|&cycles| cycles > 0);
     let cycles = given.unwrap_or(if [5, 13, 25].contains(&slots) { 1 } else { 2 });
     if cycles > 1 {
-        let first = builder.integers(&[], Scalar::I32, &[cycles]);
+        let first = builder.integers(&[], Dtype::I32, &[cycles]);
         let left = context.load(&call.own_state(1), first)?;
         context.store(
             &call.own_state(1),

@@ -3,7 +3,7 @@
 use coralnpu_layers::convolution::{Arithmetic, Filter, Quantized, store_bounded};
 use coralnpu_layers::fixed::{self, Affine, Multiplier, Rounding};
 use coralnpu_layers::window::Slide;
-use coralnpu_layers::{Fault, Result, Scalar, Tensor, Value, count, matmul};
+use coralnpu_layers::{Dtype, Fault, Result, Tensor, Value, count, matmul};
 
 use crate::Element;
 use crate::import::{Call, Kind, OperatorInput};
@@ -44,7 +44,7 @@ impl<'b> Weighted<'b> {
             return Ok(Filter { weights: arrange(weights.real_weights()?), biases, quantized: None });
         };
         let parameters =
-            weights.tensor.0.quantization.as_ref().filter(|_| weights.value.element() == Scalar::I8);
+            weights.tensor.0.quantization.as_ref().filter(|_| weights.value.element() == Dtype::I8);
         let parameters = parameters.ok_or_else(|| {
             Fault::unsupported(format!(
                 "its weights are {}, and its input is quantised",
@@ -72,11 +72,11 @@ impl<'b> Weighted<'b> {
                 other.tensor.element
             )));
         }
-        let wide = x.stored == Scalar::I16 && biases.is_none_or(|it| !it.tensor.is(Element::I32));
+        let wide = x.stored == Dtype::I16 && biases.is_none_or(|it| !it.tensor.is(Element::I32));
         let arithmetic = if wide { Arithmetic::Wide } else { Arithmetic::Narrow(Rounding::Twice) };
         Ok(Filter {
             weights: arrange(weights.value),
-            biases: biases.map_or(builder.zeros(&[], Scalar::I32), |it| it.value.reshape(&[units])),
+            biases: biases.map_or(builder.zeros(&[], Dtype::I32), |it| it.value.reshape(&[units])),
             quantized: Some(Quantized { zero_points: [x.zero_point, zero], multipliers, arithmetic }),
         })
     }
@@ -173,7 +173,7 @@ pub fn batch_matmul<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     }
     let y = result.affine()?;
     let factor = Multiplier::between(&[a.scale, b.scale], &[y.scale])?;
-    if a.stored == Scalar::I8 && b.stored == Scalar::I8 {
+    if a.stored == Dtype::I8 && b.stored == Dtype::I8 {
         return Ok(matmul::batched([left.value, right.value], transposed, zero_points)?
             .map(|sum| y.store(factor.apply(sum))));
     }

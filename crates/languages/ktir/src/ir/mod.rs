@@ -7,8 +7,9 @@ mod types;
 
 pub use affine::{AffineMap, Expr, IntegerSet, Operator};
 pub use arrays::Pointers;
+pub use coralnpu_mlir_text::Dtype;
 pub use points::{Bounds, Points};
-pub use types::{Element, Type};
+pub use types::{Type, dtype_named, supported};
 
 use crate::Position;
 use crate::ops::{Definition, Scalar};
@@ -38,7 +39,7 @@ pub struct Function {
 pub enum Binding {
     Scalar(Tensor),
     /// It points to an array of this shape.
-    Array(Vec<usize>, Element),
+    Array(Vec<usize>, Dtype),
 }
 
 #[derive(Debug)]

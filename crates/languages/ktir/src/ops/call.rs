@@ -2,7 +2,8 @@
 
 use std::cmp::Ordering;
 
-use crate::ir::Element;
+use crate::float;
+use crate::ir::Dtype;
 use crate::tensor::{Data, Lanes, Tensor};
 
 pub const INTEGER_PREDICATES: [&str; 10] =
@@ -19,8 +20,8 @@ type Outcome = Result<Data, &'static str>;
 /// The operands of one execution, which have one shape.
 pub struct Call<'t> {
     pub operands: &'t [&'t Tensor],
-    pub from: Element,
-    pub to: Element,
+    pub from: Dtype,
+    pub to: Dtype,
     pub predicate: usize,
 }
 
@@ -82,7 +83,7 @@ impl Call<'_> {
 
     pub fn compare_floats(&self) -> Outcome {
         let holds = |(a, b): (f32, f32)| i64::from(self.predicate & outcome_bit(a.partial_cmp(&b)) != 0);
-        Ok(Data::wrapped(Element::I1, self.floats(0).zip(self.floats(1)).map(holds)))
+        Ok(Data::wrapped(Dtype::I1, self.floats(0).zip(self.floats(1)).map(holds)))
     }
 
     pub fn compare_integers(&self) -> Outcome {
@@ -111,7 +112,7 @@ impl Call<'_> {
     pub fn bitcast(&self) -> Outcome {
         let bits = self.operands[0].bits(self.from).into_iter();
         Ok(if self.to.is_float() {
-            Data::Floats(Lanes::collect(bits.map(|bits| self.to.float_of_bits(bits))))
+            Data::Floats(Lanes::collect(bits.map(|bits| float::from_bits(self.to, bits))))
         } else {
             Data::wrapped(self.to, bits.map(|bits| bits as i64))
         })

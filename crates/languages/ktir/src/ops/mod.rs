@@ -10,7 +10,7 @@ pub use call::{FLOAT_PREDICATES, INTEGER_PREDICATES};
 use rustc_hash::FxHashMap;
 pub use table::OPS;
 
-use crate::ir::{Element, Type};
+use crate::ir::{Dtype, Type};
 use crate::read::{Parsed, Reader};
 use crate::tensor::{Data, Tensor};
 
@@ -55,7 +55,7 @@ pub enum Signature {
     CompareIntegers,
     Select,
     /// The function tells whether it converts from one type to the other.
-    Cast(fn(Element, Element) -> bool),
+    Cast(fn(Dtype, Dtype) -> bool),
 }
 
 /// An elementwise op.
@@ -136,7 +136,7 @@ impl Scalar {
     }
 
     /// The result for operands that broadcast to one shape. `from` is the element type of the last of them.
-    pub fn apply(self, operands: &[&Tensor], from: Element, to: Element) -> Result<Tensor, &'static str> {
+    pub fn apply(self, operands: &[&Tensor], from: Dtype, to: Dtype) -> Result<Tensor, &'static str> {
         let (kernel, predicate) = (self.parts().1, self.predicate);
         if operands.iter().all(|operand| operand.shape == operands[0].shape) {
             let data = kernel(&call::Call { operands, from, to, predicate })?;
@@ -148,7 +148,7 @@ impl Scalar {
     }
 
     /// The value that changes nothing, if the op is associative and commutative.
-    pub fn identity(self, element: Element) -> Option<Tensor> {
+    pub fn identity(self, element: Dtype) -> Option<Tensor> {
         let least = i64::MIN >> (64 - element.bits());
         Some(match self.name() {
             "arith.addf" => Tensor::float(element, -0.0),
@@ -166,7 +166,7 @@ impl Scalar {
     }
 
     /// The op that MLIR has for these types: its `arith.convertf` is only for floats of one width.
-    pub fn between(self, from: Element, to: Element) -> Self {
+    pub fn between(self, from: Dtype, to: Dtype) -> Self {
         match self.name() {
             "arith.convertf" if from.bits() < to.bits() => Self::named("arith.extf"),
             "arith.convertf" if from.bits() > to.bits() => Self::named("arith.truncf"),

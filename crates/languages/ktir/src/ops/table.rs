@@ -3,14 +3,14 @@
 use super::Cost::{self, *};
 use super::Signature::{self, *};
 use super::{Definition, Form, Kernel};
-use crate::ir::Element::{self, Index};
+use crate::ir::Dtype::{self, Index};
 use crate::read::{Parsed, Reader, arith, inter_tile, linalg, loops, memory, scf, structured, tensor, tiles};
 
 const fn each(name: &'static str, cost: Cost, signature: Signature, kernel: Kernel) -> Definition {
     Definition { name, cost, form: Form::Elementwise(signature, kernel) }
 }
 
-const fn cast(name: &'static str, converts: fn(Element, Element) -> bool, kernel: Kernel) -> Definition {
+const fn cast(name: &'static str, converts: fn(Dtype, Dtype) -> bool, kernel: Kernel) -> Definition {
     each(name, Free, Cast(converts), kernel)
 }
 
@@ -35,16 +35,16 @@ const fn op(
     Definition { name, cost, form: Form::Other(read) }
 }
 
-fn floats(a: Element, b: Element) -> bool {
+fn floats(a: Dtype, b: Dtype) -> bool {
     a.is_float() && b.is_float()
 }
 
 /// Whether both are integers of a fixed width.
-fn sized(a: Element, b: Element) -> bool {
+fn sized(a: Dtype, b: Dtype) -> bool {
     !a.is_float() && !b.is_float() && a != Index && b != Index
 }
 
-fn index_and_sized(a: Element, b: Element) -> bool {
+fn index_and_sized(a: Dtype, b: Dtype) -> bool {
     a == Index && sized(b, b) || b == Index && sized(a, a)
 }
 

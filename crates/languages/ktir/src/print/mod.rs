@@ -8,7 +8,7 @@ use std::fmt::Write;
 use coralnpu_mlir_text::syntax::{commas, dense_bytes, generic_attributes, quoted, tensor_type};
 
 use crate::Position;
-use crate::ir::{Binding, Block, Element, Function, Kind, Op, Slice, Structured, Type, ValueId};
+use crate::ir::{Binding, Block, Dtype, Function, Kind, Op, Slice, Structured, Type, ValueId};
 use crate::tensor::Tensor;
 
 /// Stands for an operand in a list of integers, as it does in MLIR.
@@ -25,23 +25,23 @@ fn location(file: &str, position: Position) -> String {
 pub fn constant(value: &Tensor, ty: &Type) -> String {
     let (element, bits) = (ty.element(), value.bits(ty.element()));
     let literal = |bits: u64| match element {
-        Element::I1 => (bits != 0).to_string(),
+        Dtype::I1 => (bits != 0).to_string(),
         _ if element.is_float() => format!("0x{bits:X}"),
         _ => element.wrap(bits as i64).to_string(),
     };
     if !ty.is_tensor() {
-        return literal(bits[0]) + &if element == Element::I1 { String::new() } else { format!(" : {ty}") };
+        return literal(bits[0]) + &if element == Dtype::I1 { String::new() } else { format!(" : {ty}") };
     }
     if bits.iter().all(|&it| it == bits[0]) {
         return format!("dense<{}> : {ty}", literal(bits[0]));
     }
-    let size = element.bits().div_ceil(8) as usize;
+    let size = element.bytes();
     format!("{} : {ty}", dense_bytes(bits.iter().flat_map(|it| it.to_le_bytes().into_iter().take(size))))
 }
 
 fn type_text(ty: &Type) -> String {
     match ty {
-        Type::Tile(shape) => format!("!ktdp.access_tile<{}>", tensor_type(shape, Element::Index)),
+        Type::Tile(shape) => format!("!ktdp.access_tile<{}>", tensor_type(shape, Dtype::Index)),
         Type::Future(partial, groups) => format!("!ktdp.tile_future<{partial}, {groups}>"),
         _ => ty.to_string(),
     }
@@ -173,8 +173,7 @@ impl Printer<'_> {
             (0, 0) => format!("linalg.copy ins({0}) outs({0}) -> {result}", self.typed(source)),
             (_, 0) => format!("tensor.collapse_shape {name} [] : {from} into {result}"),
             (_, rank) => {
-                let (sizes, ty) =
-                    (format!("%shape{}", op.results[0]), Type::Tensor(vec![rank], Element::I64));
+                let (sizes, ty) = (format!("%shape{}", op.results[0]), Type::Tensor(vec![rank], Dtype::I64));
                 _ = writeln!(casts, "{sizes} = arith.constant dense<{shape:?}> : {ty}");
                 format!("tensor.reshape {name}({sizes}) : ({from}, {ty}) -> {result}")
             }

@@ -2,10 +2,10 @@
 
 use super::attribute::Attribute;
 use super::{Parsed, Reader};
-use crate::ir::{Element, Expr, Kind, Operator, Type, ValueId};
+use crate::ir::{Dtype, Expr, Kind, Operator, Type, ValueId};
 use crate::ops::{Scalar, Signature};
 use crate::tensor::{Data, Tensor};
-use crate::{Position, Result};
+use crate::{Position, Result, float};
 
 pub fn elementwise(r: &mut Reader) -> Result<Parsed> {
     let mut scalar = Scalar::named(r.definition.name);
@@ -52,11 +52,11 @@ pub(super) fn result_type(r: &Reader, scalar: Scalar, operands: &[ValueId], targ
     let (first, ty) = (r.ty(operands[0]), r.ty(operands[operands.len() - 1]));
     let alike =
         operands[usize::from(matches!(signature, Signature::Select))..].iter().all(|&it| r.ty(it) == ty);
-    let truth = ty.with_element(Element::I1);
+    let truth = ty.with_element(Dtype::I1);
     let fits = match signature {
         Signature::Floats(_) | Signature::CompareFloats => ty.element().is_float(),
         Signature::Integers(_) | Signature::CompareIntegers => !ty.element().is_float(),
-        Signature::Select => *first == truth || *first == Type::Scalar(Element::I1),
+        Signature::Select => *first == truth || *first == Type::Scalar(Dtype::I1),
         Signature::Cast(converts) => {
             let converts =
                 converts(ty.element(), target.element()) && ty.with_element(target.element()) == target;
@@ -81,7 +81,7 @@ pub fn constant(r: &mut Reader) -> Result<Parsed> {
     }
     let is_bare_truth = !is_dense && !r.sees(":") && matches!(literals[0].1, "true" | "false");
     let ty =
-        if is_bare_truth { Type::Scalar(Element::I1) } else { r.expect(":").and_then(|()| r.read_type())? };
+        if is_bare_truth { Type::Scalar(Dtype::I1) } else { r.expect(":").and_then(|()| r.read_type())? };
     r.check(ty.is_data() && ty.is_tensor() == is_dense, || {
         format!("of this form cannot have the type {ty}")
     })?;
@@ -97,7 +97,7 @@ pub fn constant(r: &mut Reader) -> Result<Parsed> {
     let count = bits.len();
     r.check(count == 1 || count == ty.elements(), || format!("has {count} elements for a {ty}"))?;
     let data = if element.is_float() {
-        Data::rounded(element, bits.into_iter().map(|bits| element.float_of_bits(bits)))
+        Data::rounded(element, bits.into_iter().map(|bits| float::from_bits(element, bits)))
     } else {
         Data::wrapped(element, bits.into_iter().map(|bits| bits as i64))
     };
@@ -113,9 +113,9 @@ fn nested_literals<'a>(r: &mut Reader<'a>, literals: &mut Vec<(Position, &'a str
     Ok(())
 }
 
-fn literal_bits(position: Position, text: &str, element: Element) -> Result<u64> {
+fn literal_bits(position: Position, text: &str, element: Dtype) -> Result<u64> {
     let integer = match text {
-        "true" | "false" if element == Element::I1 => Some(i128::from(text == "true")),
+        "true" | "false" if element == Dtype::I1 => Some(i128::from(text == "true")),
         _ if text.starts_with("0x") => i128::from_str_radix(&text[2..], 16).ok(),
         _ if element.is_float() => {
             let rounded = text.parse().ok().map(|value| Tensor::float(element, value));

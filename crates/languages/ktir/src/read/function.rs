@@ -4,7 +4,7 @@ use super::attribute::Attribute;
 use super::{Context, Reader};
 use crate::ir::{Binding, Block, Function, Module, Type, Value};
 use crate::tensor::Tensor;
-use crate::{Result, limits};
+use crate::{Result, float, limits};
 
 impl Reader<'_> {
     pub(super) fn module(mut self) -> Result<Module> {
@@ -87,7 +87,7 @@ impl Reader<'_> {
         Ok(match (attributes.take("ktdp.array"), attributes.take("ktdp.bits")) {
             (Some(Attribute::Type(Type::Tensor(shape, element))), _) => Some(Binding::Array(shape, element)),
             (_, Some(Attribute::Integer(bits))) if element.is_float() => {
-                Some(Binding::Scalar(Tensor::float(element, element.float_of_bits(bits as u64))))
+                Some(Binding::Scalar(Tensor::float(element, float::from_bits(element, bits as u64))))
             }
             (_, Some(Attribute::Integer(bits))) => Some(Binding::Scalar(Tensor::integer(element.wrap(bits)))),
             _ => None,

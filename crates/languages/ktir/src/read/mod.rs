@@ -27,7 +27,7 @@ use rustc_hash::FxHashMap;
 use self::attribute::Attribute;
 use self::cursor::Cursor;
 pub use self::detect::{has_custom_syntax, is_ktir};
-use crate::ir::{Block, Element, Kind, Module, Op, Type, Value, ValueId};
+use crate::ir::{Block, Dtype, Kind, Module, Op, Type, Value, ValueId};
 use crate::ops::{self, Definition};
 use crate::{Position, Result, limits};
 
@@ -43,7 +43,7 @@ pub(crate) struct Reader<'a> {
     /// The values of the function so far.
     values: Vec<Value>,
     /// For each tile, the element type of its view.
-    tile_elements: FxHashMap<ValueId, Element>,
+    tile_elements: FxHashMap<ValueId, Dtype>,
     /// The open blocks, outermost first.
     scopes: Vec<Scope<'a>>,
     /// The op that is being read, and its place.

@@ -3,7 +3,7 @@
 use super::block::Name;
 use super::{Context, Parsed, Reader};
 use crate::Result;
-use crate::ir::{Block, Element, Kind, Type, ValueId};
+use crate::ir::{Block, Dtype, Kind, Type, ValueId};
 
 impl<'a> Reader<'a> {
     /// `keyword(%a = %first) -> (A)`, which may be left out. Gives the names and their first values.
@@ -42,7 +42,7 @@ pub fn for_loop(r: &mut Reader) -> Result<Parsed> {
 
 pub fn conditional(r: &mut Reader) -> Result<Parsed> {
     let (position, condition) = (r.position(), r.operand()?);
-    r.require_type(position, condition, &Type::Scalar(Element::I1))?;
+    r.require_type(position, condition, &Type::Scalar(Dtype::I1))?;
     let types = if r.eat("->") { r.result_types()? } else { Vec::new() };
     let then = r.region(Context::Kernel, &[], "scf.yield", &types)?;
     let otherwise = if r.eat_word("else") {

@@ -2,7 +2,7 @@
 
 use super::Reader;
 use super::attribute::Attribute;
-use crate::ir::{Element, Type};
+use crate::ir::{Dtype, Type, dtype_named};
 use crate::{Result, limits};
 
 impl Reader<'_> {
@@ -54,7 +54,7 @@ impl Reader<'_> {
         let (shape, position, element) =
             (self.static_shape("an access tile")?, self.position(), self.element()?);
         position
-            .require(element == Element::Index, || format!("a tile's elements are index, not {element}"))?;
+            .require(element == Dtype::Index, || format!("a tile's elements are index, not {element}"))?;
         (0..=usize::from(is_wrapped)).try_for_each(|_| self.expect(">")).map(|()| Type::Tile(shape))
     }
 
@@ -99,9 +99,9 @@ impl Reader<'_> {
         self.expect(">").map(|()| ty)
     }
 
-    fn element(&mut self) -> Result<Element> {
+    fn element(&mut self) -> Result<Dtype> {
         let (position, name) = (self.position(), self.word("a type")?);
-        Element::named(name).ok_or_else(|| position.unsupported(format!("the type {name}")))
+        dtype_named(name).ok_or_else(|| position.unsupported(format!("the type {name}")))
     }
 
     fn extents(&mut self) -> Result<Vec<Option<usize>>> {

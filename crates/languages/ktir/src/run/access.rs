@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::memory::{AreaId, Port, STICK_BYTES, Write};
 use super::view::{BoundTile, Run, Strided};
-use crate::ir::{Element, Op, Space};
+use crate::ir::{Dtype, Op, Space};
 use crate::latency::Traffic;
 use crate::tensor::Data;
 use crate::{Error, ErrorKind, Result, float};
@@ -33,7 +33,7 @@ impl Access<'_, '_, '_> {
     fn locate(&mut self, view: &Strided, anchor: i64, runs: &[Run]) -> Result<Located> {
         let found = self.port.memory().find(view.space, self.core, anchor, view.element);
         let (area, start, length) = found.map_err(|cause| self.fault(cause))?;
-        let (size, mut parts) = (view.element.bytes(), Vec::with_capacity(runs.len()));
+        let (size, mut parts) = (view.element.stored().bytes(), Vec::with_capacity(runs.len()));
         for run in runs {
             let first = run.pointer.saturating_sub(start);
             let end = first.saturating_add(run.length as i64);
@@ -71,7 +71,7 @@ impl Access<'_, '_, '_> {
     fn resolve<'t>(
         &mut self,
         tile: &'t BoundTile,
-        element: Element,
+        element: Dtype,
     ) -> Result<Vec<(&'t Strided, i64, Vec<Run>)>> {
         let viewed = tile.views[0].0[0].view.element;
         if viewed != element {
@@ -86,7 +86,7 @@ impl Access<'_, '_, '_> {
                 .enumerate()
                 .map(|(in_tile, &pointer)| Run { in_tile, pointer, length: 1 })
                 .collect();
-            let (view, mut read) = (&view.0[0].view, Elements::zeros(Element::I64, runs.len()));
+            let (view, mut read) = (&view.0[0].view, Elements::zeros(Dtype::I64, runs.len()));
             self.read(view, view.pointer, &runs, &mut read)?;
             if let Some(index) = read.integers.iter().find(|index| **index < 0) {
                 return Err(self.fault(format!("reads the negative index {index}")));
@@ -109,7 +109,7 @@ impl Access<'_, '_, '_> {
         Ok(touched)
     }
 
-    pub fn load(&mut self, tile: &BoundTile, element: Element) -> Result<Data> {
+    pub fn load(&mut self, tile: &BoundTile, element: Dtype) -> Result<Data> {
         let mut read = Elements::zeros(element, tile.op.points.count());
         for (view, anchor, runs) in self.resolve(tile, element)? {
             self.read(view, anchor, &runs, &mut read)?;
@@ -121,7 +121,7 @@ impl Access<'_, '_, '_> {
         })
     }
 
-    pub fn store(&mut self, tile: &BoundTile, element: Element, data: &Data) -> Result<()> {
+    pub fn store(&mut self, tile: &BoundTile, element: Dtype, data: &Data) -> Result<()> {
         for (view, anchor, runs) in self.resolve(tile, element)? {
             let Located { area, parts } = self.locate(view, anchor, &runs)?;
             let mut bytes = vec![0; parts.iter().map(|part| part.1.len()).sum()];
@@ -161,46 +161,44 @@ struct Elements {
 }
 
 impl Elements {
-    fn zeros(element: Element, count: usize) -> Self {
+    fn zeros(element: Dtype, count: usize) -> Self {
         let (floats, integers) = if element.is_float() { (count, 0) } else { (0, count) };
         Self { floats: vec![0.0; floats], integers: vec![0; integers] }
     }
 
-    fn decode(&mut self, element: Element, at: usize, bytes: &[u8]) {
+    fn decode(&mut self, element: Dtype, at: usize, bytes: &[u8]) {
         fn each<T, const N: usize>(values: &mut [T], bytes: &[u8], decode: impl Fn([u8; N]) -> T) {
             values.iter_mut().zip(bytes.as_chunks().0).for_each(|(value, bytes)| *value = decode(*bytes));
         }
         let Self { floats, integers } = self;
         match element {
-            Element::F16 => each(&mut floats[at..], bytes, |it| float::from_f16(u16::from_le_bytes(it))),
-            Element::Bf16 => {
+            Dtype::F16 => each(&mut floats[at..], bytes, |it| float::from_f16(u16::from_le_bytes(it))),
+            Dtype::Bf16 => {
                 each(&mut floats[at..], bytes, |[low, high]| f32::from_le_bytes([0, 0, low, high]))
             }
-            Element::F32 => each(&mut floats[at..], bytes, f32::from_le_bytes),
-            Element::I1 => each(&mut integers[at..], bytes, |[byte]| -i64::from(byte != 0)),
-            Element::I8 => each(&mut integers[at..], bytes, |it| i8::from_le_bytes(it).into()),
-            Element::I16 => each(&mut integers[at..], bytes, |it| i16::from_le_bytes(it).into()),
-            Element::I32 | Element::Index => {
-                each(&mut integers[at..], bytes, |it| i32::from_le_bytes(it).into())
-            }
-            Element::I64 => each(&mut integers[at..], bytes, i64::from_le_bytes),
+            Dtype::F32 => each(&mut floats[at..], bytes, f32::from_le_bytes),
+            Dtype::I1 => each(&mut integers[at..], bytes, |[byte]| -i64::from(byte != 0)),
+            Dtype::I8 => each(&mut integers[at..], bytes, |it| i8::from_le_bytes(it).into()),
+            Dtype::I16 => each(&mut integers[at..], bytes, |it| i16::from_le_bytes(it).into()),
+            Dtype::I32 | Dtype::Index => each(&mut integers[at..], bytes, |it| i32::from_le_bytes(it).into()),
+            _ => each(&mut integers[at..], bytes, i64::from_le_bytes),
         }
     }
 }
 
-fn encode(element: Element, data: &Data, at: usize, bytes: &mut [u8]) {
+fn encode(element: Dtype, data: &Data, at: usize, bytes: &mut [u8]) {
     fn each<T: Copy, const N: usize>(values: &[T], bytes: &mut [u8], encode: impl Fn(T) -> [u8; N]) {
         bytes.as_chunks_mut().0.iter_mut().zip(values).for_each(|(bytes, value)| *bytes = encode(*value));
     }
     let (floats, integers) = (data.floats(), data.integers());
     match element {
-        Element::F16 => each(&floats[at..], bytes, |it| float::to_f16(it).to_le_bytes()),
-        Element::Bf16 => each(&floats[at..], bytes, |it| ((it.to_bits() >> 16) as u16).to_le_bytes()),
-        Element::F32 => each(&floats[at..], bytes, f32::to_le_bytes),
-        Element::I1 => each(&integers[at..], bytes, |it| [it as u8 & 1]),
-        Element::I8 => each(&integers[at..], bytes, |it| [it as u8]),
-        Element::I16 => each(&integers[at..], bytes, |it| (it as i16).to_le_bytes()),
-        Element::I32 | Element::Index => each(&integers[at..], bytes, |it| (it as i32).to_le_bytes()),
-        Element::I64 => each(&integers[at..], bytes, i64::to_le_bytes),
+        Dtype::F16 => each(&floats[at..], bytes, |it| float::to_f16(it).to_le_bytes()),
+        Dtype::Bf16 => each(&floats[at..], bytes, |it| ((it.to_bits() >> 16) as u16).to_le_bytes()),
+        Dtype::F32 => each(&floats[at..], bytes, f32::to_le_bytes),
+        Dtype::I1 => each(&integers[at..], bytes, |it| [it as u8 & 1]),
+        Dtype::I8 => each(&integers[at..], bytes, |it| [it as u8]),
+        Dtype::I16 => each(&integers[at..], bytes, |it| (it as i16).to_le_bytes()),
+        Dtype::I32 | Dtype::Index => each(&integers[at..], bytes, |it| (it as i32).to_le_bytes()),
+        _ => each(&integers[at..], bytes, i64::to_le_bytes),
     }
 }

@@ -118,7 +118,7 @@ impl<'k> Core<'k> {
             match &mut value {
                 Value::Data(_, id) if !ty.is_tensor() => *id = None,
                 Value::Data(_, Some(id)) => {
-                    let bytes = ty.elements() * ty.element().bytes();
+                    let bytes = ty.elements() * ty.element().stored().bytes();
                     self.lx.hold(*id, bytes).map_err(|()| {
                         let (core, left, name) = (self.id, self.lx.left, op.definition.name);
                         let message = format!("LX overflow on core {core}: {name} requests {bytes} bytes for a {ty}, and {left} bytes are left");

@@ -75,7 +75,10 @@ impl<'k> Core<'k> {
             total = self.present(op, &yields[0])?;
         }
         let ty = function.ty(op.results[0]);
-        self.meter.charge(op.definition, Work::RingBytes((cores - 1) * ty.elements() * ty.element().bytes()));
+        self.meter.charge(
+            op.definition,
+            Work::RingBytes((cores - 1) * ty.elements() * ty.element().stored().bytes()),
+        );
         let is_consumer = group.is_some_and(|group| consumers.contains(&[id as i64, group]));
         let result = if is_consumer { self.fresh(total.reshaped(ty.shape())) } else { Value::Absent };
         self.bind(op, &op.results, [result])

@@ -1,6 +1,6 @@
 //! Matrix products. Each sum runs in the order of its terms, so no result depends on the blocking.
 
-use crate::ir::Element;
+use crate::ir::Dtype;
 use crate::tensor::{Data, Tensor};
 
 /// The sums that stay in the registers of a baseline x86-64.
@@ -8,7 +8,7 @@ const ROWS: usize = 4;
 const COLUMNS: usize = 8;
 
 /// `start + a · b`, in which a product of floats is summed in f32 and rounded once.
-pub fn matmul(a: &Tensor, b: &Tensor, start: &Tensor, element: Element) -> Tensor {
+pub fn matmul(a: &Tensor, b: &Tensor, start: &Tensor, element: Dtype) -> Tensor {
     let rank = start.shape.len();
     let sizes = [start.shape[rank - 2], start.shape[rank - 1], a.shape[rank - 1]];
     let data = if element.is_float() {

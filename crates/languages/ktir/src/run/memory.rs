@@ -6,7 +6,7 @@ use std::ops::Range;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Array, Options};
-use crate::ir::{Element, Space};
+use crate::ir::{Dtype, Space};
 use crate::{Error, ErrorKind, Position, Result};
 
 /// The unit of HBM transfers and of alignment.
@@ -111,7 +111,7 @@ impl<'a> Memory<'a> {
         let end =
             self.arrays.last().map_or(FIRST_ADDRESS, |last| last.address + last.array.bytes.len().max(1));
         let address = end.next_multiple_of(STICK_BYTES);
-        let pointer = address / array.element.bytes();
+        let pointer = address / array.element.stored().bytes();
         self.arrays.push(Placed { name, address, array });
         pointer as i64
     }
@@ -131,9 +131,9 @@ impl<'a> Memory<'a> {
         space: Space,
         core: usize,
         pointer: i64,
-        element: Element,
+        element: Dtype,
     ) -> std::result::Result<(AreaId, i64, i64), String> {
-        let size = element.bytes();
+        let size = element.stored().bytes();
         let address = usize::try_from(pointer).ok().and_then(|pointer| pointer.checked_mul(size));
         if let Space::Lx(owner) = space {
             let owner = owner.unwrap_or(core);
@@ -150,8 +150,10 @@ impl<'a> Memory<'a> {
             return Err(format!("starts at element {pointer}, in unmapped HBM"));
         };
         let Placed { name, address: start, array } = &self.arrays[index];
-        let (offset, length) =
-            ((address - start) / array.element.bytes(), array.bytes.len() / array.element.bytes());
+        let (offset, length) = (
+            (address - start) / array.element.stored().bytes(),
+            array.bytes.len() / array.element.stored().bytes(),
+        );
         if offset >= length {
             Err(format!("starts in unmapped HBM: it would be element {offset} of {name}, which has {length}"))
         } else if array.element.stored() != element.stored() {
@@ -170,7 +172,7 @@ impl<'a> Memory<'a> {
             Some(Placed { name, address, array }) => {
                 format!(
                     "element {} of {name} (address {:#x})",
-                    offset / array.element.bytes(),
+                    offset / array.element.stored().bytes(),
                     address + offset
                 )
             }

@@ -11,7 +11,7 @@ mod memory;
 mod structured;
 mod view;
 
-use crate::ir::{Binding, Element, Function, Kind, Value};
+use crate::ir::{Binding, Dtype, Function, Kind, Value};
 use crate::latency::{Counters, Hardware};
 use crate::tensor::Tensor;
 use crate::{Error, ErrorKind, Result, limits};
@@ -20,7 +20,7 @@ pub use self::memory::STICK_BYTES;
 
 /// An array, little-endian, which the kernel changes in place.
 pub struct Array<'a> {
-    pub element: Element,
+    pub element: Dtype,
     pub bytes: &'a mut [u8],
 }
 
@@ -105,11 +105,11 @@ pub fn check_arrays(function: &Function) -> Result<()> {
     check_elements(function, function.bindings.iter().map(element))
 }
 
-fn check_elements(function: &Function, arrays: impl Iterator<Item = Option<Element>>) -> Result<()> {
+fn check_elements(function: &Function, arrays: impl Iterator<Item = Option<Dtype>>) -> Result<()> {
     let ops = function.body.walk();
     for (&argument, element) in function.body.arguments.iter().zip(arrays) {
         let (Value { name, ty, .. }, Some(element)) = (&function.values[argument], element) else { continue };
-        if !matches!(ty.element(), Element::Index | Element::I64) {
+        if !matches!(ty.element(), Dtype::Index | Dtype::I64) {
             let message = format!("{name} has the type {ty}, so it takes a number and not an array");
             return Err(function.position.error(ErrorKind::Argument, message));
         }

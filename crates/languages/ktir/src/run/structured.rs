@@ -4,7 +4,7 @@ use super::core::{Core, Value};
 use super::memory::Port;
 use super::view::dot;
 use crate::Result;
-use crate::ir::{AffineMap, Element, Kind, Op, Points, Structured};
+use crate::ir::{AffineMap, Dtype, Kind, Op, Points, Structured};
 use crate::latency::Work;
 use crate::tensor::{Tensor, dense_strides};
 
@@ -30,7 +30,7 @@ fn spread(tensor: &Tensor, map: &AffineMap, extents: &[usize]) -> Tensor {
 }
 
 /// `first`, then `second` along `axis`.
-fn concatenate(first: &Tensor, second: &Tensor, axis: usize, element: Element) -> Tensor {
+fn concatenate(first: &Tensor, second: &Tensor, axis: usize, element: Dtype) -> Tensor {
     let mut shape = first.shape.clone();
     shape[axis] += second.shape[axis];
     let strides = dense_strides(&shape);

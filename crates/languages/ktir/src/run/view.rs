@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::ir::{self, Element, Slice, Space, Subscript, Tile, Type, resolve};
+use crate::ir::{self, Dtype, Slice, Space, Subscript, Tile, Type, resolve};
 
 #[derive(Clone)]
 pub struct Strided {
     pub space: Space,
-    pub element: Element,
+    pub element: Dtype,
     /// In elements, as are the strides.
     pub pointer: i64,
     pub strides: Vec<i64>,
@@ -46,7 +46,7 @@ impl View {
     }
 
     /// `operands` are the pointer, the dynamic sizes and the dynamic strides.
-    pub fn new(op: &ir::View, element: Element, operands: &[i64]) -> Self {
+    pub fn new(op: &ir::View, element: Dtype, operands: &[i64]) -> Self {
         let (sizes, strides) = operands[1..].split_at(op.sizes.iter().filter(|size| size.is_none()).count());
         let strides = resolve(&op.strides, |stride| stride, &mut strides.iter().copied());
         let coordinates = op.coordinates.clone().map(|set| (set, sizes.to_vec()));

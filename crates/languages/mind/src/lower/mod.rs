@@ -3,9 +3,9 @@
 mod scalar;
 mod tensor;
 
-use coralnpu_mlir_text::{Builder, Scalar, Type, Value};
+use coralnpu_mlir_text::{Builder, Type, Value};
 
-use crate::ir::{Dtype, Instruction, Module, Number, Op};
+use crate::ir::{Instruction, Module, Number, Op};
 use crate::print::Nested;
 
 impl Module<'_> {
@@ -28,15 +28,6 @@ impl Module<'_> {
     }
 }
 
-fn element(dtype: Dtype) -> Scalar {
-    match dtype {
-        Dtype::I32 => Scalar::I32,
-        Dtype::I64 => Scalar::I64,
-        Dtype::F32 => Scalar::F32,
-        Dtype::F64 => Scalar::F64,
-    }
-}
-
 /// Whether all its bits are, which those of -0.0 are not.
 fn is_zero(number: &Number) -> bool {
     match *number {
@@ -48,7 +39,7 @@ fn is_zero(number: &Number) -> bool {
 /// `values` has the result of each earlier instruction.
 fn lower(out: &mut Builder, Instruction { op, operands, ty, .. }: &Instruction, values: &[Value]) -> Value {
     let operand = |index: usize| &values[operands[index]];
-    let (shape, element) = (&ty.shape[..], element(ty.dtype));
+    let (shape, element) = (&ty.shape[..], ty.dtype);
     match op {
         Op::Input(_) => out.argument(Type::tensor(shape, element)),
         Op::Constant(numbers) if ty.rank() > 0 && numbers.iter().all(is_zero) => {

@@ -1,15 +1,15 @@
 //! The arithmetic on one element.
 
-use coralnpu_mlir_text::{Builder, Element, Scalar, Type, Value};
+use coralnpu_mlir_text::{Builder, Dtype, Type, Value};
 
-use crate::ir::{Arithmetic, Dtype, Function, Number};
+use crate::ir::{Arithmetic, Function, Number};
 use crate::print::literal;
 
 /// The nearest number of its type to `value`.
-pub fn whole(out: &mut Builder, value: i64, element: Scalar) -> Value {
+pub fn whole(out: &mut Builder, value: i64, element: Dtype) -> Value {
     let literal = match element {
-        Scalar::F32 => literal(Number::Float((value as f32).into()), Dtype::F32),
-        Scalar::F64 => literal(Number::Float(value as f64), Dtype::F64),
+        Dtype::F32 => literal(Number::Float((value as f32).into()), Dtype::F32),
+        Dtype::F64 => literal(Number::Float(value as f64), Dtype::F64),
         _ => literal(Number::Int(value), Dtype::I64),
     };
     out.constant(literal, &Type::scalar(element))

@@ -1,12 +1,12 @@
 //! The instructions that take more than one op of MLIR. Each `shape` is that of the result.
 
 use coralnpu_mlir_text::syntax::typed;
-use coralnpu_mlir_text::{Builder, Element, Indexed, Scalar, Subscript, Type, Value};
+use coralnpu_mlir_text::{Builder, Dtype, Indexed, Subscript, Type, Value};
 
 use super::scalar::{arithmetic, whole};
 use crate::ir::Arithmetic;
 
-pub fn zeros(out: &mut Builder, shape: &[usize], element: Scalar) -> Value {
+pub fn zeros(out: &mut Builder, shape: &[usize], element: Dtype) -> Value {
     let zero = whole(out, 0, element);
     out.fill(&zero, shape)
 }
@@ -136,7 +136,7 @@ fn pad_with_zeros(out: &mut Builder, image: &Value, low: [usize; 4], high: [usiz
         return image.clone();
     }
     let zero = whole(out, 0, image.element());
-    let (indices, opened) = (shape.map(|_| out.argument(Type::scalar(Scalar::Index))), out.open());
+    let (indices, opened) = (shape.map(|_| out.argument(Type::scalar(Dtype::Index))), out.open());
     let body = out.close(opened, &indices, "tensor.yield", &[zero]);
     let (old, new) = (image.ty(), image.resized(&shape));
     out.value(&new, format_args!("tensor.pad {image} low{low:?} high{high:?} {body} : {old} to {new}"))

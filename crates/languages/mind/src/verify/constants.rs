@@ -46,11 +46,9 @@ fn number(token: Token, dtype: Dtype) -> Result<Number> {
     let finite = |value: f64| value.is_finite().then_some(Number::Float(value));
     let value = match dtype {
         _ if token.kind != Kind::Number => None,
-        Dtype::I32 | Dtype::I64 => token.text.parse().ok().filter(|&it| dtype.holds(it)).map(Number::Int),
         Dtype::F32 => token.text.parse::<f32>().ok().and_then(|it| finite(it.into())),
         Dtype::F64 => token.text.parse().ok().and_then(finite),
+        _ => token.text.parse().ok().filter(|&it| dtype.wrap(it) == it).map(Number::Int),
     };
-    value.ok_or_else(|| {
-        Code::Constant.at(token.offset, format!("`{:.40}` is not an {}", token.text, dtype.name()))
-    })
+    value.ok_or_else(|| Code::Constant.at(token.offset, format!("`{:.40}` is not an {dtype}", token.text)))
 }

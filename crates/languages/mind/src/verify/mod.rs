@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap as HashMap, FxHashSet as HashSet};
 
 use self::arguments::integer;
 use crate::error::{Code, Result};
-use crate::ir::{Arithmetic, Dtype, Function, Instruction, Module, Op, Type, ValueId};
+use crate::ir::{Arithmetic, DTYPES, Dtype, Function, Instruction, Module, Op, Type, ValueId};
 use crate::lex::{Kind, Token};
 use crate::parse::{Argument, Call, Declared};
 
@@ -106,7 +106,7 @@ impl<'a> Verifier<'a> {
     fn pair(&self, a: &Argument<'a>, b: &Argument<'a>) -> Result<[Use<'_>; 2]> {
         let (a, b) = (self.operand(a)?, self.operand(b)?);
         if a.ty.dtype != b.ty.dtype {
-            let [first, second] = [a, b].map(|it| format!("{} is {}", it.token.text, it.ty.dtype.name()));
+            let [first, second] = [a, b].map(|it| format!("{} is {}", it.token.text, it.ty.dtype));
             return Err(Code::MixedDtypes.at(b.token.offset, format!("{first} but {second}")));
         }
         Ok([a, b])
@@ -199,9 +199,7 @@ fn arithmetic(word: Token) -> Result<Arithmetic> {
 
 fn unary(function: Function, x: Use) -> Inferred<'static> {
     if matches!(function, Function::Exp | Function::Log) && !x.ty.dtype.is_float() {
-        return Err(
-            Code::Dtype.at(x.token.offset, format!("{function:?} takes floats, not {}", x.ty.dtype.name()))
-        );
+        return Err(Code::Dtype.at(x.token.offset, format!("{function:?} takes floats, not {}", x.ty.dtype)));
     }
     Ok((Op::Unary(function), x.ty.clone()))
 }
@@ -216,7 +214,7 @@ fn declared_type(Declared { offset, dtype, extents }: &Declared) -> Result<Type>
         _ => arguments::extent(integer(token)?, token.offset),
     };
     let ty = Type {
-        dtype: Dtype::ALL.into_iter().find(|it| it.name() == dtype.text).ok_or_else(unknown)?,
+        dtype: Dtype::named(dtype.text).filter(|it| DTYPES.contains(it)).ok_or_else(unknown)?,
         shape: extents.iter().map(extent).collect::<Result<_>>()?,
     };
     check_size(&ty, *offset).map(|()| ty)

@@ -131,7 +131,7 @@ fn range(item: &Argument, size: usize) -> Result<(Range, usize)> {
 
 pub fn gather(x: Use, indices: Use) -> Inferred<'static> {
     if indices.ty.dtype.is_float() {
-        let message = format!("indices must be i32 or i64, not {}", indices.ty.dtype.name());
+        let message = format!("indices must be i32 or i64, not {}", indices.ty.dtype);
         return Err(Code::GatherIndices.at(indices.token.offset, message));
     }
     x.require_rank(1.., "1 or more")?;

@@ -12,7 +12,7 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
 use coralnpu_layers::padded::{Dimension, Length, Sizes};
-use coralnpu_layers::{Builder, Compare, Fault, Result, Scalar, Value};
+use coralnpu_layers::{Builder, Compare, Dtype, Fault, Result, Value};
 
 use self::axes::{Axes, Part};
 use crate::element::Element;
@@ -63,7 +63,7 @@ impl<'b> Bounded<'b> {
         let dimension = |(name, most): &(String, usize)| Dimension {
             name: name.clone(),
             most: *most,
-            length: builder.argument(&[], Scalar::I32),
+            length: builder.argument(&[], Dtype::I32),
         };
         let dimensions: Vec<Dimension> = bounds.iter().map(dimension).collect();
         let mut reaches = HashMap::new();
@@ -146,7 +146,7 @@ impl<'b> Bounded<'b> {
         let size = x.shape()[axis];
         let shape: Vec<usize> = (0..x.rank()).map(|it| if it == axis { size } else { 1 }).collect();
         let places: Vec<i64> = (0..size).map(|it| (it / part.inner % part.room) as i64).collect();
-        NodeValue::new(self.builder.integers(&shape, Scalar::I32, &places), Element::I32)
+        NodeValue::new(self.builder.integers(&shape, Dtype::I32, &places), Element::I32)
     }
 
     /// `x` with `fill` in the padding along some of its axes.

@@ -1,7 +1,7 @@
 //! What each operator does with padded tensors.
 
 use coralnpu_layers::padded::Length;
-use coralnpu_layers::{Compare, Fault, Result, Scalar, gather};
+use coralnpu_layers::{Compare, Dtype, Fault, Result, gather};
 
 use super::axes::Axes;
 use super::{Bounded, Facts, Fill, plain, refusal, single, with};
@@ -127,7 +127,7 @@ impl<'b> Bounded<'b> {
         let mut result = single(&with(call, [(0, self.masked(x, axes, &along, fill)?)]))?;
         for (_, part) in axes.parts().filter(|(axis, _)| name == "ReduceMean" && along.contains(axis)) {
             result = map([&result, &self.at_run_time(part.length)], result.element, |[mean, length]| {
-                mean * part.room as f32 / length.to(Scalar::F32)
+                mean * part.room as f32 / length.to(Dtype::F32)
             })?;
         }
         let left = along.iter().fold(axes.clone(), |axes, &axis| axes.with(axis, Vec::new()));
@@ -233,7 +233,7 @@ impl<'b> Bounded<'b> {
         let shape = vec![batch?, 1, rows?, columns?];
         let every = || {
             NodeValue::new(
-                self.builder.filled(&shape[3..], self.builder.integer(Scalar::I1, 1)),
+                self.builder.filled(&shape[3..], self.builder.integer(Dtype::I1, 1)),
                 Element::Bool,
             )
         };

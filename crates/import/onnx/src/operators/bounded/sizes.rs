@@ -4,7 +4,7 @@
 //! only moves elements is run as well.
 
 use coralnpu_layers::padded::Length;
-use coralnpu_layers::{Compare, Fault, Result, Scalar};
+use coralnpu_layers::{Compare, Dtype, Fault, Result};
 
 use super::axes::Axes;
 use super::{Bounded, Facts, refusal, single, with};
@@ -26,12 +26,12 @@ type Size = (Tag, i64);
 type Outcome<'b> = (NodeValue<'b>, Facts<'b>);
 
 fn numbers(x: &NodeValue) -> Result<Vec<i64>> {
-    x.tensor().map(|it| x.element.number(it).to(Scalar::I64)).integers().ok_or_else(refusal)
+    x.tensor().map(|it| x.element.number(it).to(Dtype::I64)).integers().ok_or_else(refusal)
 }
 
 impl<'b> Bounded<'b> {
     fn known(&self, shape: &[usize], element: Element, values: &[i64]) -> Result<NodeValue<'b>> {
-        let wide = NodeValue::new(self.builder.integers(shape, Scalar::I64, values), Element::I64);
+        let wide = NodeValue::new(self.builder.integers(shape, Dtype::I64, values), Element::I64);
         super::super::convert::cast(&wide, element)
     }
 
@@ -59,7 +59,7 @@ impl<'b> Bounded<'b> {
 
     fn tag_tensor(&self, call: &Call<'b>, facts: &[Facts<'b>], index: usize) -> Result<NodeValue<'b>> {
         let zeros =
-            || Ok(NodeValue::new(self.builder.zeros(&call.input(index)?.shape(), Scalar::I64), Element::I64));
+            || Ok(NodeValue::new(self.builder.zeros(&call.input(index)?.shape(), Dtype::I64), Element::I64));
         facts.get(index).and_then(|it| it.tags.clone()).map_or_else(zeros, Ok)
     }
 
@@ -82,7 +82,7 @@ impl<'b> Bounded<'b> {
                 let marks: Vec<i64> = (0..all.len()).map(|it| (it == index).into()).collect();
                 let operands = [
                     sizes,
-                    builder.integers(&sizes.shape(), Scalar::I32, &marks),
+                    builder.integers(&sizes.shape(), Dtype::I32, &marks),
                     self.at_run_time(length).tensor(),
                 ];
                 Ok(builder

@@ -1,6 +1,6 @@
 //! From the energies of bins to the amplitudes of channels, by way of uint64.
 
-use coralnpu_layers::{Compare, Fault, Function, Result, Scalar, Subscript, Tensor, Value};
+use coralnpu_layers::{Compare, Dtype, Fault, Function, Result, Subscript, Tensor, Value};
 
 use super::long;
 use crate::Element;
@@ -63,18 +63,18 @@ pub fn accumulate<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let shifts = builder.words((0..32).step_by(bits as usize));
     let inputs = [
         (bands, vec![Subscript::strided(3, 1), Subscript::sum([(1, 1), (2, 1)])]),
-        builder.integers(&[channels, 2, width], Scalar::I16, &weights).transpose(&[1, 2, 0]).along([2, 3, 1]),
+        builder.integers(&[channels, 2, width], Dtype::I16, &weights).transpose(&[1, 2, 0]).along([2, 3, 1]),
         shifts.along([0]),
     ];
-    let sums = builder.sum(&inputs, [&[shifts.count(), channels], &[2, width]], Scalar::I32, |it| {
-        (it[0].shr_unsigned(it[2]) & ((1 << bits) - 1)) * it[1].to(Scalar::I32)
+    let sums = builder.sum(&inputs, [&[shifts.count(), channels], &[2, width]], Dtype::I32, |it| {
+        (it[0].shr_unsigned(it[2]) & ((1 << bits) - 1)) * it[1].to(Dtype::I32)
     });
     let digits: Vec<_> = (0..shifts.count()).map(|digit| sums.pick(0, digit)).collect();
     Ok(builder.map_to(&digits, &[2, channels], |digits| {
-        let zero = builder.integer(Scalar::I64, 0);
+        let zero = builder.integer(Dtype::I64, 0);
         let total =
-            digits.iter().zip(0..).fold(zero, |total, (it, n)| total + (it.to(Scalar::I64) << (n * bits)));
-        builder.position(0).is(Compare::Equal, 0).select(total.to(Scalar::I32), (total >> 32).to(Scalar::I32))
+            digits.iter().zip(0..).fold(zero, |total, (it, n)| total + (it.to(Dtype::I64) << (n * bits)));
+        builder.position(0).is(Compare::Equal, 0).select(total.to(Dtype::I32), (total >> 32).to(Dtype::I32))
     }))
 }
 
@@ -84,7 +84,7 @@ pub fn square_root<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     Ok(call.builder.map([x.pick(0, 0), x.pick(0, 1), bits], |[low, high, bits]| {
         // A root is never rounded up past half of the bits that its square needs, be those 32 or 64.
         let (root, most) = (root([low, high]), high.is(Compare::Equal, 0).select(high.constant(0xffff), -1));
-        root.is(Compare::Less, long(most)).select(root.to(Scalar::I32), most).shr_unsigned(bits & 31)
+        root.is(Compare::Less, long(most)).select(root.to(Dtype::I32), most).shr_unsigned(bits & 31)
     }))
 }
 
@@ -92,15 +92,15 @@ pub fn square_root<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
 fn root([low, high]: [Value; 2]) -> Value {
     let square = (long(high) << 32) + long(low);
     let rough =
-        (high.unsigned_to(Scalar::F32) * 2f32.powi(32) + low.unsigned_to(Scalar::F32)).apply(Function::Sqrt);
+        (high.unsigned_to(Dtype::F32) * 2f32.powi(32) + low.unsigned_to(Dtype::F32)).apply(Function::Sqrt);
     // The NPU converts between floats and 32 bits only.
-    let quarter = (rough * 0.25).to(Scalar::I32);
-    let first = (long(quarter) << 2) + long((rough - quarter.to(Scalar::F32) * 4).to(Scalar::I32));
+    let quarter = (rough * 0.25).to(Dtype::I32);
+    let first = (long(quarter) << 2) + long((rough - quarter.to(Dtype::F32) * 4).to(Dtype::I32));
     let rest = square - first * first;
-    let [upper, lower] = [rest >> 16, rest & 0xffff].map(|it| it.to(Scalar::I32).to(Scalar::F32));
+    let [upper, lower] = [rest >> 16, rest & 0xffff].map(|it| it.to(Dtype::I32).to(Dtype::F32));
     let step = (upper * 65536 + lower) / (rough * 2).max_number(1);
-    let near = first + step.to(Scalar::I32).to(Scalar::I64);
+    let near = first + step.to(Dtype::I32).to(Dtype::I64);
     let rest = square - near * near;
     let is_over = rest.is(Compare::LessOrEqual, -near) & near.is(Compare::Greater, 0);
-    near + (rest.is(Compare::Greater, near).to(Scalar::I32) - is_over.to(Scalar::I32)).to(Scalar::I64)
+    near + (rest.is(Compare::Greater, near).to(Dtype::I32) - is_over.to(Dtype::I32)).to(Dtype::I64)
 }

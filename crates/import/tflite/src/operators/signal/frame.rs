@@ -1,6 +1,6 @@
 //! What is done to one frame before its FFT and after it.
 
-use coralnpu_layers::{Compare, Fault, Function, Result, Run, Scalar, Tensor, reduce};
+use coralnpu_layers::{Compare, Dtype, Fault, Function, Result, Run, Tensor, reduce};
 
 use crate::Element;
 use crate::import::Call;
@@ -11,7 +11,7 @@ pub fn window<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let ([length], shift) = (weights.dimensions()?, Attributes::of(call).within("shift", 0..=31)?);
     let frames = x.reshape(&[x.count() / length.max(1), length]);
     let weighted = call.builder.map([frames, weights], |[x, weight]| {
-        ((x.to(Scalar::I32) * weight.to(Scalar::I32)) >> shift).clamp(Scalar::I16.limits()).to(Scalar::I16)
+        ((x.to(Dtype::I32) * weight.to(Dtype::I32)) >> shift).clamp(Dtype::I16.limits()).to(Dtype::I16)
     });
     Ok(weighted.reshape(&x.shape()))
 }
@@ -20,7 +20,7 @@ pub fn window<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
 pub fn auto_scale<'b>(call: &Call<'b>) -> Result<Vec<Tensor<'b>>> {
     let x = call.typed(0, &[Element::I16])?;
     let bits = peak(x)?.map(|it| it.is(Compare::Equal, 0).select(it, it.apply(Function::LeadingZeros) - 17));
-    let scaled = call.builder.map([x, bits], |[x, bits]| (x.to(Scalar::I32) << bits).to(Scalar::I16));
+    let scaled = call.builder.map([x, bits], |[x, bits]| (x.to(Dtype::I32) << bits).to(Dtype::I16));
     Ok(vec![scaled, bits])
 }
 
@@ -28,9 +28,9 @@ pub fn auto_scale<'b>(call: &Call<'b>) -> Result<Vec<Tensor<'b>>> {
 /// last of those, and the samples after it for as long as they are negative and rise.
 fn peak(x: Tensor) -> Result<Tensor> {
     let (builder, [length]) = (x.builder(), x.dimensions()?);
-    let (zero, steps) = (builder.integer(Scalar::I32, 0), length.saturating_sub(1));
+    let (zero, steps) = (builder.integer(Dtype::I32, 0), length.saturating_sub(1));
     let after_wrap = builder.reduce(&[x.along([0])], [&[], &[length]], zero, |after, it| {
-        after.max(it[0].is(Compare::Equal, Scalar::I16.limits()[0]).select(builder.position(0) + 1, 0))
+        after.max(it[0].is(Compare::Equal, Dtype::I16.limits()[0]).select(builder.position(0) + 1, 0))
     });
     let [earlier, later] = [0, 1].map(|first| x.slice_along(0, Run::new(first, steps)).along([0]));
     let (inputs, end) = ([earlier, later, after_wrap.along([])], zero.constant(length as i64));
@@ -44,9 +44,7 @@ fn peak(x: Tensor) -> Result<Tensor> {
     let inputs = [x.along([0]), after_wrap.along([]), after_rise.along([])];
     Ok(builder.reduce(&inputs, [&[], &[length]], zero, |peak, it| {
         let first = it[1].is(Compare::Equal, 0).select(zero, it[2]);
-        peak.max(
-            builder.position(0).is(Compare::GreaterOrEqual, first).select(it[0].to(Scalar::I32).abs(), 0),
-        )
+        peak.max(builder.position(0).is(Compare::GreaterOrEqual, first).select(it[0].to(Dtype::I32).abs(), 0))
     }))
 }
 
@@ -57,7 +55,7 @@ pub fn energy<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let end = options.size("end_index", 0..=bins.min(length / 2))?;
     let start = options.size("start_index", 0..=end)?;
     let pairs = x.fitted(0, bins.saturating_mul(2)).reshape(&[bins, 2]);
-    Ok(reduce::sum(pairs, &[1], |it| it.to(Scalar::I32) * it.to(Scalar::I32))?.map(|energy| {
+    Ok(reduce::sum(pairs, &[1], |it| it.to(Dtype::I32) * it.to(Dtype::I32))?.map(|energy| {
         let bin = call.builder.position(0);
         (bin.is(Compare::GreaterOrEqual, start as i64) & bin.is(Compare::Less, end as i64)).select(energy, 0)
     }))

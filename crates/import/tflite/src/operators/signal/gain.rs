@@ -2,7 +2,7 @@
 
 use std::f64::consts::LN_2;
 
-use coralnpu_layers::{Compare, Fault, Result, Scalar, Tensor, Value};
+use coralnpu_layers::{Compare, Dtype, Fault, Result, Tensor, Value};
 
 use super::{is_below, long, normalized};
 use crate::Element;
@@ -27,14 +27,14 @@ pub fn subtract_noise<'b>(call: &Call<'b>) -> Result<Vec<Tensor<'b>>> {
     options.size("num_channels", channels..=channels)?;
     let (extra_bits, fraction_bits) =
         (options.within("smoothing_bits", 0..=31)?, options.within("spectral_subtraction_bits", 0..=63)?);
-    let factor = |name: &str| options.integer(name).map(|it| builder.integer(Scalar::I32, it));
+    let factor = |name: &str| options.integer(name).map(|it| builder.integer(Dtype::I32, it));
     let both = |name| Ok::<_, Fault>([factor(name)?, factor(&format!("alternate_{name}"))?]);
     let (shares, least) =
         ([both("smoothing")?, both("one_minus_smoothing")?], factor("min_signal_remaining")?);
-    let whole = |product: Value<'b>| product.shr_unsigned(fraction_bits).to(Scalar::I32);
+    let whole = |product: Value<'b>| product.shr_unsigned(fraction_bits).to(Dtype::I32);
     let lower = |a, b| is_below(a, b).select(a, b);
 
-    let (key, first) = (call.own_state(0), builder.zeros(&[channels], Scalar::I32));
+    let (key, first) = (call.own_state(0), builder.zeros(&[channels], Dtype::I32));
     let noise = builder.map([x, call.context.load(&key, first)?], |[x, noise]| {
         let is_even = (builder.position(0) & 1).is(Compare::Equal, 0);
         let [new, old] = shares.map(|[even, odd]| long(is_even.select(even, odd)));
@@ -61,7 +61,7 @@ pub fn normalize<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
         )));
     }
     Ok(call.builder.map([x, noise], |[x, noise]| {
-        let ratio = (long(x) * long(gain(gains, noise))).shr_unsigned(shift).to(Scalar::I32);
+        let ratio = (long(x) * long(gain(gains, noise))).shr_unsigned(shift).to(Dtype::I32);
         is_below(ratio, ratio.constant(2 << RATIO_BITS)).select(
             (ratio * ratio).shr_unsigned(2 + 2 * RATIO_BITS - SHRUNK_BITS),
             ratio.shr_unsigned(RATIO_BITS - SHRUNK_BITS) - (1 << SHRUNK_BITS),
@@ -74,9 +74,9 @@ fn gain<'b>(table: Tensor<'b>, noise: Value<'b>) -> Value<'b> {
     let [power, fraction] = normalized(noise, 10);
     let is_listed = power.is(Compare::Equal, 0);
     let first = is_listed.select(noise & 1, power * 4 - 2);
-    let [constant, linear, square] = [0, 1, 2].map(|step| table.at(&[first + step]).to(Scalar::I32));
+    let [constant, linear, square] = [0, 1, 2].map(|step| table.at(&[first + step]).to(Dtype::I32));
     let change = ((((square * fraction) >> 5) + (linear << 5)) * fraction + (1 << 14)) >> 15;
-    is_listed.select(constant, constant + change).to(Scalar::I16).to(Scalar::I32)
+    is_listed.select(constant, constant + change).to(Dtype::I16).to(Dtype::I32)
 }
 
 /// The natural logarithm, scaled, as an int16.
@@ -98,6 +98,6 @@ pub fn logarithm<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
         // tflite-micro divides the step by 2^16, though a segment is only 2^9 wide.
         let between = ((entry >> 16) * (fraction & ((1 << offset_bits) - 1))) >> LOG_BITS;
         let natural = power * fixed(LN_2) + rounded((fraction + (entry & 0xffff) + between) * fixed(LN_2));
-        rounded(natural * scale).min(Scalar::I16.limits()[1]).to(Scalar::I16)
+        rounded(natural * scale).min(Dtype::I16.limits()[1]).to(Dtype::I16)
     }))
 }

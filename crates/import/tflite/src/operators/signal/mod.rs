@@ -8,11 +8,11 @@ pub mod frame;
 pub mod gain;
 pub mod stream;
 
-use coralnpu_layers::{Compare, Function, Scalar, Value};
+use coralnpu_layers::{Compare, Dtype, Function, Value};
 
 /// A uint32 as an i64.
 fn long(x: Value) -> Value {
-    x.unsigned_to(Scalar::I64)
+    x.unsigned_to(Dtype::I64)
 }
 
 /// Compares two uint32.

@@ -1,6 +1,6 @@
 //! The operators that carry samples over from one call to the next. Time runs along the last dimension.
 
-use coralnpu_layers::{Compare, Fault, MAX_ELEMENTS, Result, Run, Scalar, Subscript, Tensor, Value, count};
+use coralnpu_layers::{Compare, Dtype, Fault, MAX_ELEMENTS, Result, Run, Subscript, Tensor, Value, count};
 
 use crate::Element;
 use crate::import::Call;
@@ -51,7 +51,7 @@ fn counter<'b>(
     first: usize,
     next: impl Fn(Value<'b>) -> Value<'b>,
 ) -> Result<Tensor<'b>> {
-    advance(call, part, call.builder.integers(&[], Scalar::I32, &[first as i64]), |it| it.map(next))
+    advance(call, part, call.builder.integers(&[], Dtype::I32, &[first as i64]), |it| it.map(next))
 }
 
 fn is_zero(x: Tensor) -> Tensor {
@@ -76,7 +76,7 @@ pub fn frames<'b>(call: &Call<'b>) -> Result<Vec<Tensor<'b>>> {
     let (frames, late) = (length / step, if is_prefilled { 0 } else { size.div_ceil(step) - 1 });
     let samples = with_history(call, x, if is_prefilled { size - step } else { late * step }, |it| it)?;
     let missing = match late {
-        0 => builder.zeros(&[], Scalar::I32),
+        0 => builder.zeros(&[], Dtype::I32),
         _ => counter(call, 1, late, |it| (it - frames as i64).max(0))?,
     };
     let samples = samples.fitted(1, length - step + size);
@@ -104,7 +104,7 @@ pub fn stack<'b>(call: &Call<'b>) -> Result<Vec<Tensor<'b>>> {
     })?;
     let wait = counter(call, 2, right, |it| it.is(Compare::Greater, 0).select(it - 1, step as i64 - 1))?;
     let (is_ready, mut stacked) = (is_zero(wait), latest.pick(0, 0));
-    advance(call, 3, builder.zeros(&stacked.shape(), Scalar::I16), |old| {
+    advance(call, 3, builder.zeros(&stacked.shape(), Dtype::I16), |old| {
         stacked = builder.map([is_ready, stacked, old], |[is_ready, new, old]| is_ready.select(new, old));
         stacked
     })?;
@@ -129,7 +129,7 @@ pub fn overlap_add<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
         let term = covers.select(x.at(&[row, frame.max(0), offset.clamp([0, size as i64 - 1])]), 0);
         match term.is_float() {
             true => sum + term,
-            false => (sum.to(Scalar::I32) + term.to(Scalar::I32)).clamp(Scalar::I16.limits()).to(Scalar::I16),
+            false => (sum.to(Dtype::I32) + term.to(Dtype::I32)).clamp(Dtype::I16.limits()).to(Dtype::I16),
         }
     };
     let (ages, mut sums) = (Vec::from_iter((0..spanned.min(frames)).rev()), x);

@@ -1,6 +1,6 @@
 //! StableHLO's operators that read or write boxes at places that are data.
 
-use coralnpu_layers::{Compare, Fault, Result, Scalar, Tensor, Value, count, gather};
+use coralnpu_layers::{Compare, Dtype, Fault, Result, Tensor, Value, count, gather};
 
 use super::reduce::Body;
 use super::{axes, other_axes, plain, size, sizes};
@@ -47,7 +47,7 @@ impl<'b> Boxes<'b> {
         let (within, number) = (axes(call, &[0], batch.len() + kept.len())?, [count(&batch)]);
         let start = |axis| match mapped.iter().position(|&it| it == axis) {
             Some(entry) => indices.pick(depth_axis, entry).reshape(&number),
-            None => call.builder.zeros(&number, Scalar::I32),
+            None => call.builder.zeros(&number, Dtype::I32),
         };
         let order = [other_axes(&within, batch.len() + kept.len()), within].concat();
         Ok(Self { starts: (0..rank).map(start).collect(), batch, order, kept })
@@ -91,7 +91,7 @@ pub fn scatter<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let updates = updates.reshape(&[&[number], &sides[..]].concat());
     // Whether a box covers the element at hand, and what it has for it.
     let offer = |which: Value<'b>| {
-        let (mut covers, mut indices) = (builder.integer(Scalar::I1, 1), vec![which]);
+        let (mut covers, mut indices) = (builder.integer(Dtype::I1, 1), vec![which]);
         for (axis, (start, &side)) in boxes.starts.iter().zip(&sides).enumerate() {
             let offset = builder.position(axis) - start.at(&[which]);
             let near = offset.clamp([0, side as i64 - 1]);
@@ -101,7 +101,7 @@ pub fn scatter<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
         (covers, updates.at(&indices))
     };
     let Some(body) = Body::of(call, x.element())? else {
-        let last = builder.reduce(&[], [&shape, &[number]], builder.integer(Scalar::I32, 0), |last, _| {
+        let last = builder.reduce(&[], [&shape, &[number]], builder.integer(Dtype::I32, 0), |last, _| {
             let which = builder.position(rank);
             last.max(offer(which).0.select(which, 0))
         });

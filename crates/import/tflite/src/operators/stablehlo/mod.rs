@@ -4,7 +4,7 @@ pub mod indexing;
 pub mod products;
 pub mod reduce;
 
-use coralnpu_layers::{Compare, Fault, Function, MAX_RANK, Result, Run, Scalar, Tensor, Value};
+use coralnpu_layers::{Compare, Dtype, Fault, Function, MAX_RANK, Result, Run, Tensor, Value};
 
 use super::{activation, arithmetic, axis, compare};
 use crate::import::{Call, Kind, OperatorInput};
@@ -161,7 +161,7 @@ pub fn clamp<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
 /// Of truth values or of integers.
 pub fn bitwise<'b>(call: &Call<'b>, body: fn(Value<'b>, Value<'b>) -> Value<'b>) -> Result<Tensor<'b>> {
     match call.value(0)?.element() {
-        Scalar::I1 => compare::logical(call, body),
+        Dtype::I1 => compare::logical(call, body),
         _ => arithmetic::of_integers(call, body),
     }
 }

@@ -2,7 +2,7 @@
 
 use coralnpu_layers::convolution::Filter;
 use coralnpu_layers::window::Slide;
-use coralnpu_layers::{Fault, Result, Scalar, Tensor, count, matmul};
+use coralnpu_layers::{Dtype, Fault, Result, Tensor, count, matmul};
 
 use super::{axes, field, other_axes, plain, size, sizes, spaced, spacing, steps};
 use crate::import::Call;
@@ -10,7 +10,7 @@ use crate::import::Call;
 pub fn dot<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let (factors, result) = (call.pair()?, call.result()?);
     let scalar = result.scalar()?;
-    if matches!(scalar, Scalar::I1 | Scalar::I64) || result.element.is_unsigned() {
+    if matches!(scalar, Dtype::I1 | Dtype::I64) || result.element.is_unsigned() {
         return Err(result.no_type());
     }
     // A factor as `[batch, free, summed]`, and the sizes that make up each of those.

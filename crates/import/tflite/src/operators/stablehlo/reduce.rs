@@ -1,7 +1,7 @@
 //! StableHLO's reductions, whose body is a subgraph.
 
 use coralnpu_layers::window::Slide;
-use coralnpu_layers::{Fault, Result, Scalar, Subscript, Tensor, Value, reduce};
+use coralnpu_layers::{Dtype, Fault, Result, Subscript, Tensor, Value, reduce};
 
 use super::{axes, plain, spaced, spacing, steps};
 use crate::import::Call;
@@ -16,7 +16,7 @@ pub struct Body<'b> {
 
 impl<'b> Body<'b> {
     /// Reads the subgraph that the options name. It is `None` if it just gives its second argument.
-    pub fn of(call: &Call<'b>, element: Scalar) -> Result<Option<Self>> {
+    pub fn of(call: &Call<'b>, element: Dtype) -> Result<Option<Self>> {
         let refusal =
             || Fault::unsupported("its body is not one sum, product, maximum, minimum, `and` or `or`");
         let graph = call.context.model.subgraphs.get(call.options.numbers[0] as usize).ok_or_else(refusal)?;
@@ -32,7 +32,7 @@ impl<'b> Body<'b> {
         let (number, [least, most]) =
             (|it| call.builder.integer(element, it), call.builder.extremes(element));
         let (combine, neutral): (fn(Value<'b>, Value<'b>) -> Value<'b>, _) =
-            match (name.trim_start_matches("STABLEHLO_"), element == Scalar::I1) {
+            match (name.trim_start_matches("STABLEHLO_"), element == Dtype::I1) {
                 ("OR" | "LOGICAL_OR", _) | ("ADD" | "MAXIMUM", true) => (|a, b| a | b, number(0)),
                 ("AND" | "LOGICAL_AND", _) | ("MULTIPLY" | "MINIMUM", true) => (|a, b| a & b, number(-1)),
                 ("ADD", _) => (|a, b| a + b, number(0)),
