@@ -25,14 +25,20 @@ impl<'m> Linalg<'m> {
         0..self.maps[0].dimensions()
     }
 
+    /// Each static dimension of an operand that one loop indexes alone: that loop, and the size.
+    pub fn ranges(&self) -> impl Iterator<Item = (usize, usize)> {
+        let operands = self.op.operands().into_iter().zip(&self.maps);
+        let dimensions =
+            operands.flat_map(|(operand, map)| map.results().into_iter().zip(operand.ty().dimensions()));
+        dimensions.filter_map(|(expr, size)| match expr.kind() {
+            AffineKind::Dimension(index) => Some((index, size?)),
+            _ => None,
+        })
+    }
+
     /// The range of a loop, if it is static.
     pub fn extent(&self, index: usize) -> Option<usize> {
-        let operands = self.op.operands().into_iter().zip(&self.maps);
-        let mut dimensions =
-            operands.flat_map(|(operand, map)| map.results().into_iter().zip(operand.ty().dimensions()));
-        dimensions.find_map(|(expr, size)| {
-            size.filter(|_| matches!(expr.kind(), AffineKind::Dimension(it) if it == index))
-        })
+        self.ranges().find_map(|(it, size)| (it == index).then_some(size))
     }
 
     pub fn reduces(&self, index: usize) -> bool {

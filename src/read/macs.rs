@@ -1,6 +1,7 @@
-//! Counts the multiply-accumulates of a dispatch: those of its convolutions and contractions.
+//! Finds the convolutions and contractions of a dispatch, and sums their multiply-accumulates.
 
 use coralnpu_mlir::{Operation, Value};
+use coralnpu_placement::macs;
 
 use super::linalg::Linalg;
 use super::site::Site;
@@ -23,8 +24,8 @@ pub fn read(site: &Site<'_>) -> Option<Macs> {
 }
 
 fn count(linalg: &Linalg<'_>) -> Option<Macs> {
-    let mut extents = linalg.loops().map(|index| linalg.extent(index));
-    let count = extents.try_fold(1u64, |count, extent| Some(count.saturating_mul(extent? as u64)))?;
+    let ranges: Vec<_> = linalg.ranges().map(|(index, size)| (index, size as u64)).collect();
+    let count = macs::of_loops(linalg.loops().len(), &ranges)?;
     let bits = linalg.inputs[..2].iter().filter_map(|&input| stored(input).ty().element().scalar());
     Some(Macs { count, factor_bits: bits.map(|it| it.stored().bits()).max()? })
 }

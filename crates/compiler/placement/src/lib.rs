@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod assign;
+pub mod macs;
 mod roofline;
 mod support;
 mod workload;

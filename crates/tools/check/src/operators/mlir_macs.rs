@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
+use coralnpu_placement::macs::{self, product};
 use coralnpu_tokens::tree::Tree;
 use coralnpu_tokens::{Tokens, split_shape};
 
-use super::{Price, product};
+use super::Price;
 
 /// `None` is a shape with a dynamic size.
 type Shape = Option<Vec<u64>>;
@@ -38,13 +39,11 @@ pub fn price(name: &str, op: &OperationText<'_, '_>) -> Price {
         ("stablehlo", "dot_general") => left.and_then(|left| op.contracted(left)),
         ("stablehlo", "convolution") => right.and_then(|filter| op.window(filter)),
         ("linalg", _) if verb.contains("conv_") => right.and_then(|filter| taps(verb, filter)),
-        ("linalg", "mmt4d" | "batch_mmt4d") => {
-            from_end(0).zip(from_end(2)).and_then(|(a, b)| a.checked_mul(b))
-        }
+        ("linalg", "mmt4d" | "batch_mmt4d") => product(&[from_end(0), from_end(2)]),
         ("linalg", _) if is_product && op.text.contains("indexing_maps") => {
             return Price::of(op.iterations(&shapes), Some(1));
         }
-        ("linalg", "batch_reduce_matmul") => from_end(0).zip(from_end(2)).and_then(|(a, b)| a.checked_mul(b)),
+        ("linalg", "batch_reduce_matmul") => product(&[from_end(0), from_end(2)]),
         ("linalg", _) if is_product => from_end(usize::from(verb.ends_with("transpose_a"))),
         _ => return Price::None,
     };
@@ -110,15 +109,16 @@ impl OperationText<'_, '_> {
         tokens.eat("=")?;
         let list = tokens.group("[").map(|it| it.text).or_else(|| resolve(tokens.next()?.text))?;
         let maps: String = Tokens::new(list).map(|it| resolve(it.text).unwrap_or(it.text)).collect();
-        let mut ranges = HashMap::new();
+        let (mut count, mut ranges) = (0, Vec::new());
         for (map, shape) in maps.split("affine_map").skip(1).zip(shapes) {
             let mut lists =
                 map.split(['(', ')']).skip(1).step_by(2).map(|list| list.split(',').map(str::trim));
             let (loops, indices): (Vec<_>, _) = (lists.next()?.collect(), lists.next()?);
+            count = loops.len();
             for (index, &size) in indices.zip(shape.as_ref()?) {
-                ranges.insert(loops.iter().position(|&name| name == index)?, size);
+                ranges.push((loops.iter().position(|&name| name == index)?, size));
             }
         }
-        product(&ranges.values().copied().collect::<Vec<_>>()).filter(|_| !ranges.is_empty())
+        macs::of_loops(count, &ranges).filter(|_| !ranges.is_empty())
     }
 }

@@ -6,6 +6,7 @@ mod onnx;
 mod onnx_shapes;
 mod tflite;
 
+use coralnpu_placement::macs::product;
 pub use coralnpu_tokens::tree::SyntaxError;
 use serde::Deserialize;
 
@@ -61,15 +62,10 @@ impl Format {
 impl Price {
     /// The price of `elements` sums of `terms` products each.
     fn of(elements: Option<u64>, terms: Option<u64>) -> Self {
-        elements.zip(terms).and_then(|(a, b)| a.checked_mul(b)).map_or(Self::Unknown, Self::Macs)
+        product(&[elements, terms]).map_or(Self::Unknown, Self::Macs)
     }
 
     pub(crate) fn macs(self) -> u64 {
         if let Self::Macs(macs) = self { macs } else { 0 }
     }
-}
-
-/// `None` if a size is unknown, or on overflow.
-fn product<S: Copy + Into<Option<u64>>>(sizes: &[S]) -> Option<u64> {
-    sizes.iter().try_fold(1u64, |product, &size| product.checked_mul(size.into()?))
 }

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use coralnpu_onnx::{Bytes, Function, Graph, Model, Node};
+use coralnpu_placement::macs::product;
 
 use super::onnx_shapes::Scopes;
-use super::{Format, Listing, Operator, Price, product};
+use super::{Format, Listing, Operator, Price};
 
 /// Functions that call each other twice double the nodes at each level.
 const MAX_NODES: usize = 1_000_000;

@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 
 use coralnpu_onnx::{Graph, Node, Size, Tensor};
-
-use super::product;
+use coralnpu_placement::macs::product;
 
 /// A longer tensor is data, and not a shape or a list of axes.
 const MAX_RANK: usize = 32;

@@ -1,8 +1,9 @@
 //! The operators of a TFLite model's main subgraph.
 
+use coralnpu_placement::macs::product;
 use coralnpu_tflite::{Error, Model, Subgraph, Tensor};
 
-use super::{Format, Listing, Operator, Price, product};
+use super::{Format, Listing, Operator, Price};
 
 /// With `outputs`, only the operators that those tensors need.
 pub fn read(bytes: &[u8], outputs: Option<&[usize]>) -> Result<Listing, Error> {
