@@ -1,6 +1,6 @@
 //! KTIR: the reader, the printer, the lowering, and the interpreter where a run is short.
 
-use coralnpu_ktir::ir::{Block, Dtype, Function, Kind, Op, Pointers};
+use coralnpu_ktir::ir::{Block, Dtype, Function, Kind, Op, Pointers, ValueId};
 use coralnpu_ktir::latency::{Pipeline, Report};
 use coralnpu_ktir::run::{Argument, Array, Number, Options, run};
 use coralnpu_ktir::{print, read};
@@ -45,7 +45,7 @@ fn interpret(function: &Function) {
 
 /// Roughly the elements that one core computes. A loop whose bounds are not constants has no end.
 fn work(function: &Function, block: &Block) -> f64 {
-    let elements = |&value: &usize| function.ty(value).elements() as f64;
+    let elements = |&value: &ValueId| function.ty(value).elements() as f64;
     let cost = |op: &Op| {
         let own = op.operands.iter().chain(&op.results).map(elements).fold(1.0, f64::max);
         let inside: f64 = op.blocks().iter().map(|block| work(function, block)).sum();

@@ -31,7 +31,7 @@ impl Module<'_> {
         }
         let (mut instructions, mut moved_to) = (Vec::new(), Vec::new());
         for (mut instruction, live) in self.instructions.into_iter().zip(live) {
-            moved_to.push(instructions.len());
+            moved_to.push(ValueId(instructions.len()));
             if live {
                 instruction.operands.iter_mut().for_each(|operand| *operand = moved_to[*operand]);
                 instructions.push(instruction);

@@ -5,8 +5,11 @@ pub use coralnpu_mlir_text::Dtype;
 /// Those that Core IR has.
 pub const DTYPES: [Dtype; 4] = [Dtype::I32, Dtype::I64, Dtype::F32, Dtype::F64];
 
-/// Position in [`Module::instructions`].
-pub type ValueId = usize;
+coralnpu_graph::id!(
+    /// Position in [`Module::instructions`].
+    ValueId,
+    "v"
+);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Module<'a> {

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter, from_fn};
 
 use coralnpu_mlir_text::syntax::commas;
 
-use crate::ir::{Dtype, Instruction, Module, Number, Op, Type};
+use crate::ir::{Dtype, Instruction, Module, Number, Op, Type, ValueId};
 
 /// A number that reads back exactly, even where an `f32` is first read as an `f64`.
 pub fn literal(number: Number, dtype: Dtype) -> impl Display {
@@ -51,7 +51,7 @@ impl Display for Module<'_> {
 }
 
 impl Module<'_> {
-    fn names(&self, values: &[usize]) -> impl Display {
+    fn names(&self, values: &[ValueId]) -> impl Display {
         commas(values.iter().map(|&value| format!("%{}", self.instructions[value].id)))
     }
 

@@ -15,8 +15,11 @@ use crate::Position;
 use crate::ops::{Definition, Scalar};
 use crate::tensor::Tensor;
 
-/// Position in [`Function::values`].
-pub type ValueId = usize;
+coralnpu_graph::id!(
+    /// Position in [`Function::values`].
+    ValueId,
+    "v"
+);
 
 #[derive(Debug)]
 pub struct Module {

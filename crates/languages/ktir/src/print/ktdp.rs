@@ -70,7 +70,7 @@ impl Printer<'_> {
             if !erased.contains(&index) {
                 return (names(value), self.types(value));
             }
-            let cast = format!("%view{}_{index}", op.results[0]);
+            let cast = format!("%view{}_{index}", op.results[0].0);
             _ = writeln!(
                 casts,
                 "{cast} = builtin.unrealized_conversion_cast {} to !ktdp.view",

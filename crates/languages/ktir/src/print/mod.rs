@@ -48,7 +48,7 @@ fn type_text(ty: &Type) -> String {
 }
 
 fn names(values: &[ValueId]) -> String {
-    commas(values.iter().map(|value| format!("%v{value}"))).to_string()
+    commas(values.iter().map(|value| format!("%{value:?}"))).to_string()
 }
 
 fn slice_text(slice: &Slice, dynamic: &[ValueId]) -> String {
@@ -75,7 +75,7 @@ pub fn print(function: &Function, file: &str) -> String {
             }
             None => String::new(),
         };
-        format!("%v{value}: {ty} {{ktdp.name = {}{binding}}}", quoted(&function.values[value].name))
+        format!("%{value:?}: {ty} {{ktdp.name = {}{binding}}}", quoted(&function.values[value].name))
     };
     format!(
         "func.func @{}({}) attributes {{grid = [{}]}} {{\n{}}} {}\n",
@@ -173,7 +173,8 @@ impl Printer<'_> {
             (0, 0) => format!("linalg.copy ins({0}) outs({0}) -> {result}", self.typed(source)),
             (_, 0) => format!("tensor.collapse_shape {name} [] : {from} into {result}"),
             (_, rank) => {
-                let (sizes, ty) = (format!("%shape{}", op.results[0]), Type::Tensor(vec![rank], Dtype::I64));
+                let (sizes, ty) =
+                    (format!("%shape{}", op.results[0].0), Type::Tensor(vec![rank], Dtype::I64));
                 _ = writeln!(casts, "{sizes} = arith.constant dense<{shape:?}> : {ty}");
                 format!("tensor.reshape {name}({sizes}) : ({from}, {ty}) -> {result}")
             }
@@ -183,12 +184,12 @@ impl Printer<'_> {
     fn for_loop(&self, op: &Op, body: &Block) -> String {
         let ([lower, upper, step], firsts) = ([0, 1, 2].map(|index| op.operands[index]), &op.operands[3..]);
         let pairs =
-            body.arguments[1..].iter().zip(firsts).map(|(name, first)| format!("%v{name} = %v{first}"));
+            body.arguments[1..].iter().zip(firsts).map(|(name, first)| format!("%{name:?} = %{first:?}"));
         let carried = match firsts {
             [] => String::new(),
             _ => format!("iter_args({}) -> ({})", commas(pairs), self.types(firsts)),
         };
-        let head = format!("%v{} = %v{lower} to %v{upper} step %v{step}", body.arguments[0]);
+        let head = format!("%{:?} = %{lower:?} to %{upper:?} step %{step:?}", body.arguments[0]);
         format!("scf.for {head} {carried} : {} {{\n{}}}", self.types(&[lower]), self.block(body, "scf.yield"))
     }
 

@@ -164,8 +164,7 @@ impl<'a> Reader<'a> {
     }
 
     fn new_value(&mut self, ty: Type) -> ValueId {
-        self.values.push(Value { name: String::new(), ty, uses: 0, dies_at_use: false });
-        self.values.len() - 1
+        ValueId::push(&mut self.values, Value { name: String::new(), ty, uses: 0, dies_at_use: false })
     }
 
     /// Adds the op that is being read to the open block.

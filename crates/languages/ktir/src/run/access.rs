@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::memory::{AreaId, Port, STICK_BYTES, Write};
+use super::memory::{Area, Port, STICK_BYTES, Write};
 use super::view::{BoundTile, Run, Strided};
 use crate::ir::{Dtype, Op, Space};
 use crate::latency::Traffic;
@@ -19,7 +19,7 @@ pub struct Access<'r, 'p, 'a> {
 
 /// The parts of some runs that lie in an area: the place of each in the tile, and its bytes in the area.
 struct Located {
-    area: AreaId,
+    area: Area,
     parts: Vec<(usize, Range<usize>)>,
 }
 
@@ -61,7 +61,7 @@ impl Access<'_, '_, '_> {
         let Some(hull) = hull else { return Ok(()) };
         let bytes = self.port.read(area, hull);
         if bytes.is_empty() {
-            return Err(self.fault(format!("reads the LX of core {area}, to which nothing was stored")));
+            return Err(self.fault(format!("reads {area}, to which nothing was stored")));
         }
         parts.into_iter().for_each(|(in_tile, range)| into.decode(view.element, in_tile, &bytes[range]));
         Ok(())

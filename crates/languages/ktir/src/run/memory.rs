@@ -1,6 +1,7 @@
 //! HBM, of which only the arrays exist, and the addressable side of each core's LX.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -17,8 +18,14 @@ const FIRST_ADDRESS: usize = 0x10000;
 /// A core that runs ahead and stores more than this runs again in its turn.
 const MAX_DEFERRED_BYTES: usize = 64 << 20;
 
-/// Numbers the LX of each core, then the arrays.
-pub type AreaId = usize;
+/// One stretch of memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Area {
+    /// That of this core.
+    Lx(usize),
+    /// The array that was allocated at this position.
+    Array(usize),
+}
 
 struct Placed<'a> {
     name: &'a str,
@@ -32,7 +39,7 @@ pub struct Memory<'a> {
     lx_bytes: usize,
     arrays: Vec<Placed<'a>>,
     /// The disjoint ranges written since the cores last met, by area and start.
-    writers: BTreeMap<(AreaId, usize), Writer>,
+    writers: BTreeMap<(Area, usize), Writer>,
     allow_races: bool,
     warnings: Vec<Error>,
     /// The stores that they are of.
@@ -50,11 +57,11 @@ struct Writer {
 
 /// For each area, a range around the bytes that were touched.
 #[derive(Default)]
-pub struct Footprint(FxHashMap<AreaId, Range<usize>>);
+pub struct Footprint(FxHashMap<Area, Range<usize>>);
 
 /// One store to one area: `bytes` holds the contents of `ranges`, one after another.
 pub struct Write {
-    pub area: AreaId,
+    pub area: Area,
     pub ranges: Vec<Range<usize>>,
     pub bytes: Vec<u8>,
     pub position: Position,
@@ -77,13 +84,22 @@ pub enum Port<'p, 'a> {
     Deferred(&'p Memory<'a>, &'p mut Log),
 }
 
+impl fmt::Display for Area {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Lx(core) => write!(out, "the LX of core {core}"),
+            Self::Array(index) => write!(out, "array {index}"),
+        }
+    }
+}
+
 impl Footprint {
-    fn add(&mut self, area: AreaId, range: &Range<usize>) {
+    fn add(&mut self, area: Area, range: &Range<usize>) {
         let hull = self.0.entry(area).or_insert(range.clone());
         *hull = hull.start.min(range.start)..hull.end.max(range.end);
     }
 
-    fn touches(&self, area: AreaId, range: &Range<usize>) -> bool {
+    fn touches(&self, area: Area, range: &Range<usize>) -> bool {
         self.0.get(&area).is_some_and(|hull| hull.start < range.end && range.start < hull.end)
     }
 
@@ -132,7 +148,7 @@ impl<'a> Memory<'a> {
         core: usize,
         pointer: i64,
         element: Dtype,
-    ) -> std::result::Result<(AreaId, i64, i64), String> {
+    ) -> std::result::Result<(Area, i64, i64), String> {
         let size = element.stored().bytes();
         let address = usize::try_from(pointer).ok().and_then(|pointer| pointer.checked_mul(size));
         if let Space::Lx(owner) = space {
@@ -141,7 +157,9 @@ impl<'a> Memory<'a> {
                 _ if owner >= self.lx.len() => {
                     Err(format!("uses the LX of core {owner}, which is not in the grid"))
                 }
-                Some(address) if address < self.lx_bytes => Ok((owner, 0, (self.lx_bytes / size) as i64)),
+                Some(address) if address < self.lx_bytes => {
+                    Ok((Area::Lx(owner), 0, (self.lx_bytes / size) as i64))
+                }
                 _ => Err(format!("starts at element {pointer}, outside LX")),
             };
         }
@@ -159,31 +177,37 @@ impl<'a> Memory<'a> {
         } else if array.element.stored() != element.stored() {
             Err(format!("is of {element}, and starts in {name}, an array of {}", array.element))
         } else {
-            Ok((self.lx.len() + index, (start / size) as i64, length as i64))
+            Ok((Area::Array(index), (start / size) as i64, length as i64))
         }
     }
 
-    fn bytes(&self, area: AreaId) -> &[u8] {
-        self.lx.get(area).map_or_else(|| &*self.arrays[area - self.lx.len()].array.bytes, Vec::as_slice)
+    fn bytes(&self, area: Area) -> &[u8] {
+        match area {
+            Area::Lx(core) => &self.lx[core],
+            Area::Array(index) => self.arrays[index].array.bytes,
+        }
     }
 
-    pub fn describe(&self, area: AreaId, offset: usize) -> String {
-        match area.checked_sub(self.lx.len()).map(|index| &self.arrays[index]) {
-            Some(Placed { name, address, array }) => {
+    pub fn describe(&self, area: Area, offset: usize) -> String {
+        match area {
+            Area::Array(index) => {
+                let Placed { name, address, array } = &self.arrays[index];
                 format!(
                     "element {} of {name} (address {:#x})",
                     offset / array.element.stored().bytes(),
                     address + offset
                 )
             }
-            None => format!("byte {offset} of the LX of core {area}"),
+            Area::Lx(_) => format!("byte {offset} of {area}"),
         }
     }
 
     pub fn write(&mut self, core: usize, write: &Write) -> Result<()> {
         let cores = self.lx.len();
-        if self.lx.get(write.area).is_some_and(Vec::is_empty) {
-            self.lx[write.area] = vec![0; self.lx_bytes];
+        if let Area::Lx(owner) = write.area
+            && self.lx[owner].is_empty()
+        {
+            self.lx[owner] = vec![0; self.lx_bytes];
             self.written.add(write.area, &(0..self.lx_bytes));
         }
         let mut rest = &write.bytes[..];
@@ -197,9 +221,9 @@ impl<'a> Memory<'a> {
                     Writer { end: range.end, core, position: write.position },
                 )?;
             }
-            let area = match self.lx.get_mut(write.area) {
-                Some(lx) => &mut lx[..],
-                None => self.arrays[write.area - cores].array.bytes,
+            let area = match write.area {
+                Area::Lx(owner) => &mut self.lx[owner][..],
+                Area::Array(index) => self.arrays[index].array.bytes,
             };
             area[range.clone()].copy_from_slice(new);
             self.written.add(write.area, range);
@@ -208,7 +232,7 @@ impl<'a> Memory<'a> {
     }
 
     /// Records the writer of `new`, and reports the other cores that wrote there.
-    fn claim(&mut self, area: AreaId, start: usize, new: &[u8], writer: Writer) -> Result<()> {
+    fn claim(&mut self, area: Area, start: usize, new: &[u8], writer: Writer) -> Result<()> {
         let earlier = self.writers.range((area, 0)..(area, writer.end)).rev();
         let overlaps: Vec<_> =
             earlier.take_while(|(_, it)| it.end > start).map(|(key, it)| (key.1, *it)).collect();
@@ -229,7 +253,7 @@ impl<'a> Memory<'a> {
     /// `offset` is where the values differ, or else where they are the same. Each store gets one warning.
     fn report(
         &mut self,
-        area: AreaId,
+        area: Area,
         offset: std::result::Result<usize, usize>,
         first: Writer,
         second: Writer,
@@ -267,7 +291,7 @@ impl<'a> Port<'_, 'a> {
     }
 
     /// The whole area, of which the core reads within `range`. It is empty if nothing can be read.
-    pub fn read(&mut self, area: AreaId, range: Range<usize>) -> &[u8] {
+    pub fn read(&mut self, area: Area, range: Range<usize>) -> &[u8] {
         if let Self::Deferred(memory, log) = self {
             log.read.add(area, &range);
             log.is_void |= log.written.touches(area, &range) || memory.bytes(area).is_empty();

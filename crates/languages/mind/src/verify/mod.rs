@@ -90,8 +90,8 @@ impl<'a> Verifier<'a> {
     }
 
     fn push(&mut self, id: Token<'a>, op: Op<'a>, operands: Vec<ValueId>, ty: Type) {
-        self.values.insert(id.text, self.module.instructions.len());
-        self.module.instructions.push(Instruction { id: &id.text[1..], op, operands, ty });
+        let instruction = Instruction { id: &id.text[1..], op, operands, ty };
+        self.values.insert(id.text, ValueId::push(&mut self.module.instructions, instruction));
     }
 
     fn operand(&self, argument: &Argument<'a>) -> Result<Use<'_>> {
