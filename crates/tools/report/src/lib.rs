@@ -14,6 +14,7 @@ mod report;
 mod summary;
 mod table;
 mod timeline;
+mod trace;
 mod units;
 
 pub use advice::Change;

@@ -4,9 +4,9 @@
 
 use coralnpu_stats::Record;
 use coralnpu_stats::simulator::basis;
-use coralnpu_trace::{Basis, Span, Trace};
 
 use crate::report::Report;
+use crate::trace::{Basis, Span, Trace};
 
 pub const TRACKS: [&str; 3] = ["Host", "Core", "DMA"];
 

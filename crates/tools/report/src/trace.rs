@@ -1,5 +1,4 @@
 //! Writes spans of time in the JSON trace-event format, which Perfetto and `chrome://tracing` open.
-#![forbid(unsafe_code)]
 
 use serde_json::{Map, Value, json};
 
