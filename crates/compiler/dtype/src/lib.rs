@@ -3,7 +3,11 @@
 //! A language that has only some of them refuses the others where it reads a type.
 #![forbid(unsafe_code)]
 
+mod values;
+
 use std::fmt;
+
+pub use values::bits;
 
 /// Each number is a width in bits. It displays as MLIR spells it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -7,6 +7,7 @@ use std::path::Path;
 use coralnpu_ktir::ir::{Binding, Dtype, Function, Module, dtype_named};
 use coralnpu_ktir::run::{Number, in_order};
 use coralnpu_ktir::{print, read};
+use coralnpu_tokens::split_shape;
 
 use crate::arguments::Arguments;
 use crate::error::{Error, Result};
@@ -44,9 +45,9 @@ pub fn to_mlir(path: &Path, text: String) -> Result<String> {
 impl Shaped {
     /// From the host's spelling, `64x32xf16`.
     fn parse(text: &str) -> Option<Self> {
-        let mut parts = text.split('x');
-        let element = dtype_named(parts.next_back()?)?;
-        Some(Self { shape: parts.map(|extent| extent.parse().ok()).collect::<Option<_>>()?, element })
+        let (shape, element) = split_shape(text)?;
+        let element = dtype_named(element).filter(|&it| it != Dtype::Index)?;
+        Some(Self { shape: shape.into_iter().collect::<Option<_>>()?, element })
     }
 }
 

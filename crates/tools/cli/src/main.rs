@@ -6,6 +6,7 @@ mod commands;
 mod compiler;
 mod data;
 mod diagnostics;
+mod dtype;
 mod error;
 mod files;
 mod formats;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::error::{Error, Result};
-use crate::tensor::{Element, Tensor, TensorType};
+use crate::tensor::{Dtype, Tensor, TensorType};
 
 /// The most that the buffers of a launch can hold.
 pub const MAX_BYTES: usize = 1 << 30;
@@ -23,20 +23,19 @@ pub fn cases(inputs: &[Input], seed: u64, count: u8, model: &Path) -> Result<Vec
     let mut rng = fastrand::Rng::with_seed(seed);
     let mut tensor = |input: &Input, case: u8| {
         let name = &input.name;
-        let element =
-            if input.spec.element == Element::Complex64 { Element::F32 } else { input.spec.element };
+        let element = if input.spec.element == Dtype::Complex64 { Dtype::F32 } else { input.spec.element };
         let bytes = input.spec.bytes().filter(|&bytes| bytes <= MAX_BYTES);
         let cause = || {
             format!("input {name:?} is {}, which is dynamic or above 1 GiB; give it with --input", input.spec)
         };
         let bytes = bytes.ok_or_else(|| Error::file(model, cause()))?;
         let (range, weakens) = match element {
-            Element::Bool => ([0.0, 0.0, 1.0], false),
-            Element::Integer(8) => ([-128.0, 0.0, 127.0], true),
-            Element::Unsigned(8) => ([0.0, 128.0, 255.0], true),
-            Element::Integer(16) => ([-32768.0, 0.0, 32767.0], true),
+            Dtype::I1 => ([0.0, 0.0, 1.0], false),
+            Dtype::Integer(8) => ([-128.0, 0.0, 127.0], true),
+            Dtype::Unsigned(8) => ([0.0, 128.0, 255.0], true),
+            Dtype::Integer(16) => ([-32768.0, 0.0, 32767.0], true),
             // Wider integers are mostly indices or divisors.
-            Element::Integer(_) | Element::Signed(_) | Element::Unsigned(_) => ([1.0, 1.0, 7.0], false),
+            Dtype::Integer(_) | Dtype::Signed(_) | Dtype::Unsigned(_) => ([1.0, 1.0, 7.0], false),
             _ => ([-1.0, 0.0, 1.0], true),
         };
         let [low, zero, high] = input.range.unwrap_or(range);

@@ -1,38 +1,19 @@
-//! Tensors of the host's element types, and their types.
+//! Tensors as IREE's tools take and give them, and their types.
 
 use std::ffi::OsString;
-use std::ops::RangeInclusive;
 use std::path::Path;
 use std::{fmt, fs};
 
-use half::{bf16, f16};
+pub use coralnpu_dtype::{Dtype, bits};
 
 use crate::arguments::joined;
+use crate::dtype;
 use crate::error::{AtPath, Result};
-
-/// The host's names for ONNX's element types, from number 1.
-const ONNX_ELEMENTS: [&str; 13] =
-    ["f32", "ui8", "i8", "ui16", "i16", "i32", "i64", "", "i1", "f16", "f64", "ui32", "ui64"];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Element {
-    Bool,
-    /// Signless, with its bits. It is read as signed.
-    Integer(u8),
-    Signed(u8),
-    Unsigned(u8),
-    F16,
-    Bf16,
-    F32,
-    F64,
-    /// Two of `F32`.
-    Complex64,
-}
 
 /// Row-major and little-endian. A boolean takes a byte.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tensor {
-    pub element: Element,
+    pub element: Dtype,
     pub shape: Vec<usize>,
     pub bytes: Vec<u8>,
 }
@@ -40,7 +21,7 @@ pub struct Tensor {
 /// A dimension that is `None` is dynamic.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TensorType {
-    pub element: Element,
+    pub element: Dtype,
     pub shape: Vec<Option<usize>>,
 }
 
@@ -51,139 +32,12 @@ pub struct Tolerance {
     pub relative: f32,
 }
 
-impl Element {
-    pub fn all() -> impl Iterator<Item = Self> {
-        let integers =
-            [8, 16, 32, 64].map(|bits| [Self::Integer(bits), Self::Signed(bits), Self::Unsigned(bits)]);
-        [Self::Bool, Self::F16, Self::Bf16, Self::F32, Self::F64, Self::Complex64]
-            .into_iter()
-            .chain(integers.into_iter().flatten())
-    }
-
-    pub fn named(name: &str) -> Option<Self> {
-        Self::all().find(|element| element.to_string() == name)
-    }
-
-    /// From NumPy's name. A signed integer becomes a signless one, as it does in an array.
-    pub fn of_numpy(name: &str) -> Option<Self> {
-        match name {
-            "bool" => Some(Self::Bool),
-            _ => Self::named(&name.replace("int", "i").replace("float", "f").replace("complex", "cf")),
-        }
-    }
-
-    pub fn of_onnx(number: i32) -> Option<Self> {
-        Self::named(ONNX_ELEMENTS.get(usize::try_from(number).ok()?.checked_sub(1)?)?)
-    }
-
-    /// Its `iree_hal_element_type_t`.
-    pub fn code(self) -> u32 {
-        let kind = match self {
-            Self::Integer(_) => 0x10,
-            Self::Signed(_) => 0x11,
-            Self::Unsigned(_) => 0x12,
-            Self::Bool => 0x13,
-            Self::F16 | Self::F32 | Self::F64 => 0x21,
-            Self::Bf16 => 0x22,
-            Self::Complex64 => 0x23,
-        };
-        kind << 24 | (8 * self.bytes() as u32)
-    }
-
-    pub fn bytes(self) -> usize {
-        match self {
-            Self::Bool => 1,
-            Self::Integer(bits) | Self::Signed(bits) | Self::Unsigned(bits) => usize::from(bits / 8),
-            Self::F16 | Self::Bf16 => 2,
-            Self::F32 => 4,
-            Self::F64 | Self::Complex64 => 8,
-        }
-    }
-
-    pub fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64)
-    }
-
-    /// The least and the greatest value of an integer type.
-    pub fn range(self) -> Option<RangeInclusive<i128>> {
-        match self {
-            Self::Bool => Some(0..=1),
-            Self::Integer(bits) | Self::Signed(bits) => Some(-(1 << (bits - 1))..=(1 << (bits - 1)) - 1),
-            Self::Unsigned(bits) => Some(0..=(1 << bits) - 1),
-            _ => None,
-        }
-    }
-
-    /// The value of one element, if this is a float type.
-    pub fn float(self, bytes: &[u8]) -> Option<f64> {
-        let bits = bits(bytes);
-        match self {
-            Self::F16 => Some(f16::from_bits(bits as u16).into()),
-            Self::Bf16 => Some(bf16::from_bits(bits as u16).into()),
-            Self::F32 => Some(f32::from_bits(bits as u32).into()),
-            Self::F64 => Some(f64::from_bits(bits)),
-            _ => None,
-        }
-    }
-
-    /// The bits of the element that is nearest to `value`.
-    pub fn nearest(self, value: f64) -> u64 {
-        match self {
-            Self::F16 => f16::from_f64(value).to_bits().into(),
-            Self::Bf16 => bf16::from_f64(value).to_bits().into(),
-            Self::F32 => (value as f32).to_bits().into(),
-            Self::F64 => value.to_bits(),
-            Self::Complex64 => Self::F32.nearest(value),
-            _ => value.round() as i64 as u64,
-        }
-    }
-
-    /// The bytes of that element.
-    pub fn encode(self, value: f64) -> impl Iterator<Item = u8> {
-        self.nearest(value).to_le_bytes().into_iter().take(self.bytes())
-    }
-
-    /// One element as MLIR reads it back. A float that is not finite is spelled as Rust does.
-    pub fn show(self, bytes: &[u8]) -> String {
-        match (self, self.float(bytes)) {
-            (Self::F64, Some(value)) => format!("{value:?}"),
-            (_, Some(value)) => format!("{:?}", value as f32),
-            (Self::Bool, _) => (bytes[0] != 0).to_string(),
-            (Self::Unsigned(_), _) => bits(bytes).to_string(),
-            _ => signed(bytes).to_string(),
-        }
-    }
-}
-
-pub fn bits(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
-}
-
-fn signed(bytes: &[u8]) -> i64 {
-    let unused = 64 - 8 * bytes.len();
-    (bits(bytes) << unused) as i64 >> unused
-}
-
-impl fmt::Display for Element {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Bool => f.write_str("i1"),
-            Self::Integer(bits) => write!(f, "i{bits}"),
-            Self::Signed(bits) => write!(f, "si{bits}"),
-            Self::Unsigned(bits) => write!(f, "ui{bits}"),
-            Self::Bf16 => f.write_str("bf16"),
-            Self::Complex64 => f.write_str("cf64"),
-            Self::F16 | Self::F32 | Self::F64 => write!(f, "f{}", 8 * self.bytes()),
-        }
-    }
-}
-
 impl TensorType {
     /// Reads `2x?xf32`.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.replace("complex<f32>", "cf64");
         let (shape, element) = coralnpu_tokens::split_shape(&text)?;
-        Some(Self { element: Element::named(element)?, shape })
+        Some(Self { element: dtype::named(element)?, shape })
     }
 
     /// The same, with `si8` read as `i8`: the host tells signed integers from signless ones, and NumPy does not.
@@ -237,11 +91,7 @@ impl Tensor {
 
     /// The value of each element. A complex tensor needs [`Self::into_reals`] first.
     pub fn numbers(&self) -> impl Iterator<Item = f64> {
-        self.elements().map(|bytes| match (self.element, self.element.float(bytes)) {
-            (_, Some(value)) => value,
-            (Element::Unsigned(_) | Element::Bool, _) => bits(bytes) as f64,
-            _ => signed(bytes) as f64,
-        })
+        self.elements().map(|bytes| self.element.number(bytes))
     }
 
     pub fn ty(&self) -> TensorType {
@@ -282,9 +132,7 @@ impl Tensor {
     /// The same, but that a complex number becomes its two parts, on a new last axis.
     pub fn into_reals(self) -> Self {
         match self.element {
-            Element::Complex64 => {
-                Self { element: Element::F32, shape: [&self.shape[..], &[2]].concat(), ..self }
-            }
+            Dtype::Complex64 => Self { element: Dtype::F32, shape: [&self.shape[..], &[2]].concat(), ..self },
             _ => self,
         }
     }

@@ -2,13 +2,13 @@
 
 use super::picture::Frame;
 use super::{Fitted, Fitting, Misfit, Port};
-use crate::tensor::{Element, Tensor, TensorType};
+use crate::tensor::{Dtype, Tensor, TensorType};
 
 /// Whether its values are not the stored ones.
-pub fn needs_converting(element: Element, port: &Port, fitting: &Fitting) -> bool {
+pub fn needs_converting(element: Dtype, port: &Port, fitting: &Fitting) -> bool {
     element.is_float() && port.quantisation.is_some()
-        || element == Element::F64 && port.ty.element == Element::F32 && port.is_declared
-        || element == Element::Unsigned(8) && fitting.range.is_some()
+        || element == Dtype::F64 && port.ty.element == Dtype::F32 && port.is_declared
+        || element == Dtype::Unsigned(8) && fitting.range.is_some()
 }
 
 /// An array that nothing here mends stays as it is, for the caller to refuse.

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use super::Port;
 use crate::arguments::{Arguments, unknown_value};
 use crate::error::{Error, Result};
-use crate::tensor::Element;
+use crate::tensor::Dtype;
 
 pub const SAMPLE_RATES: std::ops::RangeInclusive<u32> = 1000..=384_000;
 
@@ -81,7 +81,7 @@ impl Fitting {
 
     /// For pixels from 0 to 255. The error is the flag that is needed.
     pub fn of_pixels(&self, port: &Port) -> std::result::Result<Scaling, String> {
-        let is_bytes = port.ty.element == Element::Unsigned(8);
+        let is_bytes = port.ty.element == Dtype::Unsigned(8);
         let is_plain = is_bytes && (port.quantisation.is_none() || port.metadata.scaling.is_some());
         match (self.range, &port.metadata.scaling) {
             // TFLite's libraries give a uint8 input the pixels themselves, whatever its metadata's numbers are.
@@ -93,7 +93,7 @@ impl Fitting {
 
     /// For samples from -1 up to 1, which the last step of 16 bits does not reach.
     pub fn of_samples(&self, port: &Port) -> std::result::Result<Scaling, String> {
-        let is_pcm = port.ty.element == Element::Integer(16) && port.quantisation.is_none();
+        let is_pcm = port.ty.element == Dtype::Integer(16) && port.quantisation.is_none();
         let is_real = port.metadata.sample_rate.is_some();
         let range =
             self.range.or(is_pcm.then_some(Range::Stored)).or(is_real.then_some(Range::Real([-1.0, 1.0])));

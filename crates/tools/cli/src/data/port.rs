@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::tensor::{Element, Tensor, TensorType};
+use crate::tensor::{Dtype, Tensor, TensorType};
 
 #[derive(Clone, Debug)]
 pub struct Port {
@@ -87,8 +87,8 @@ impl Port {
         if self.quantisation.is_none() {
             return tensor;
         }
-        let bytes = tensor.numbers().flat_map(|stored| Element::F32.encode(self.real(stored))).collect();
-        Tensor { element: Element::F32, bytes, ..tensor }
+        let bytes = tensor.numbers().flat_map(|stored| Dtype::F32.encode(self.real(stored))).collect();
+        Tensor { element: Dtype::F32, bytes, ..tensor }
     }
 
     /// The warning that is due if many of so many `values` were clipped.
@@ -108,7 +108,7 @@ mod tests {
     #[test]
     fn stored_values_survive_the_way_through_real_ones() {
         let mut rng = fastrand::Rng::with_seed(0);
-        for element in [Element::Integer(8), Element::Unsigned(8), Element::Integer(16)].repeat(50) {
+        for element in [Dtype::Integer(8), Dtype::Unsigned(8), Dtype::Integer(16)].repeat(50) {
             let quantisation = Some((f64::from(rng.f32() + 1e-4), f64::from(rng.u8(..128))));
             let port =
                 Port { quantisation, ..Port::plain("x".into(), TensorType { element, shape: vec![] }) };

@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use super::assemble;
 use crate::arguments::joined;
 use crate::compiler::Compiler;
+use crate::dtype;
 use crate::error::{AtPath, Error, Result};
 use crate::formats::reflection;
 use crate::mlir::tokens::Tokens;
 use crate::source::Source;
-use crate::tensor::{Element, Tensor, Tolerance};
+use crate::tensor::{Tensor, Tolerance};
 use crate::toolchain::Tools;
 
 const MODULE: &str = include_str!("check_module.mlir");
@@ -156,7 +157,7 @@ impl Printed<'_> {
         let shape: Vec<_> = (0..rank).map(|_| Some(self.number()? as usize)).collect::<Option<_>>()?;
         let numbers = self.0.next()?.split_once('=')?.1.trim_matches(['[', ']']).split_ascii_whitespace();
         let mut bytes: Vec<u8> = numbers.map(|byte| byte.parse().ok()).collect::<Option<_>>()?;
-        let element = Element::all().find(|element| element.code() == code)?;
+        let element = dtype::of_hal_code(code)?;
         let length = shape.iter().product::<usize>() * element.bytes();
         (length <= bytes.len()).then(|| {
             bytes.truncate(length);

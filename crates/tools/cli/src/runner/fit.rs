@@ -7,7 +7,7 @@ use crate::data::{Datum, Fitting, Port, array};
 use crate::error::{Error, Result};
 use crate::formats::npz;
 use crate::process::print_err;
-use crate::tensor::{Element, Tensor};
+use crate::tensor::{Dtype, Tensor};
 
 /// The array that `eval` takes from an archive.
 pub const INPUTS: &str = "inputs";
@@ -47,7 +47,7 @@ pub fn fit(
                     return Err(value.error(format!("the model records no type for an input {}", all.len())));
                 }
                 (Some(datum), Some(port)) => {
-                    uses_flags |= !matches!(datum, Datum::Array(it) if it.element != Element::Unsigned(8));
+                    uses_flags |= !matches!(datum, Datum::Array(it) if it.element != Dtype::Unsigned(8));
                     let fitted = datum.fit(port, fitting).map_err(|cause| value.error(cause))?;
                     if let Some(warning) = port.clipping(fitted.clipped, fitted.tensor.elements().len()) {
                         print_err(format!("coralnpu: warning: {}\n", value.error(warning)));

@@ -7,9 +7,10 @@ use serde::Deserialize;
 
 use crate::data::Port;
 use crate::data::port::Metadata;
+use crate::dtype;
 use crate::error::{Error, Result};
 use crate::formats::reflection::{self, Export};
-use crate::tensor::{Element, Tensor, TensorType};
+use crate::tensor::{Dtype, Tensor, TensorType};
 
 /// Our importers record a model's inputs and outputs under this key, as JSON.
 const INTERFACE: &str = "coralnpu.interface";
@@ -111,8 +112,8 @@ impl Function {
             Some(recorded) => recorded.port(),
             None => {
                 let mut ty = parameter.ty.clone()?;
-                if let Element::Signed(bits) = ty.element {
-                    ty.element = Element::Integer(bits);
+                if let Dtype::Signed(bits) = ty.element {
+                    ty.element = Dtype::Integer(bits);
                 }
                 Some(Port::plain(format!("input{index}"), ty))
             }
@@ -160,7 +161,7 @@ impl Recorded {
     }
 
     fn ty(&self) -> Option<TensorType> {
-        Some(TensorType { element: Element::of_numpy(&self.dtype)?, shape: self.shape.clone() })
+        Some(TensorType { element: dtype::of_numpy(&self.dtype)?, shape: self.shape.clone() })
     }
 
     fn parameter(&self) -> Parameter {
@@ -180,8 +181,8 @@ fn declared(declaration: &str) -> Option<Vec<Parameter>> {
         let ty =
             TensorType::parse(ty.strip_prefix("tensor<").and_then(|it| it.strip_suffix('>')).unwrap_or(ty))?;
         let is_unsigned = match ty.element {
-            Element::Signed(_) => Some(false),
-            Element::Unsigned(_) => Some(true),
+            Dtype::Signed(_) => Some(false),
+            Dtype::Unsigned(_) => Some(true),
             _ => None,
         };
         Some(Parameter { ty: Some(ty), is_unsigned })

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::tensor::{Element, TensorType};
+use crate::tensor::{Dtype, TensorType};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -11,9 +11,9 @@ pub enum Error {
     #[error("{0:?} is not a whole number")]
     NotWhole(String),
     #[error("{word} is outside the range of {element}, which is {} to {}", range.start(), range.end())]
-    Outside { word: String, element: Element, range: RangeInclusive<i128> },
+    Outside { word: String, element: Dtype, range: RangeInclusive<i128> },
     #[error("{0} is too large for {1}")]
-    TooLarge(String, Element),
+    TooLarge(String, Dtype),
     #[error("has {given} values, and {ty} needs {needed}, or one for all")]
     Count { given: usize, needed: usize, ty: String },
 }
@@ -36,7 +36,7 @@ pub fn parse(text: &str, ty: &TensorType) -> Result<Vec<u8>, Error> {
 }
 
 /// In C's notation, where `0x` starts a hexadecimal number and `0` an octal one.
-fn integer(word: &str, element: Element, range: RangeInclusive<i128>) -> Result<i128, Error> {
+fn integer(word: &str, element: Dtype, range: RangeInclusive<i128>) -> Result<i128, Error> {
     let magnitude = word.strip_prefix(['-', '+']).unwrap_or(word);
     let (digits, radix) = match magnitude.as_bytes() {
         [b'0', b'x' | b'X', ..] => (&magnitude[2..], 16),
@@ -62,7 +62,7 @@ fn integer(word: &str, element: Element, range: RangeInclusive<i128>) -> Result<
     })
 }
 
-fn float(word: &str, element: Element) -> Result<u64, Error> {
+fn float(word: &str, element: Dtype) -> Result<u64, Error> {
     let value: f64 = word.parse().map_err(|_| Error::NotNumber(word.into()))?;
     let bits = element.nearest(value);
     let is_infinite = element.float(&bits.to_le_bytes()).is_some_and(f64::is_infinite);

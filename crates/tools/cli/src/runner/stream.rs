@@ -12,6 +12,7 @@ use std::sync::{Mutex, PoisonError};
 use super::assemble;
 use super::function::Function;
 use crate::arguments::joined;
+use crate::dtype;
 use crate::error::{AtPath, Error, Result};
 use crate::scratch::Scratch;
 use crate::tensor::Tensor;
@@ -166,7 +167,7 @@ fn row(index: usize, stack: &Tensor) -> String {
          %bytes{index} = vm.const.i64 {}
          %type{index} = vm.const.i32 {}\n",
         stack.row_bytes(),
-        stack.element.code()
+        dtype::hal_code(stack.element)
     );
     text.extend(
         sizes.iter().enumerate().map(|(axis, size)| format!("%size{index}_{axis} = vm.const.i64 {size}\n")),

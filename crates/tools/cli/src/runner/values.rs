@@ -18,7 +18,7 @@ use crate::error::{AtPath, Error, Result};
 use crate::files::{MAX_FILE_BYTES, read_file};
 use crate::formats::npy;
 use crate::seeded::MAX_BYTES;
-use crate::tensor::{Element, Tensor, TensorType};
+use crate::tensor::{Dtype, Tensor, TensorType};
 
 /// An error shows no more of a value's numbers.
 const MAX_SHOWN_CHARS: usize = 60;
@@ -96,10 +96,10 @@ impl Value {
             literal::parse(text, ty).map_err(|cause| self.error(cause))?;
         }
         match (self.ty.as_ref().map(|ty| ty.element), parameter.is_unsigned) {
-            (Some(Element::Unsigned(bits)), Some(false)) => {
+            (Some(Dtype::Unsigned(bits)), Some(false)) => {
                 Err(self.error(format!("is uint{bits}, and input{index} takes signed integers")))
             }
-            (Some(Element::Integer(bits) | Element::Signed(bits)), Some(true)) => {
+            (Some(Dtype::Integer(bits @ 8..) | Dtype::Signed(bits)), Some(true)) => {
                 Err(self.error(format!("is int{bits}, and input{index} takes unsigned integers")))
             }
             _ => Ok(()),
@@ -194,11 +194,11 @@ fn written_out(flag: &str, text: &OsStr, origin: String, copy: &Path) -> Result<
         _ if is_data_name(Path::new(text)) => {
             return Err(Error::Usage(format!("a file needs an @, as in {flag}=@{}", text.display())));
         }
-        (Some(ty), numbers) if !(ty.element == Element::Complex64 && rest.is_some()) => {
+        (Some(ty), numbers) if !(ty.element == Dtype::Complex64 && rest.is_some()) => {
             let bytes = literal::parse(&String::from_utf8_lossy(numbers), ty);
             let bytes = bytes.map_err(|cause| refusal(&origin, cause))?;
             // IREE reads truth values only as hexadecimal bytes.
-            if ty.element == Element::Bool && head.contains('x') && !bytes.is_empty() {
+            if ty.element == Dtype::I1 && head.contains('x') && !bytes.is_empty() {
                 let all: Vec<_> = bytes.iter().copied().cycle().take(ty.bytes().unwrap_or(0)).collect();
                 fs::write(copy, all).at(copy)?;
                 flag_for_host = joined(format!("{flag}={head}=@"), copy);

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use coralnpu_report::Operator;
 
 use super::{Format, Source};
-use crate::tensor::{Element, TensorType};
+use crate::dtype;
+use crate::tensor::TensorType;
 
 impl Source {
     /// Only TFLite and ONNX models have any.
@@ -26,7 +27,7 @@ fn of_tflite(model: &coralnpu_tflite::Model) -> Vec<Operator> {
         let ty = |&index: &usize| {
             let tensor = Some(&graph.tensors[index]).filter(|it| !it.is_constant())?;
             let shape = tensor.shape.iter().copied().map(Some).collect();
-            Some(TensorType { element: Element::of_numpy(&tensor.element.to_string())?, shape }.to_string())
+            Some(TensorType { element: dtype::of_numpy(&tensor.element.to_string())?, shape }.to_string())
         };
         all.extend(graph.operators.iter().enumerate().map(|(index, operator)| Operator {
             kind: operator.name().into(),
@@ -42,7 +43,7 @@ fn of_onnx(model: &coralnpu_onnx::Model) -> Vec<Operator> {
     let graph = model.main_graph();
     let ty = |value: &coralnpu_onnx::Value| {
         let shape = value.shape()?.into_iter().map(|size| size.map(|it| it as usize)).collect();
-        Some(TensorType { element: Element::of_onnx(value.element_type()?)?, shape }.to_string())
+        Some(TensorType { element: dtype::of_onnx(value.element_type()?)?, shape }.to_string())
     };
     let weights: Vec<_> = graph.initializer.iter().map(|it| &it.name).collect();
     let values = graph.input.iter().chain(&graph.value_info).chain(&graph.output);

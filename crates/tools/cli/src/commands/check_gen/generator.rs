@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::files::read_file;
 use crate::formats::vmfb;
 use crate::mlir::tokens::Tokens;
-use crate::tensor::{Element, Tensor, TensorType};
+use crate::tensor::{Dtype, Tensor, TensorType};
 
 /// A test spells each byte as two characters.
 const MAX_TENSOR_BYTES: usize = 64 << 20;
@@ -113,7 +113,7 @@ fn call(path: &Path, bytes: &[u8], ty: &TensorType, group: &[String], host: &mut
 }
 
 impl Pattern {
-    fn make(self, element: Element, group: &[String], seed: u64) -> std::result::Result<Tensor, String> {
+    fn make(self, element: Dtype, group: &[String], seed: u64) -> std::result::Result<Tensor, String> {
         let (value, sizes) = match (self, group) {
             (Self::Fill, [value, sizes @ ..]) => (&**value, sizes),
             (Self::Fill, []) => return Err("fill takes a value, and then the shape".into()),
@@ -144,13 +144,13 @@ impl Pattern {
             Self::PositiveRandom if is_float => {
                 element.nearest(f64::from(random.i32(steps / 4..2 * steps)) / f64::from(steps))
             }
-            Self::PositiveRandom if element == Element::Bool => 1,
+            Self::PositiveRandom if element == Dtype::I1 => 1,
             Self::PositiveRandom => random.u64(1..=100),
             Self::Sequential => whole(index),
             Self::PositiveSequential => whole(index % 5 + 1),
             Self::Fill => fill,
         };
-        let mask = if element == Element::Bool { 1 } else { u64::MAX };
+        let mask = if element == Dtype::I1 { 1 } else { u64::MAX };
         let bytes =
             (0..count).flat_map(|index| (bits(index) & mask).to_le_bytes().into_iter().take(element.bytes()));
         Ok(Tensor { element, bytes: bytes.collect(), shape })

@@ -12,7 +12,7 @@ use crate::error::{AtPath, Error, Result};
 use crate::process::capture;
 use crate::runner::DEVICE_FLAG;
 use crate::scratch::Scratch;
-use crate::tensor::{Element, Tensor, TensorType};
+use crate::tensor::{Dtype, Tensor, TensorType};
 use crate::toolchain::{Tools, load_plugin_flag};
 
 pub struct Host {
@@ -88,7 +88,7 @@ impl Host {
         module: &Path,
         function: &str,
         inputs: &[OsString],
-        elements: &[Element],
+        elements: &[Dtype],
     ) -> Result<Vec<Tensor>> {
         let invoke = |flags: &[OsString]| {
             let mut command = self.tools.command("iree-run-module");
@@ -106,7 +106,7 @@ impl Host {
         let files: Vec<_> =
             (0..elements.len()).map(|it| self.scratch().join(format!("result{it}.bin"))).collect();
         invoke(&files.iter().map(|file| joined("--output=@", file)).collect::<Vec<_>>())?;
-        let result = |(file, &element): (&PathBuf, &Element)| {
+        let result = |(file, &element): (&PathBuf, &Dtype)| {
             let ty = types.next().ok_or_else(|| Error::Tool(format!("@{function} gave too few tensors")))?;
             Ok(Tensor {
                 element,

@@ -9,9 +9,10 @@ use super::file_name;
 use super::generator::Generator;
 use super::instance::Instance;
 use super::template::Template;
+use crate::dtype;
 use crate::error::{Error, Result};
 use crate::files::{MAX_TEXT_BYTES, read_text};
-use crate::tensor::Element;
+use crate::tensor::Dtype;
 
 /// The tag of the tests that are too large to store, and the end of their folder's name.
 const LARGE: &str = "large";
@@ -70,8 +71,7 @@ pub fn read(path: &Path) -> Result<Vec<Test>> {
         let generators = entry.generators.iter().map(|name| Generator::named(name, folder));
         let generators = generators.collect::<Result<Vec<_>>>()?;
         for ty in &entry.types {
-            let element =
-                Element::named(ty).ok_or_else(|| invalid(format!("unknown element type {ty:?}")))?;
+            let element = dtype::named(ty).ok_or_else(|| invalid(format!("unknown element type {ty:?}")))?;
             let stored = entry.instances.iter().map(|text| (text, false));
             for (text, is_large) in stored.chain(entry.large.iter().map(|text| (text, true))) {
                 let instance = Instance::parse(text).map_err(invalid)?;
@@ -97,7 +97,7 @@ pub fn read(path: &Path) -> Result<Vec<Test>> {
     Ok(tests)
 }
 
-fn filled(text: &str, element: Element) -> String {
+fn filled(text: &str, element: Dtype) -> String {
     let (accumulator, zero, kind) = if element.is_float() { ("f32", "0.0", "f") } else { ("i32", "0", "i") };
     let name = element.to_string();
     let values = [("${T}", &*name), ("${ACC}", accumulator), ("${ZERO}", zero), ("${F}", kind)];

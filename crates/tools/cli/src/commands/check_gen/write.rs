@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::template::Main;
 use crate::mlir::tokens::Tokens;
-use crate::tensor::{Element, Tensor, bits};
+use crate::tensor::{Dtype, Tensor, bits};
 
 const DEFAULT_TOLERANCES: [(&str, &str); 2] = [("atol", "1.0e-4"), ("rtol", "1.0e-6")];
 
@@ -62,8 +62,8 @@ pub fn test(name: &str, main: &Main<'_>, inputs: &[Tensor], expected: &[Tensor])
 
 /// The same bits, if `tensor` is unsigned. The host's barriers and checks take only signless integers.
 fn signless(tensor: &Tensor) -> Option<Tensor> {
-    let Element::Unsigned(bits) = tensor.element else { return None };
-    Some(Tensor { element: Element::Integer(bits), shape: tensor.shape.clone(), bytes: tensor.bytes.clone() })
+    let Dtype::Unsigned(bits) = tensor.element else { return None };
+    Some(Tensor { element: Dtype::Integer(bits), shape: tensor.shape.clone(), bytes: tensor.bytes.clone() })
 }
 
 fn bitcast(name: &str, value: &str, from: &Tensor, to: &Tensor) -> String {
@@ -74,7 +74,7 @@ fn bitcast(name: &str, value: &str, from: &Tensor, to: &Tensor) -> String {
 /// Two lines that define `name` as a constant that the compiler cannot fold.
 fn constant(name: &str, tensor: &Tensor) -> String {
     let ty = format!("tensor<{}>", tensor.type_name());
-    let literal = if tensor.elements().len() <= MAX_LISTED_ELEMENTS || tensor.element == Element::Bool {
+    let literal = if tensor.elements().len() <= MAX_LISTED_ELEMENTS || tensor.element == Dtype::I1 {
         nested(&tensor.shape, &tensor.bytes, tensor.element)
     } else {
         tensor.bytes.iter().fold("\"0x".to_owned(), |text, byte| text + &format!("{byte:02X}")) + "\""
@@ -83,7 +83,7 @@ fn constant(name: &str, tensor: &Tensor) -> String {
     format!("{definition}\n    {name} = util.optimization_barrier {name}_data : {ty}")
 }
 
-fn nested(shape: &[usize], bytes: &[u8], element: Element) -> String {
+fn nested(shape: &[usize], bytes: &[u8], element: Dtype) -> String {
     match (shape, bytes) {
         (_, []) => String::new(),
         ([], _) => match element.float(bytes) {
@@ -114,7 +114,7 @@ mod tests {
     #[test]
     fn floats_are_spelled_as_mlir_reads_them() {
         let values = [1e-7f32, -2.0, f32::NEG_INFINITY, 1.5e20];
-        let text = nested(&[2, 2], values.map(f32::to_le_bytes).as_flattened(), Element::F32);
+        let text = nested(&[2, 2], values.map(f32::to_le_bytes).as_flattened(), Dtype::F32);
         assert_eq!(text, "[[1.0e-7, -2.0], [0xFF800000, 1.5e20]]");
     }
 }

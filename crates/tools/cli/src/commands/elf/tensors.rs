@@ -5,9 +5,10 @@ use std::path::Path;
 use coralnpu_firmware::standalone::Buffer;
 
 use crate::data::Port;
+use crate::dtype;
 use crate::error::{Error, Result};
 use crate::runner::values::Value;
-use crate::tensor::{Element, Tensor, TensorType};
+use crate::tensor::{Dtype, Tensor, TensorType};
 
 pub struct Inputs {
     /// A row for each call, or one for all.
@@ -26,7 +27,7 @@ pub struct Results {
 fn declared(file: &Path, buffer: &Buffer) -> Result<Option<TensorType>> {
     let Some(port) = &buffer.port else { return Ok(None) };
     let shape = port.shape.iter().copied().map(Some).collect();
-    let ty = Element::of_numpy(&port.dtype).map(|element| TensorType { element, shape });
+    let ty = dtype::of_numpy(&port.dtype).map(|element| TensorType { element, shape });
     let ty = ty.filter(|ty| ty.bytes() == Some(buffer.region.size as usize));
     ty.map(Some)
         .ok_or_else(|| Error::file(file, format!("gives {} a type that cannot be used", buffer.symbol)))
@@ -88,7 +89,7 @@ impl Results {
     pub fn new(file: &Path, buffers: &[Buffer]) -> Result<Self> {
         let port = |buffer: &Buffer| {
             let bytes =
-                TensorType { element: Element::Integer(8), shape: vec![Some(buffer.region.size as usize)] };
+                TensorType { element: Dtype::Integer(8), shape: vec![Some(buffer.region.size as usize)] };
             Ok(port(file, buffer)?.unwrap_or_else(|| Port::plain(buffer.symbol.clone(), bytes)))
         };
         Ok(Self {

@@ -27,7 +27,7 @@ use crate::process::{print_err, print_out, with_bar};
 use crate::runner::stream::Streams;
 use crate::scratch::Scratch;
 use crate::source::{Format, Selection, Source};
-use crate::tensor::{Element, Tensor, TensorType};
+use crate::tensor::{Dtype, Tensor, TensorType};
 use crate::toolchain::Tools;
 
 /// The inputs that are in memory at one time.
@@ -123,7 +123,7 @@ impl<'a> Classifier<'a> {
                 let zeros =
                     input.store(shape.clone(), std::iter::repeat_n(0.0, shape.iter().product())).tensor;
                 let any = vec![
-                    TensorType { element: Element::F32, shape: Vec::new() };
+                    TensorType { element: Dtype::F32, shape: Vec::new() };
                     function.convention()[1].len()
                 ];
                 let results =
@@ -146,7 +146,7 @@ impl<'a> Classifier<'a> {
         let fitted = set.read(case).map_err(Misfit::Other).and_then(|datum| datum.fit(&self.input, fitting));
         let fitted = fitted.and_then(|it| match it.tensor.element {
             element if element == ty.element && ty.admits(&it.tensor.shape) => Ok(it),
-            Element::Unsigned(8) if ty.admits(&it.tensor.shape) => Err(Misfit::Other(format!(
+            Dtype::Unsigned(8) if ty.admits(&it.tensor.shape) => Err(Misfit::Other(format!(
                 "is uint8, and input {name:?} is {ty}; if it holds pixels, give --range"
             ))),
             _ => Err(Misfit::Other(format!("is {}, and input {name:?} is {ty}", it.tensor.type_name()))),

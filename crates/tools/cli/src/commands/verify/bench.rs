@@ -13,7 +13,7 @@ use crate::runner::DEVICE_FLAG;
 use crate::runner::function::Function;
 use crate::runner::stream::{Feed, Stream, Streams};
 use crate::scratch::Scratch;
-use crate::tensor::{Element, Tensor, TensorType};
+use crate::tensor::{Dtype, Tensor, TensorType};
 use crate::toolchain::Tools;
 
 /// What both sides run with.
@@ -60,7 +60,7 @@ impl Bench<'_> {
             let file = |(index, spec): (usize, &TensorType)| {
                 scratch
                     .path()
-                    .join(format!("{index}.{}", if spec.element == Element::Bf16 { "bin" } else { "npy" }))
+                    .join(format!("{index}.{}", if spec.element == Dtype::Bf16 { "bin" } else { "npy" }))
             };
             let files: Vec<_> = specs.iter().enumerate().map(file).collect();
             flags.extend(files.iter().map(|file| joined("--output=@", file)));
@@ -90,7 +90,7 @@ impl Bench<'_> {
 
 fn read_result(path: &Path, spec: &TensorType) -> Result<Tensor> {
     let element = spec.element;
-    if element != Element::Bf16 {
+    if element != Dtype::Bf16 {
         return npy::read_tensor(&read_file(path)?).map_err(|cause| Error::file(path, cause));
     }
     let bytes = fs::read(path).at(path)?;

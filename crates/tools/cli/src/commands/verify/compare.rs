@@ -4,7 +4,7 @@ use std::fmt;
 
 use coralnpu_report::short_name;
 
-use crate::tensor::{Element, Tensor, bits};
+use crate::tensor::{Dtype, Tensor, bits};
 
 /// Of one result, over all cases.
 #[derive(Clone, Debug, Default)]
@@ -17,22 +17,22 @@ pub struct Difference {
 }
 
 /// The difference that rounding explains in a float of size 1. A tensor with larger values has as much more.
-fn rounding(element: Element) -> f64 {
+fn rounding(element: Dtype) -> f64 {
     match element {
-        Element::F32 | Element::F64 => 1e-4,
-        Element::F16 => 4e-3,
-        Element::Bf16 => 3e-2,
+        Dtype::F32 | Dtype::F64 => 1e-4,
+        Dtype::F16 => 4e-3,
+        Dtype::Bf16 => 3e-2,
         _ => 0.0,
     }
 }
 
-fn distance(element: Element, got: &[u8], expected: &[u8]) -> f64 {
+fn distance(element: Dtype, got: &[u8], expected: &[u8]) -> f64 {
     let unused = 64 - 8 * got.len();
     match (element.float(got).zip(element.float(expected)), element) {
         (Some((got, expected)), _) if got == expected || got.is_nan() && expected.is_nan() => 0.0,
         (Some((got, expected)), _) if got.is_nan() || expected.is_nan() => f64::INFINITY,
         (Some((got, expected)), _) => (got - expected).abs(),
-        (None, Element::Unsigned(_)) => bits(got).abs_diff(bits(expected)) as f64,
+        (None, Dtype::Unsigned(_)) => bits(got).abs_diff(bits(expected)) as f64,
         _ => (((bits(got) << unused) as i64).abs_diff((bits(expected) << unused) as i64) >> unused) as f64,
     }
 }
@@ -126,7 +126,7 @@ mod tests {
 
     fn floats(values: &[f32]) -> Tensor {
         Tensor {
-            element: Element::F32,
+            element: Dtype::F32,
             shape: vec![values.len()],
             bytes: values.iter().flat_map(|it| it.to_le_bytes()).collect(),
         }
@@ -148,11 +148,8 @@ mod tests {
 
     #[test]
     fn integers_differ_by_their_own_sign() {
-        assert_eq!(distance(Element::Integer(8), &[0x7f], &[0x80]), 255.0);
-        assert_eq!(distance(Element::Unsigned(8), &[0x7f], &[0x80]), 1.0);
-        assert_eq!(
-            distance(Element::Integer(64), &i64::MAX.to_le_bytes(), &(i64::MAX - 1).to_le_bytes()),
-            1.0
-        );
+        assert_eq!(distance(Dtype::Integer(8), &[0x7f], &[0x80]), 255.0);
+        assert_eq!(distance(Dtype::Unsigned(8), &[0x7f], &[0x80]), 1.0);
+        assert_eq!(distance(Dtype::Integer(64), &i64::MAX.to_le_bytes(), &(i64::MAX - 1).to_le_bytes()), 1.0);
     }
 }

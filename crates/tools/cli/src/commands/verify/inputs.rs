@@ -4,7 +4,7 @@ use crate::error::{Error, Result};
 use crate::runner::function::Function;
 use crate::runner::values::Value;
 use crate::seeded::Input;
-use crate::tensor::{Element, Tensor};
+use crate::tensor::{Dtype, Tensor};
 
 /// The inputs of one case, or of one of successive calls.
 pub type Sample = Vec<Tensor>;
@@ -25,7 +25,7 @@ pub fn given(inputs: &[Input], values: &[Value], function: &Function) -> Result<
         let (found, spec) = (tensor.type_name(), &input.spec);
         let same_bits = matches!(
             (tensor.element, spec.element),
-            (Element::Unsigned(given), Element::Integer(wanted)) if given == wanted
+            (Dtype::Unsigned(given), Dtype::Integer(wanted)) if given == wanted
         );
         // MLIR's integers have no sign, but a model's do.
         let fits = tensor.element == spec.element

@@ -7,11 +7,12 @@ use coralnpu_onnx::{Extent, Model, Node, Value};
 use super::bench::Bench;
 use super::reference::{Reference, run_script};
 use super::{Layer, Subject};
+use crate::dtype;
 use crate::error::{Error, Result};
 use crate::python::{ONNX_RUNTIME, Script};
 use crate::seeded::Input;
 use crate::source::Source;
-use crate::tensor::{Element, TensorType};
+use crate::tensor::TensorType;
 
 const SCRIPT: Script = Script { package: &ONNX_RUNTIME, text: include_str!("run_onnx.py") };
 
@@ -56,7 +57,7 @@ impl<'a> Onnx<'a> {
 }
 
 fn input(value: &Value, shape: Option<Vec<Extent>>) -> Option<Input> {
-    let element = Element::of_onnx(value.element_type()?)?;
+    let element = dtype::of_onnx(value.element_type()?)?;
     let shape = shape?.into_iter().map(Extent::ok).collect();
     Some(Input { name: value.name.clone(), spec: TensorType { shape, element }, range: None })
 }

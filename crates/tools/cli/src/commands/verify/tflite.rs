@@ -6,12 +6,13 @@ use serde_json::json;
 use super::bench::Bench;
 use super::reference::{Reference, run_script};
 use super::{Layer, Subject};
+use crate::dtype;
 use crate::error::{Error, Result};
 use crate::python::{LITERT, Script, TFLITE_MICRO};
 use crate::runner::function::Function;
 use crate::seeded::Input;
 use crate::source::{Ending, Source};
-use crate::tensor::{Element, TensorType};
+use crate::tensor::{Dtype, TensorType};
 
 const SCRIPT: &str = include_str!("run_tflite.py");
 
@@ -64,8 +65,8 @@ impl<'a> Tflite<'a> {
     }
 }
 
-fn element(tensor: &Tensor) -> Option<Element> {
-    Element::of_numpy(&tensor.element.to_string())
+fn element(tensor: &Tensor) -> Option<Dtype> {
+    dtype::of_numpy(&tensor.element.to_string())
 }
 
 /// The stored values of a quantised tensor as [`Input::range`] has them, and its scale.
@@ -95,9 +96,8 @@ impl Subject for Tflite<'_> {
                 .operators
                 .iter()
                 .find(|it| it.builtin() == Some("QUANTIZE") && it.inputs == [Some(index)]);
-            let reals = quantize
-                .filter(|_| element == Element::F32)
-                .and_then(|it| stored_range(graph.output(it, 0)?));
+            let reals =
+                quantize.filter(|_| element == Dtype::F32).and_then(|it| stored_range(graph.output(it, 0)?));
             let range = stored_range(tensor)
                 .map(|(range, _)| range)
                 .or(reals.map(|(range, scale)| range.map(|it| (it - range[1]) * scale)));
