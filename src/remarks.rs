@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use coralnpu_mlir::{Operation, Remark, RemarkKind};
+use coralnpu_placement::Device;
 
 use crate::host;
 use crate::record::Record;
@@ -13,7 +14,7 @@ const PLACEMENT: &str = "coralnpu-placement";
 const CODEGEN: &str = "coralnpu-codegen";
 
 pub fn placed(dispatch: Operation<'_>, record: &Record) {
-    let (kind, name, device) = match record.device == Record::NPU {
+    let (kind, name, device) = match record.device == Device::Npu {
         true => (RemarkKind::Passed, "PlacedOnNpu", "NPU"),
         false => (RemarkKind::Missed, "PlacedOnHost", "host"),
     };
@@ -52,7 +53,7 @@ fn emit(
     predicate: impl Display,
 ) {
     let message = &format!("layer '{}' ({}) {predicate}", record.layer, record.name);
-    let arguments = &[("Layer", &*record.layer), ("Device", &*record.device)];
+    let arguments = &[("Layer", &*record.layer), ("Device", record.device.name())];
     let location = dispatch.location();
     let offer = |category| {
         location.emit_optimization_remark(&Remark {

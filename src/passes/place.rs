@@ -6,7 +6,8 @@ use std::iter::successors;
 use coralnpu_graph::LayerId;
 use coralnpu_mlir::pass::PassName;
 use coralnpu_mlir::{Module, Operation};
-use coralnpu_placement::{Decision, Device, Node, Policy, Reason, check_support, is_supported};
+use coralnpu_placement::record::Placed;
+use coralnpu_placement::{Decision, Device, Node, Policy, check_support, is_supported};
 
 use super::{Pass, PassResult};
 use crate::devices::Devices;
@@ -83,39 +84,26 @@ fn affinity(dispatch: Operation<'_>, devices: &Devices) -> Option<Device> {
 
 fn record(index: usize, site: &Site<'_>, node: &Node, decision: &Decision, policy: &Policy) -> Record {
     let macs = macs::read(site);
-    let record = Record {
+    let placed = Placed {
         id: LayerId(index as u32),
-        turns: 1,
         executable: site.executable.clone(),
         name: site.export.clone(),
         layer: site.layer(),
-        device: if decision.device == Device::Npu { Record::NPU } else { Record::HOST }.to_owned(),
-        codegen: None,
+        device: decision.device,
         reason: decision.reason.to_string(),
         ops: node.workload.ops,
         bytes: node.workload.bytes(),
         npu_ns: decision.estimate.npu_ns,
         host_ns: decision.estimate.host_ns,
-        verdict: verdict(decision).to_owned(),
+        verdict: decision.verdict(),
         macs: macs.map(|macs| macs.count),
-        factor_bits: macs.map(|macs| macs.factor_bits.into()),
-        overflow_bytes: None,
-        may_fall_back: policy.has_host && node.affinity.is_none(),
+        factor_bits: macs.map(|macs| macs.factor_bits),
+        ..Placed::default()
     };
+    let record = Record { placed, turns: 1, may_fall_back: policy.has_host && node.affinity.is_none() };
     let mut elements = node.workload.buffers.iter().map(|buffer| buffer.element);
     match elements.find(|element| !is_supported(*element)).filter(|_| check_support(&node.workload).is_ok()) {
         Some(element) => record.noting(format_args!("warning: a fused op uses {element}")),
         None => record,
-    }
-}
-
-fn verdict(decision: &Decision) -> &'static str {
-    match decision.reason {
-        Reason::Affinity => "affinity",
-        Reason::NoHost => "no-host",
-        Reason::Unsupported(_) => "unsupported",
-        Reason::TooLarge { .. } => "too-large",
-        Reason::Speedup { .. } if decision.device == Device::Npu => "meets-threshold",
-        Reason::Speedup { .. } => "not-worth-it",
     }
 }

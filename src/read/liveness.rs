@@ -3,19 +3,12 @@
 use std::collections::HashMap;
 
 use coralnpu_mlir::{Module, Operation, Value};
-use serde::Serialize;
+use coralnpu_placement::record::PeakBuffers;
 
 use super::byte_size;
 use super::launches::tied_inputs;
 use super::site::tied_arguments;
 use crate::dialect::{BIND, LAUNCH, VIEW};
-
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Peak {
-    pub bytes: u64,
-    /// Whether a tensor of unknown size was left out.
-    pub is_lower_bound: bool,
-}
 
 /// The positions of the first and last operations that need the memory.
 struct Buffer {
@@ -24,8 +17,8 @@ struct Buffer {
 }
 
 /// The largest peak of any function. `scratch` gives the memory that an operation needs while it runs.
-pub fn peak<'m>(module: &'m Module<'_>, scratch: &dyn Fn(Operation<'m>) -> u64) -> Peak {
-    let mut peak = Peak::default();
+pub fn peak<'m>(module: &'m Module<'_>, scratch: &dyn Fn(Operation<'m>) -> u64) -> PeakBuffers {
+    let mut peak = PeakBuffers::default();
     for function in module.operation().children().into_iter().filter(|op| op.name().ends_with(".func")) {
         let bytes = peak_inside(function, scratch, &mut peak.is_lower_bound);
         peak.bytes = peak.bytes.max(bytes);

@@ -3,21 +3,14 @@
 use std::collections::HashMap;
 
 use coralnpu_mlir::{Module, Operation, Value};
-use serde::Serialize;
+use coralnpu_placement::record::Function;
 
 use super::site::is_public;
 
 /// Calls are followed this deep.
 const MAX_CALLS: usize = 4;
 
-#[derive(Serialize)]
-pub struct Signature {
-    name: String,
-    /// MLIR's types. A buffer that the function never reads has only its own type.
-    inputs: Vec<String>,
-}
-
-pub fn read<'m>(module: &'m Module<'_>) -> Vec<Signature> {
+pub fn read<'m>(module: &'m Module<'_>) -> Vec<Function> {
     let symbols = module.symbols();
     let describe = |function: Operation<'m>| {
         if function.name() != "util.func" || !is_public(function) {
@@ -27,7 +20,7 @@ pub fn read<'m>(module: &'m Module<'_>) -> Vec<Signature> {
             imported_type(argument, &symbols, MAX_CALLS).unwrap_or(argument.ty().to_string())
         };
         let inputs = function.blocks().first()?.arguments().into_iter().map(ty).collect();
-        Some(Signature { name: function.symbol_name()?, inputs })
+        Some(Function { name: function.symbol_name()?, inputs })
     };
     module.operation().children().into_iter().filter_map(describe).collect()
 }

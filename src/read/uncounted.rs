@@ -1,17 +1,10 @@
 //! The copies and fills that IREE does itself, for which no cycles are counted.
 
 use coralnpu_mlir::{Module, Operation, Value};
-use serde::Serialize;
+use coralnpu_placement::record::Uncounted;
 
 use super::model::COPIES;
 use super::site::is_alias;
-
-#[derive(Serialize)]
-pub struct Uncounted {
-    function: String,
-    copies: usize,
-    fills: usize,
-}
 
 /// For each function that has any. They are operations of the program, however often each runs.
 pub fn read(module: &Module<'_>) -> Vec<Uncounted> {

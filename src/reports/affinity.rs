@@ -2,6 +2,7 @@
 
 use coralnpu_inspect::report::affinity::{Group, Profile};
 use coralnpu_mlir::{Attribute, Module, Operation};
+use coralnpu_placement::Device;
 use serde::{Deserialize, Serialize};
 
 use super::send;
@@ -41,7 +42,7 @@ pub fn begin(module: &Module<'_>) {
             dispatches.push((u32::MAX, &*default_device, callee(op, &sources)));
         }
         dispatches.extend(records.into_iter().map(|record| {
-            let device = if record.device == Record::NPU { NPU } else { HOST };
+            let device = if record.device == Device::Npu { NPU } else { HOST };
             (record.id.0, device, sources.find(&record.executable, &record.name))
         }));
     }

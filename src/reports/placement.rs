@@ -2,49 +2,17 @@
 
 use std::collections::HashMap;
 
+use coralnpu_graph::LayerId;
 use coralnpu_image::Image;
 use coralnpu_mlir::{Diagnostic, Module, Operation};
-use serde::Serialize;
+use coralnpu_placement::record::{Kernel, Placed, Placement};
 
 use super::{kernels, send};
 use crate::options::{Destination, Options};
 use crate::read::launches::{self, Launched};
-use crate::read::liveness::{self, Peak};
-use crate::read::loops;
-use crate::read::signature::{self, Signature};
 use crate::read::site::program;
-use crate::read::uncounted::{self, Uncounted};
+use crate::read::{liveness, loops, signature, uncounted};
 use crate::record::Record;
-
-#[derive(Serialize)]
-struct Report {
-    schema: &'static str,
-    threshold: f64,
-    itcm_bytes: u32,
-    dtcm_bytes: u32,
-    peak_buffers: Peak,
-    functions: Vec<Signature>,
-    uncounted: Vec<Uncounted>,
-    dispatches: Vec<Entry>,
-}
-
-#[derive(Serialize)]
-struct Entry {
-    #[serde(flatten)]
-    record: Record,
-    /// The function that holds it.
-    function: Option<String>,
-    repeats: Option<u64>,
-    kernels: Vec<KernelEntry>,
-}
-
-#[derive(Serialize)]
-struct KernelEntry {
-    /// The name of its dumped files, less their extensions.
-    file: String,
-    itcm_bytes: usize,
-    dtcm_bytes: usize,
-}
 
 pub fn write<'m>(
     module: &'m Module<'_>,
@@ -56,25 +24,27 @@ pub fn write<'m>(
     send(module, "the placement", text.as_bytes(), destination)
 }
 
-fn gather(module: &Module<'_>, launches: &[Launched<'_>], options: &Options) -> Report {
-    let mut entries: HashMap<_, Vec<KernelEntry>> = HashMap::new();
+fn gather(module: &Module<'_>, launches: &[Launched<'_>], options: &Options) -> Placement<LayerId> {
+    let mut entries: HashMap<_, Vec<Kernel>> = HashMap::new();
     for (Launched { image, .. }, stems) in launches.iter().zip(kernels::stems(launches, &options.linking)) {
         for (kernel, file) in image.kernels.iter().zip(stems) {
-            let (itcm_bytes, dtcm_bytes) =
-                (kernel.code_bytes(&image.memory), kernel.dtcm_used as usize + kernel.stack.len());
-            entries.entry(kernel.id).or_default().push(KernelEntry { file, itcm_bytes, dtcm_bytes });
+            let (itcm_bytes, dtcm_bytes) = (
+                kernel.code_bytes(&image.memory) as u64,
+                u64::from(kernel.dtcm_used) + kernel.stack.len() as u64,
+            );
+            entries.entry(kernel.id).or_default().push(Kernel { file, itcm_bytes, dtcm_bytes });
         }
     }
     let mut dispatches = Vec::new();
     for op in program(module) {
-        dispatches.extend(Record::read_all(op).into_iter().map(|record| Entry {
+        dispatches.extend(Record::read_all(op).into_iter().map(|record| Placed {
             function: op.ancestors().find_map(Operation::symbol_name),
             repeats: loops::repeats(op).and_then(|repeats| repeats.checked_mul(record.turns)),
             kernels: entries.remove(&Some(record.id)).unwrap_or_default(),
-            record,
+            ..record.placed
         }));
     }
-    dispatches.sort_by_key(|entry| entry.record.id);
+    dispatches.sort_by_key(|entry| entry.id);
     let launches: HashMap<_, _> = launches.iter().map(|it| (it.launch, &it.image)).collect();
     // The bindings that have room in the arena are counted as tensors already.
     let beyond_bindings = |image: &&Image<_>| {
@@ -83,14 +53,14 @@ fn gather(module: &Module<'_>, launches: &[Launched<'_>], options: &Options) -> 
         u64::from(image.arena_bytes).saturating_sub(bound.sum())
     };
     let scratch = |op| launches.get(&op).map_or(0, beyond_bindings);
-    Report {
-        schema: "coralnpu.placement.v1",
+    Placement {
         threshold: options.threshold,
-        itcm_bytes: options.target.memory.itcm.size,
-        dtcm_bytes: options.target.memory.dtcm.size,
+        itcm_bytes: options.target.memory.itcm.size.into(),
+        dtcm_bytes: options.target.memory.dtcm.size.into(),
         peak_buffers: liveness::peak(module, &scratch),
         functions: signature::read(module),
         uncounted: uncounted::read(module),
         dispatches,
+        ..Placement::default()
     }
 }

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use coralnpu_image::{Access, Binding, Codegen, Command, Image, Kernel};
 use coralnpu_link::Program;
 use coralnpu_mlir::{Module, Operation};
+use coralnpu_placement::record::{Device, Placed, Verdict};
 
 use crate::dialect::Launch;
 use crate::general::{self, Failure, Job, Linked};
@@ -92,7 +93,7 @@ impl<'a, 'm, 'c> General<'a, 'm, 'c> {
 
     /// That of a site that was prepared, unless it went to the host.
     pub fn kernel(&self, site: &Site<'m>) -> Option<Kernel> {
-        let Record { id, executable, name, layer, .. } = Record::pending(site.op)?;
+        let Placed { id, executable, name, layer, .. } = Record::pending(site.op)?.placed;
         let Program { entry, segments, dtcm_used, stack } = self.compiled(site)?.1.program.clone();
         Some(Kernel {
             executable,
@@ -158,10 +159,10 @@ impl<'a, 'm, 'c> General<'a, 'm, 'c> {
 
 fn on_host(record: Record, cause: &Failure) -> Record {
     let (verdict, overflow_bytes) = match *cause {
-        Failure::Kernel(coralnpu_link::Error::Itcm { bytes, .. }) => ("itcm-overflow", Some(bytes)),
-        Failure::FarTooLarge => ("itcm-overflow", None),
-        Failure::Kernel(coralnpu_link::Error::Dtcm { bytes, .. }) => ("dtcm-overflow", Some(bytes)),
-        _ => ("unsupported", None),
+        Failure::Kernel(coralnpu_link::Error::Itcm { bytes, .. }) => (Verdict::ItcmOverflow, Some(bytes)),
+        Failure::FarTooLarge => (Verdict::ItcmOverflow, None),
+        Failure::Kernel(coralnpu_link::Error::Dtcm { bytes, .. }) => (Verdict::DtcmOverflow, Some(bytes)),
+        _ => (Verdict::Unsupported, None),
     };
-    Record { device: Record::HOST.to_owned(), verdict: verdict.to_owned(), overflow_bytes, ..record }
+    Record { placed: Placed { device: Device::Host, verdict, overflow_bytes, ..record.placed }, ..record }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::LayerId;
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Facts {
     pub contents: Vec<Contents>,
     pub work: Vec<Work>,
@@ -13,7 +13,7 @@ pub struct Facts {
 }
 
 /// What is fused in a layer's dispatch.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Contents {
     pub layer: LayerId,
     /// The names of the model's operators that its code comes from.
@@ -26,7 +26,7 @@ pub struct Contents {
 }
 
 /// What a layer's kernels do in one launch.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Work {
     pub layer: LayerId,
     /// How often the model runs the layer, and how often any of its kernels is started for that.
@@ -37,7 +37,7 @@ pub struct Work {
 }
 
 /// What code asks of the core's units.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Demand {
     /// The terms that it reduces and the results that it maps, once needless ones are dropped.
     pub elements: f64,
@@ -47,14 +47,14 @@ pub struct Demand {
 }
 
 /// Layers that run piece by piece, with the tensors between them in DTCM.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Cascade {
     pub layers: Vec<LayerId>,
     pub pieces: u64,
 }
 
 /// A tensor in the arena.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Block {
     pub offset: u64,
     pub bytes: u64,

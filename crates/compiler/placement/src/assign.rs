@@ -5,16 +5,11 @@ use std::fmt;
 
 use coralnpu_target::{DDR, Features};
 
+use crate::record::{Device, Verdict};
 use crate::{Estimate, Hops, Unsupported, Workload, check_support, estimate};
 
 /// What the NPU's external memory holds, less room for the gaps between buffers.
 const ADDRESSABLE_BYTES: u64 = DDR.size as u64 - (64 << 10);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Device {
-    Host,
-    Npu,
-}
 
 /// One use of a dispatch. Nodes come in program order.
 #[derive(Clone, Debug)]
@@ -49,6 +44,19 @@ pub enum Reason {
     Unsupported(Unsupported),
     TooLarge { bytes: u64, max_bytes: u64 },
     Speedup { speedup: f64, threshold: f64 },
+}
+
+impl Decision {
+    pub fn verdict(&self) -> Verdict {
+        match self.reason {
+            Reason::Affinity => Verdict::Affinity,
+            Reason::NoHost => Verdict::NoHost,
+            Reason::Unsupported(_) => Verdict::Unsupported,
+            Reason::TooLarge { .. } => Verdict::TooLarge,
+            Reason::Speedup { .. } if self.device == Device::Npu => Verdict::MeetsThreshold,
+            Reason::Speedup { .. } => Verdict::NotWorthIt,
+        }
+    }
 }
 
 impl fmt::Display for Reason {

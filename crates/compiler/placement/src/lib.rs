@@ -6,12 +6,14 @@
 
 mod assign;
 pub mod macs;
+pub mod record;
 mod roofline;
 mod support;
 mod workload;
 
-pub use assign::{Decision, Device, Node, Policy, Reason, place};
+pub use assign::{Decision, Node, Policy, Reason, place};
 pub use coralnpu_dtype::Dtype;
+pub use record::Device;
 pub use roofline::{Estimate, Hops, estimate};
 pub use support::{Unsupported, check_support, is_supported};
 pub use workload::{Contraction, OperandType, RootKind, Workload};

@@ -127,12 +127,16 @@ mod tests {
     use std::thread;
     use std::time::Duration;
 
+    use coralnpu_placement::record::{Device, Placed, Placement};
+
     use super::*;
-    use crate::compiler::{Placed, Placement};
 
     fn compiled(bytes: usize) -> Compiled {
-        let dispatches = vec![Placed { device: "npu".into(), macs: Some(8) }];
-        Compiled { module: vec![b'\n'; bytes], placement: Some(Placement { dispatches }) }
+        let dispatches = vec![Placed { device: Device::Npu, macs: Some(8), ..Placed::default() }];
+        Compiled {
+            module: vec![b'\n'; bytes],
+            placement: Some(Placement { dispatches, ..Placement::default() }),
+        }
     }
 
     #[test]
@@ -172,16 +176,16 @@ mod tests {
     #[test]
     fn the_least_recently_used_module_is_evicted_and_other_files_stay() {
         let folder = tempfile::tempdir().unwrap();
-        let disk = Disk { folder: folder.path().into(), limit_bytes: 2500 };
-        fs::write(folder.path().join("notes.txt"), [0; 5000]).unwrap();
+        let disk = Disk { folder: folder.path().into(), limit_bytes: 25_000 };
+        fs::write(folder.path().join("notes.txt"), vec![0; 50_000]).unwrap();
         let [used, unused, new] = [1, 2, 3].map(|byte| Key([byte; 32]));
         for (key, seconds) in [(used, 1), (unused, 2)] {
-            disk.put(key, &compiled(1000)).unwrap();
+            disk.put(key, &compiled(10_000)).unwrap();
             let time = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
             File::open(disk.path(key)).unwrap().set_modified(time).unwrap();
         }
         disk.get(used).unwrap();
-        disk.put(new, &compiled(1000)).unwrap();
+        disk.put(new, &compiled(10_000)).unwrap();
         assert_eq!([used, unused, new].map(|key| disk.get(key).is_some()), [true, false, true]);
         assert!(folder.path().join("notes.txt").exists());
     }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use serde::{Deserialize, Serialize};
+use coralnpu_placement::record::Placement;
 use sha2::{Digest, Sha256};
 
 use crate::cache::Key;
@@ -25,18 +25,6 @@ pub struct Compiled {
     pub module: Vec<u8>,
     /// Absent if the user's flags sent the report to standard output.
     pub placement: Option<Placement>,
-}
-
-/// What the placement report says of each dispatch.
-#[derive(Debug, Deserialize, PartialEq, Serialize)]
-pub struct Placement {
-    pub dispatches: Vec<Placed>,
-}
-
-#[derive(Debug, Deserialize, PartialEq, Serialize)]
-pub struct Placed {
-    pub device: String,
-    pub macs: Option<u64>,
 }
 
 pub struct Compiler {

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use coralnpu_placement::record::{self, Placement};
+
 use crate::array::Array;
 use crate::cache::{Disk, Key, Memory};
-use crate::compiler::{Compiled, Compiler, Placement};
+use crate::compiler::{Compiled, Compiler};
 use crate::device::Device;
 use crate::error::{Code, Result};
 use crate::flags::Flags;
@@ -82,10 +84,10 @@ impl Executable {
         let on = |device| placement.dispatches.iter().filter(move |placed| placed.device == device);
         let macs = |device| on(device).filter_map(|placed| placed.macs).sum::<u64>() as f32;
         vec![
-            ("npu_dispatches", on("npu").count() as f32),
-            ("npu_macs", macs("npu")),
-            ("host_dispatches", on("host").count() as f32),
-            ("host_macs", macs("host")),
+            ("npu_dispatches", on(record::Device::Npu).count() as f32),
+            ("npu_macs", macs(record::Device::Npu)),
+            ("host_dispatches", on(record::Device::Host).count() as f32),
+            ("host_macs", macs(record::Device::Host)),
         ]
     }
 }

@@ -1,6 +1,6 @@
 //! The verdict on a model. Its three words come from one value, so only their legal combinations exist.
 
-use coralnpu_report::Placement;
+use coralnpu_placement::record::Placement;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Coverage {

@@ -1,6 +1,6 @@
 //! `--exact`: compiles for each target in turn, and chooses the one to report.
 
-use coralnpu_report::{Placed, Placement};
+use coralnpu_placement::record::{Placed, Placement, Verdict};
 
 use crate::coverage::Share;
 use crate::fit::{Compilation, Fit, Limits};
@@ -56,8 +56,8 @@ impl Compiled {
         verdicts.dedup();
         for verdict in verdicts {
             let group: Vec<_> = on_host().filter(|placed| placed.verdict_in_words() == verdict).collect();
-            let detail = match group[0].verdict.as_str() {
-                "not-worth-it" => {
+            let detail = match group[0].verdict {
+                Verdict::NotWorthIt => {
                     "They are supported, and go to the NPU without --coralnpu-roofline-speedup-threshold"
                         .into()
                 }

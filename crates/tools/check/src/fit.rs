@@ -1,6 +1,6 @@
 //! `sramFit`: compares what a compiled model needs with the limits that are known.
 
-use coralnpu_report::{Placed, Placement};
+use coralnpu_placement::record::{self, Placed, Placement};
 use serde::Serialize;
 
 /// What the real compiler made of a model.
@@ -119,8 +119,20 @@ impl Fit {
         Self {
             arena: arena.against(&limits.arena, "--arena-kib"),
             sram0: sram.against(&limits.sram, "--sram-kib"),
-            itcm: tcm(placement, "itcm", Placed::itcm_bytes, placement.itcm_bytes, &limits.itcm),
-            dtcm: tcm(placement, "dtcm", Placed::dtcm_bytes, placement.dtcm_bytes, &limits.dtcm),
+            itcm: tcm(
+                placement,
+                ("itcm", record::Verdict::ItcmOverflow),
+                Placed::itcm_bytes,
+                placement.itcm_bytes,
+                &limits.itcm,
+            ),
+            dtcm: tcm(
+                placement,
+                ("dtcm", record::Verdict::DtcmOverflow),
+                Placed::dtcm_bytes,
+                placement.dtcm_bytes,
+                &limits.dtcm,
+            ),
             blob_kib,
         }
     }
@@ -143,7 +155,7 @@ impl Fit {
 /// A kernel that overflowed went to the host, and counts with what it would have needed.
 fn tcm(
     placement: &Placement,
-    name: &str,
+    (name, overflow): (&str, record::Verdict),
     used: fn(&Placed) -> Option<u64>,
     size: u64,
     given: &[u32],
@@ -151,7 +163,7 @@ fn tcm(
     let own = [kib(size) as u32];
     let (limits, flag) = (if given.is_empty() { &own[..] } else { given }, format!("--{name}-kib"));
     let largest = kib(placement.dispatches.iter().filter_map(used).max().unwrap_or(0));
-    let overflowed = placement.dispatches.iter().filter(|it| it.verdict == format!("{name}-overflow"));
+    let overflowed = placement.dispatches.iter().filter(|it| it.verdict == overflow);
     let Some(worst) = overflowed.max_by_key(|placed| placed.overflow_bytes) else {
         let axis = Need::exactly(largest).against(limits, &flag);
         let as_compiled =

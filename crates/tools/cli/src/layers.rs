@@ -14,7 +14,8 @@ pub fn read_placement(path: &Path, facts: &Path) -> Result<Placement> {
     let mut placement: Placement =
         serde_json::from_slice(&fs::read(path).at(path)?).map_err(|cause| Error::file(path, cause))?;
     if facts.is_file() {
-        placement.learn(&fs::read(facts).at(facts)?).map_err(|cause| Error::file(facts, cause))?;
+        let read = serde_json::from_slice(&fs::read(facts).at(facts)?);
+        placement.learn(read.map_err(|cause| Error::file(facts, cause))?);
     }
     Ok(placement)
 }

@@ -1,6 +1,7 @@
 //! One row of a report: a dispatch, with what its kernels cost.
 
 use coralnpu_graph::facts::Demand;
+use coralnpu_placement::record::{Device, Placed, Verdict};
 use coralnpu_stats::Record;
 use coralnpu_stats::simulator::basis;
 use coralnpu_target::rates::{RVV_MACS_PER_CYCLE, ZVT_MACS_PER_CYCLE};
@@ -8,7 +9,6 @@ use serde::Serialize;
 
 use crate::limits::{Bound, Limits};
 use crate::operators::Operator;
-use crate::placement::Placed;
 use crate::units::time;
 
 /// Its fields are those of `coralnpu.report.v1`. `None` is a figure that is not known.
@@ -26,8 +26,8 @@ pub struct Layer {
     /// Whether other rows have the name of the same operator.
     #[serde(skip)]
     pub is_part: bool,
-    pub device: String,
-    pub verdict: String,
+    pub device: Device,
+    pub verdict: Verdict,
     pub reason: String,
     pub roofline_npu_ns: f64,
     pub roofline_host_ns: f64,
@@ -94,8 +94,8 @@ impl Layer {
             bound: limits.map(Limits::bound),
             floor_cycles: limits.map(Limits::floor),
             work,
-            device: placed.device.clone(),
-            verdict: placed.verdict.clone(),
+            device: placed.device,
+            verdict: placed.verdict,
             reason: reason(&placed, threshold),
             roofline_npu_ns: placed.npu_ns,
             roofline_host_ns: placed.host_ns,
@@ -155,7 +155,7 @@ impl Layer {
 
     /// `rvv`, `zvt`, `general` or `host`.
     pub fn path(&self) -> &str {
-        self.codegen.as_deref().unwrap_or(&self.device)
+        self.codegen.as_deref().unwrap_or(self.device.name())
     }
 }
 
@@ -169,10 +169,10 @@ fn reason(placed: &Placed, threshold: f64) -> String {
     let verdict = placed.verdict_in_words();
     // The compiler's reason is the roofline's, and then what happened later.
     let (_, later) = placed.reason.split_once("; ").unwrap_or_default();
-    match placed.verdict.as_str() {
-        "meets-threshold" if placed.kernels.is_empty() => "folded into its neighbours".into(),
-        "meets-threshold" if threshold == 0.0 => later.into(),
-        "meets-threshold" | "not-worth-it" => {
+    match placed.verdict {
+        Verdict::MeetsThreshold if placed.kernels.is_empty() => "folded into its neighbours".into(),
+        Verdict::MeetsThreshold if threshold == 0.0 => later.into(),
+        Verdict::MeetsThreshold | Verdict::NotWorthIt => {
             let later = if later.is_empty() { String::new() } else { format!("; {later}") };
             format!("{verdict}: NPU {}, host {}{later}", time(placed.npu_ns), time(placed.host_ns))
         }

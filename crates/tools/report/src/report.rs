@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use coralnpu_graph::facts::Role;
+use coralnpu_placement::record::{Placement, Verdict};
 use coralnpu_stats::Record;
 use coralnpu_stats::record::{LayerId, System};
 use coralnpu_stats::simulator::basis;
@@ -11,7 +12,7 @@ use serde::Serialize;
 use crate::advice::Advice;
 use crate::layer::Layer;
 use crate::operators::{Operator, Operators};
-use crate::placement::Placement;
+use crate::owners::owners;
 use crate::summary::Kind;
 use crate::units::{count, milliseconds, printable};
 
@@ -99,7 +100,7 @@ pub struct Document<'a> {
 impl Report {
     pub fn new(model: String, mut placement: Placement, records: Vec<Record>) -> Self {
         let system = records.first().map(|record| record.system.clone()).unwrap_or_default();
-        let runs: Vec<_> = placement.owners(&records).into_iter().zip(records).collect();
+        let runs: Vec<_> = owners(&mut placement, &records).into_iter().zip(records).collect();
         let mut own = vec![Vec::new(); placement.dispatches.len()];
         for (owner, record) in &runs {
             own[*owner].push(record);
@@ -261,7 +262,7 @@ impl Report {
 
     /// What to do about layers that the NPU could run and does not.
     pub(crate) fn threshold_note(&self) -> Option<&'static str> {
-        self.layers.iter().any(|layer| layer.verdict == "not-worth-it").then_some(
+        self.layers.iter().any(|layer| layer.verdict == Verdict::NotWorthIt).then_some(
             "To put the layers that are not worth it on the NPU too, leave out --coralnpu-roofline-speedup-threshold.",
         )
     }

@@ -1,11 +1,11 @@
 //! The tables of layers. Each is a choice of columns: `--layers` shows a few, and `report` and its page show more.
 
+use coralnpu_placement::record::Placement;
 use coralnpu_stats::simulator::basis;
 
 use self::Column::*;
 use crate::grid::{Align, grid};
 use crate::layer::Layer;
-use crate::placement::Placement;
 use crate::report::{Omitted, Report, Totals};
 use crate::units::{NONE, count, percent, printable, short_name};
 
@@ -94,7 +94,7 @@ impl Column {
                 Some((cycles, floor @ 1..)) => format!("{:.1}x", cycles as f64 / floor as f64),
                 _ => NONE.into(),
             },
-            Device => layer.device.clone(),
+            Device => layer.device.name().into(),
             Code => layer.codegen.as_deref().unwrap_or(NONE).into(),
             Macs => count(layer.macs),
             Cycles => count(layer.cycles),
