@@ -1,4 +1,4 @@
-//! Compiles the C++ shim, and makes the plugin name the host library as one that it needs.
+//! Compiles the C++ shim, and makes the plugin name IREE's library as one that it needs.
 
 use std::env;
 use std::path::PathBuf;
@@ -7,8 +7,8 @@ fn main() {
     println!("cargo::rerun-if-changed=cpp_shim");
     cc::Build::new().cpp(true).std("c++17").flag("-fno-rtti").file("cpp_shim/shim.cpp").compile("shim");
 
-    // Python opens the host library locally, so its symbols resolve only for a library that lists it as needed.
-    // An empty library with the host's soname stands in for it at link time.
+    // Python opens IREE's library locally, so its symbols resolve only for a library that lists it as needed.
+    // An empty library with IREE's soname stands in for it at link time.
     let stand_in =
         PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR")).join("libIREECompiler.so");
     let mut command = cc::Build::new().cpp(true).get_compiler().to_command();

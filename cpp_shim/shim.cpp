@@ -1,6 +1,6 @@
-// Implements the host's C++ plugin interfaces by forwarding to Rust (src/host).
+// Implements IREE's C++ plugin interfaces by forwarding to Rust (src/iree).
 //
-// The host ships no headers. Each class below repeats the virtual table of the
+// IREE ships no headers. Each class below repeats the virtual table of the
 // IREE class that it names, in order, so none may be added to or rearranged.
 
 #include <cstddef>
@@ -17,8 +17,8 @@ struct StringRef {
   size_t size;
 };
 
-// The host's hidden functions, which Rust finds.
-struct HostFunctions {
+// IREE's hidden functions, which Rust finds.
+struct IreeFunctions {
   void* registerPlugin;
   void* bindText;
   void* bindSwitch;
@@ -32,7 +32,7 @@ struct HostFunctions {
   void* registerDialect;
 };
 
-// Defined in src/host/callbacks.rs.
+// Defined in src/iree/callbacks.rs.
 extern "C" {
 void coralnpu_register_passes();
 void coralnpu_register_dialect(void* registry);
@@ -48,12 +48,12 @@ void* coralnpu_executable_target(void* context, bool withHost);
 }
 
 // Not an unnamed namespace: that would let the compiler call these classes'
-// methods directly, even on objects that the host made.
+// methods directly, even on objects that IREE made.
 namespace shim {
 
 constexpr StringRef kName = {"coralnpu", 8};
 
-HostFunctions host;
+IreeFunctions iree;
 
 template <class Signature>
 Signature* as(void* function) {
@@ -68,13 +68,13 @@ struct AttributeVector {
   void* storage[4] = {};
 };
 
-// A class that is returned through memory, and that only the host looks into.
+// A class that is returned through memory, and that only IREE looks into.
 struct Opaque {
   ~Opaque();
 };
 
 // IREE::HAL::TargetBackend. It only lets the name be used: no executable of
-// this backend is left by the time that the host translates them.
+// this backend is left by the time that IREE translates them.
 struct Backend {
   explicit Backend(bool withHost) : withHost(withHost) {}
   virtual ~Backend() = default;
@@ -87,7 +87,7 @@ struct Backend {
   }
   virtual void getHostExecutableTargets(void*, StringRef, void*, void*) const {}
   virtual Opaque getSupportedTypes(void* context) const {
-    return as<Opaque(const void*, void*)>(host.supportedTypes)(this, context);
+    return as<Opaque(const void*, void*)>(iree.supportedTypes)(this, context);
   }
   virtual void getDependentDialects(void*) const {}
   virtual void buildConfigurationPassPipeline(void*, void*) {}
@@ -103,7 +103,7 @@ struct Device {
   virtual ~Device() = default;
   virtual void* getDefaultDeviceTarget(void* context, void* registry) const {
     AttributeVector targets;
-    as<std::shared_ptr<Backend>(void*, StringRef)>(host.findBackend)(
+    as<std::shared_ptr<Backend>(void*, StringRef)>(iree.findBackend)(
         registry, {"llvm-cpu", 8})
         ->getDefaultExecutableTargets(context, {"local", 5}, nullptr, targets);
     return coralnpu_device_target(context, targets.data[0]);
@@ -113,7 +113,7 @@ struct Device {
   }
   virtual void* buildDeviceTargetMatch(void* location, void* device,
                                        void* target, void* builder) const {
-    return as<void*(const void*, void*, void*, void*, void*)>(host.matchDevice)(
+    return as<void*(const void*, void*, void*, void*, void*)>(iree.matchDevice)(
         this, location, device, target, builder);
   }
 };
@@ -138,17 +138,17 @@ struct Session {
   }
   virtual void populateHALTargetDevices(void* list) {
     using Factory = std::function<std::shared_ptr<Device>()>;
-    as<void(void*, StringRef, Factory)>(host.addDevice)(list, kName, [this] {
+    as<void(void*, StringRef, Factory)>(iree.addDevice)(list, kName, [this] {
       return coralnpu_session_offers_device(state) ? std::make_shared<Device>()
                                                    : nullptr;
     });
   }
   virtual void populateHALTargetBackends(void* list) {
     using Factory = std::function<std::shared_ptr<Backend>()>;
-    // The host does not split --iree-hal-target-backends at commas.
+    // IREE does not split --iree-hal-target-backends at commas.
     for (std::string_view name :
          {"coralnpu", "llvm-cpu,coralnpu", "coralnpu,llvm-cpu"})
-      as<void(void*, StringRef, Factory)>(host.addBackend)(
+      as<void(void*, StringRef, Factory)>(iree.addBackend)(
           list, {name.data(), name.size()},
           [name] { return std::make_shared<Backend>(name != kName.data); });
   }
@@ -157,7 +157,7 @@ struct Session {
     return coralnpu_session_activate(state, context);
   }
 
-  void* context = nullptr;  // The host sets this.
+  void* context = nullptr;  // IREE sets this.
   void* state;
 };
 
@@ -183,7 +183,7 @@ struct Registration {
     return std::make_unique<Session>(binder);
   }
 
-  std::string id = kName.data;  // The host reads this.
+  std::string id = kName.data;  // IREE reads this.
 };
 
 // mlir::Pass, of which only the virtual destructor matters here.
@@ -195,18 +195,18 @@ struct Pass {
 
 using namespace shim;
 
-// Declared in src/host/shim.rs.
+// Declared in src/iree/shim.rs.
 extern "C" {
 
-void shim_register_plugin(const HostFunctions* functions, void* registrar) {
-  host = *functions;
-  as<void(void*, std::unique_ptr<Registration>)>(host.registerPlugin)(
+void shim_register_plugin(const IreeFunctions* functions, void* registrar) {
+  iree = *functions;
+  as<void(void*, std::unique_ptr<Registration>)>(iree.registerPlugin)(
       registrar, std::make_unique<Registration>());
 }
 
 void shim_register_pass(void* (*create)(size_t), size_t index) {
   using Factory = std::function<std::unique_ptr<Pass>()>;
-  as<void(const Factory&)>(host.registerPass)(
+  as<void(const Factory&)>(iree.registerPass)(
       [=] { return std::unique_ptr<Pass>(static_cast<Pass*>(create(index))); });
 }
 
@@ -214,7 +214,7 @@ void shim_register_dialect(void* registry, const void* id, StringRef name,
                            void* (*load)(void* context, size_t index),
                            size_t index) {
   using Loader = std::function<void*(void*)>;
-  as<void(void*, const void*, StringRef, const Loader&)>(host.registerDialect)(
+  as<void(void*, const void*, StringRef, const Loader&)>(iree.registerDialect)(
       registry, id, name, [=](void* context) { return load(context, index); });
 }
 
@@ -222,16 +222,16 @@ void shim_bind_text(void* binder, StringRef name, std::string* value,
                     bool* given, StringRef help) {
   using Callback = std::function<void(const std::string&)>;
   as<void(void*, StringRef, std::string&, StringRef, Callback, void*)>(
-      host.bindText)(
+      iree.bindText)(
       binder, name, *value, help,
       [given](const std::string&) { *given = true; },
-      as<void*()>(host.generalCategory)());
+      as<void*()>(iree.generalCategory)());
 }
 
 void shim_bind_switch(void* binder, StringRef name, bool* value,
                       StringRef help) {
-  as<void(void*, StringRef, bool&, void*, StringRef)>(host.bindSwitch)(
-      binder, name, *value, as<void*()>(host.generalCategory)(), help);
+  as<void(void*, StringRef, bool&, void*, StringRef)>(iree.bindSwitch)(
+      binder, name, *value, as<void*()>(iree.generalCategory)(), help);
 }
 
 std::string* shim_string_create(StringRef text) {

@@ -21,7 +21,7 @@ config.test_exec_root = str(build / "lit")
 config.substitutions += [
     ("%opt", f"iree-opt {plugin} --mlir-print-local-scope --mlir-elide-elementsattrs-if-larger=16"),
     ("%compile", f"iree-compile {plugin}"),
-    # The host alone forms the dispatches that a pass is then given.
+    # IREE alone forms the dispatches that a pass is then given.
     ("%dispatches", "iree-compile --compile-to=flow --mlir-print-debuginfo"),
     ("FileCheck", "filecheck"),
 ]

@@ -1,6 +1,6 @@
 //! The `coralnpu` device, a marker that asks for the NPU. Launches run from stubs on a host device.
 //!
-//! The host's device attributes have no C API, so they are read and made as text.
+//! IREE's device attributes have no C API, so they are read and made as text.
 
 use coralnpu_mlir::{Attribute, Module, Operation};
 
@@ -26,7 +26,7 @@ const PORTABLE_STUB_TARGET: &str = concat!(
 /// The marker. It remembers the `llvm-cpu` target that the user's flags give, in case no host device is named.
 pub fn device_target(stub_target: Option<Attribute<'_>>) -> String {
     let stubs = stub_target.map_or(PORTABLE_STUB_TARGET.to_owned(), |target| target.to_string());
-    // The host warns about code for an unnamed CPU, which matters nothing to a stub.
+    // IREE warns about code for an unnamed CPU, which matters nothing to a stub.
     let stubs = stubs.replace(r#"cpu = """#, r#"cpu = "generic""#);
     format!(r#"{DEVICE_TARGET}"coralnpu", {{stubs = {stubs}}}, [{EXECUTABLE_TARGET}]> : !hal.device"#)
 }
@@ -98,7 +98,7 @@ impl<'m> DeviceGlobal<'m> {
             [only] => only.clone(),
             several => format!("#hal.device.select<[{}]> : !hal.device", several.join(", ")),
         };
-        let value = self.op.context().parse_attribute(&value).expect("the host parses what it printed");
+        let value = self.op.context().parse_attribute(&value).expect("IREE parses what it printed");
         self.op.set_attribute("initial_value", value);
     }
 }

@@ -1,7 +1,7 @@
 //! The Coral NPU plugin for stock IREE.
 //!
 //! [`pipeline`] lists the passes in order. They [`read`] dispatches into plain data for placement and code
-//! generation, and write the results back as the [`dialect`]. Only [`host`] talks to C++.
+//! generation, and write the results back as the [`dialect`]. Only [`iree`] talks to C++.
 
 #![deny(unsafe_code)]
 
@@ -11,7 +11,7 @@ mod dialect;
 mod fold;
 mod general;
 #[allow(unsafe_code)]
-mod host;
+mod iree;
 mod options;
 mod parallel;
 mod passes;

@@ -4,7 +4,7 @@ use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-/// The host's compiler recurses deeply.
+/// IREE's compiler recurses deeply.
 const STACK_BYTES: usize = 64 << 20;
 
 /// Maps each job, in order.

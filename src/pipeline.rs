@@ -1,7 +1,7 @@
-//! The order of the passes, and their place in the host's pipeline.
+//! The order of the passes, and their place in IREE's pipeline.
 //!
-//! The last hook that the host offers is at preprocessing, before dispatches are formed. The passes join its list
-//! there, behind one that moves them to the end of the `flow` phase when the list is complete. So the host runs
+//! The last hook that IREE offers is at preprocessing, before dispatches are formed. The passes join its list
+//! there, behind one that moves them to the end of the `flow` phase when the list is complete. So IREE runs
 //! each of its own passes once, with the user's flags.
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,7 +12,7 @@ use coralnpu_mlir::pass::{PassList, PassName};
 use crate::options::{OptionError, Options};
 use crate::passes::*;
 
-/// Run before the host converts its input.
+/// Run before IREE converts its input.
 static ON_INPUT: [&Pass; 6] = [
     &name_source::PASS,
     &choose_function::PASS,
@@ -22,10 +22,10 @@ static ON_INPUT: [&Pass; 6] = [
     &extend_i48::PASS,
 ];
 
-/// Runs at preprocessing, while the host has not yet dropped a device that nothing uses.
+/// Runs at preprocessing, while IREE has not yet dropped a device that nothing uses.
 static ON_DEVICES: &Pass = &find_devices::PASS;
 
-/// Run at preprocessing, to shape what the host then fuses.
+/// Run at preprocessing, to shape what IREE then fuses.
 static ON_LINALG: [&Pass; 8] = [
     &export_unsigned::PASS,
     &keep_state::PASS,
@@ -37,7 +37,7 @@ static ON_LINALG: [&Pass; 8] = [
     &isolate_slices::PASS,
 ];
 
-/// Run just before the host evaluates constants.
+/// Run just before IREE evaluates constants.
 static ON_CONSTANTS: [&Pass; 2] = [&fold_weights::PASS, &guard_initializers::PASS];
 
 /// Run in this order once dispatches are formed.
@@ -62,7 +62,7 @@ static ON_DISPATCHES: [&Pass; 15] = [
 /// Run only by name, in `iree-opt`.
 static FOR_TOOLS: [&Pass; 2] = [&list_ops::PASS, &refine_shapes::PASS];
 
-/// Runs once the host has formed its commands, or straight after the others if it never does.
+/// Runs once IREE has formed its commands, or straight after the others if it never does.
 static ON_COMMANDS: &Pass = &profile_affinity::PASS;
 
 pub static ALL_PASSES: LazyLock<Vec<&Pass>> = LazyLock::new(|| {

@@ -1,14 +1,14 @@
-//! Tells each decision about a dispatch as an optimisation remark, which the host drops unless a filter asks for it.
+//! Tells each decision about a dispatch as an optimisation remark, which IREE drops unless a filter asks for it.
 
 use std::fmt::Display;
 
 use coralnpu_mlir::{Operation, Remark, RemarkKind};
 use coralnpu_placement::Device;
 
-use crate::host;
+use crate::iree;
 use crate::record::Record;
 
-/// The host matches its filter against a whole category, so a remark that its own does not pass is offered under this.
+/// IREE matches its filter against a whole category, so a remark that its own does not pass is offered under this.
 const GENERAL_CATEGORY: &str = "coralnpu";
 const PLACEMENT: &str = "coralnpu-placement";
 const CODEGEN: &str = "coralnpu-codegen";
@@ -65,7 +65,7 @@ fn emit(
             arguments,
         })
     };
-    if (offer(category) || offer(GENERAL_CATEGORY)) && host::remarks_need_showing() {
+    if (offer(category) || offer(GENERAL_CATEGORY)) && iree::remarks_need_showing() {
         location.emit_remark(message);
     }
 }

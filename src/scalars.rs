@@ -52,7 +52,7 @@ impl<'m> Before<'m> {
         if value.ty() == ty { value } else { self.op("arith.index_cast", &[value], ty) }
     }
 
-    /// The same value, which the host's passes cannot look through.
+    /// The same value, which IREE's passes cannot look through.
     pub fn barrier(&self, value: Value<'m>) -> Value<'m> {
         self.op("util.optimization_barrier", &[value], value.ty())
     }

@@ -32,7 +32,7 @@ pub fn tensor_type<'m>(element: Type<'m>, shape: &[Dim<'m>]) -> Type<'m> {
 }
 
 impl<'m> Before<'m> {
-    /// The host elides a plain copy, so this one chooses by a condition that it cannot see.
+    /// IREE elides a plain copy, so this one chooses by a condition that it cannot see.
     pub fn lasting_copy(&self, tensor: Value<'m>) -> Value<'m> {
         let (context, element, shape) = (self.context(), tensor.ty().element(), self.shape(tensor));
         let always = self.barrier(self.constant(context.bool(true), context.integer_type(1)));
@@ -105,7 +105,7 @@ impl<'m> Before<'m> {
         let context = self.context();
         let iterator = |&reduces: &bool| {
             let kind = if reduces { "reduction" } else { "parallel" };
-            context.parse_attribute(&format!("#linalg.iterator_type<{kind}>")).expect("the host has linalg")
+            context.parse_attribute(&format!("#linalg.iterator_type<{kind}>")).expect("IREE has linalg")
         };
         let elements: Vec<_> = inputs.iter().chain([&output]).map(|it| it.ty().element()).collect();
         let generic = (self.start("linalg.generic"))

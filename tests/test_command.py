@@ -173,7 +173,7 @@ def test_every_command_puts_all_layers_on_the_npu_and_compiles_alike(tmp_path):
     assert "fits" in coralnpu("check", DIGITS, "--exact").stdout.splitlines()[0]
 
 
-def test_the_users_own_flags_reach_the_host():
+def test_the_users_own_flags_reach_iree():
     done = coralnpu("compile", MATMUL, "--iree-hal-target-device=local", "--compile-to=flow")
     assert "linalg.matmul" in done.stdout
     assert "coralnpu" not in done.stdout
@@ -185,7 +185,7 @@ def test_another_plugin_can_be_named(tmp_path):
     assert f"--iree-load-plugin={plugin}" in done.stderr
 
 
-def test_opt_runs_the_hosts_passes_and_knows_ours():
+def test_opt_runs_irees_passes_and_knows_ours():
     assert "linalg.generic" in coralnpu("opt", MATMUL, "--linalg-generalize-named-ops").stdout
     assert "--coralnpu-" in coralnpu("opt", "--help").stdout
 

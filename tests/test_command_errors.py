@@ -178,7 +178,7 @@ def test_a_dynamic_dimension_other_than_the_batch(fails, tmp_path):
     fails("compile", tmp_path / "m.tflite", says=["audio", "dynamic dimension 1"])
 
 
-def test_a_dynamic_batch_that_the_host_cannot_compile_is_named(shared, fails):
+def test_a_dynamic_batch_that_iree_cannot_compile_is_named(shared, fails):
     fails("compile", shared / "cases/dynamic_batch.mlir", says=["dimension 0 of argument %arg0", "--batch"])
 
 

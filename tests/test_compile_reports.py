@@ -302,7 +302,7 @@ def test_remarks_pass_through_the_command(tmp_path):
     inputs = ["--input=8x8xf32=1"] * 2
     coralnpu("run", MIXED, *inputs, ALL_ON_NPU, "--remarks-filter=coralnpu.*", "--remarks-output-file", path)
     assert len(remarks(path)) == 6
-    # With no file named, the host writes one in the working directory, and they are shown as well.
+    # With no file named, IREE writes one in the working directory, and they are shown as well.
     done = execute(
         "env", "-C", tmp_path, CORALNPU, "compile", MIXED, "-o", "out", ALL_ON_NPU, "--remarks-filter=.*"
     )

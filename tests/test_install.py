@@ -1,4 +1,4 @@
-"""How the command finds its host, and installs it on first use. The wheels here are tiny stand-ins."""
+"""How the command finds IREE, and installs it on first use. The wheels here are tiny stand-ins."""
 
 import os
 import signal
@@ -32,7 +32,7 @@ def write_wheels(folder):
             wheel.writestr(f"{info}/RECORD", "")
 
 
-def write_host(folder, version):
+def write_iree(folder, version):
     for tool in [tool for tools in TOOLS.values() for tool in tools]:
         (folder / tool).write_text(f"#!/bin/sh\necho IREE compiler version {version}\n")
         (folder / tool).chmod(0o755)
@@ -40,7 +40,7 @@ def write_host(folder, version):
 
 @pytest.fixture
 def fresh(tmp_path):
-    """The variables of a machine with Python and no host, whose pip sees only `tmp_path`."""
+    """The variables of a machine with Python and no IREE, whose pip sees only `tmp_path`."""
     (tmp_path / "python3").symlink_to(Path(sys.executable).resolve())
     return {
         "PATH": str(tmp_path),
@@ -51,7 +51,7 @@ def fresh(tmp_path):
     }
 
 
-def host_in(done):
+def iree_in(done):
     return Path(done.stdout.splitlines()[0].removeprefix("IREE_BIN="))
 
 
@@ -59,18 +59,18 @@ def assert_nothing_installed(cache):
     assert [path for path in (cache / "coralnpu").iterdir() if path.suffix != ".lock"] == []
 
 
-def test_the_host_is_installed_once_by_two_at_once_and_again_if_it_is_damaged(fresh, tmp_path):
-    write_host(tmp_path, "3.13.0")
+def test_iree_is_installed_once_by_two_at_once_and_again_if_it_is_damaged(fresh, tmp_path):
+    write_iree(tmp_path, "3.13.0")
     write_wheels(tmp_path)
     # What a killed installation leaves.
     (tmp_path / f"cache/coralnpu/iree-base-compiler-{environment()['IREE_VERSION']}/bin").mkdir(parents=True)
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(lambda _: coralnpu("env", env=fresh), range(2))
     assert (first.stdout, first.stderr) == (second.stdout, "")
-    assert host_in(first).is_relative_to(tmp_path / "cache/coralnpu")
-    assert (host_in(first) / "iree-run-module").is_file()
+    assert iree_in(first).is_relative_to(tmp_path / "cache/coralnpu")
+    assert (iree_in(first) / "iree-run-module").is_file()
 
-    (library,) = host_in(first).parent.glob("lib/*/site-packages/iree_base_runtime/library.so")
+    (library,) = iree_in(first).parent.glob("lib/*/site-packages/iree_base_runtime/library.so")
     library.write_text("cut")
     assert coralnpu("env", env=fresh).stdout == first.stdout
     assert library.read_text() == "whole"
@@ -119,13 +119,13 @@ def test_a_cache_that_is_read_only_or_full(options, cause, fresh, tmp_path):
     assert [name for name in left if not name.endswith(".lock")] in ([], ["coralnpu"])
 
 
-def test_a_matching_host_on_the_path_is_used(fresh, tmp_path):
-    write_host(tmp_path, environment()["IREE_VERSION"])
-    assert host_in(coralnpu("env", env=fresh)) == tmp_path
+def test_a_matching_iree_on_the_path_is_used(fresh, tmp_path):
+    write_iree(tmp_path, environment()["IREE_VERSION"])
+    assert iree_in(coralnpu("env", env=fresh)) == tmp_path
     assert not (tmp_path / "cache").exists()
 
 
-def test_a_chosen_host_of_another_version_is_refused(tmp_path):
-    write_host(tmp_path, "3.13.0")
+def test_a_chosen_iree_of_another_version_is_refused(tmp_path):
+    write_iree(tmp_path, "3.13.0")
     done = coralnpu("env", env={"CORALNPU_IREE_BIN": str(tmp_path)}, check=False)
     assert_one_line_failure(done, tmp_path, "CORALNPU_IREE_BIN", environment()["IREE_VERSION"])

@@ -19,7 +19,7 @@ JSON = ("--coralnpu_stats_format=json", "--coralnpu_stats_file=-", "--output=")
 
 
 def launch(tool, *words, stdin=b"", env=None, folder=None):
-    """Runs a launcher that is first on PATH, with the host after it and no variable to name that."""
+    """Runs a launcher that is first on PATH, with IREE after it and no variable to name that."""
     path = [folder or environment()["CORALNPU_LAUNCHERS"], environment()["IREE_BIN"], os.environ["PATH"]]
     variables = {name: value for name, value in os.environ.items() if not name.startswith("CORALNPU_")}
     variables |= {"PATH": os.pathsep.join(map(str, path))} | (env or {})
@@ -137,7 +137,7 @@ def test_an_installation_needs_no_launchers_of_its_own(run, tmp_path):
     folder = named_folder()
     assert folder.is_relative_to(tmp_path / "cache")
     assert os.listdir(prefix / "bin") == ["coralnpu"]
-    # The build's launchers come next on PATH, and neither folder may be taken for the host.
+    # The build's launchers come next on PATH, and neither folder may be taken for IREE.
     assert b'"OK"' in run(*JSON, folder=f"{folder}:{environment()['CORALNPU_LAUNCHERS']}").stdout
     for name in os.listdir(folder):
         (prefix / "bin" / name).symlink_to("coralnpu")

@@ -262,8 +262,8 @@ def test_features_decide_the_code_that_is_dumped(tmp_path, flags, codegen, has_v
     assert (header[:5], int.from_bytes(header[18:20], "little")) == (b"\x7fELF\x01", 243)
 
 
-def test_another_host_version_gets_a_message(tmp_path):
-    """The host is a copy of the real one, with another revision written into it."""
+def test_another_iree_version_gets_a_message(tmp_path):
+    """IREE is a copy of the real one, with another revision written into it."""
     libraries = Path(pytest.importorskip("iree.compiler._mlir_libs").__file__).parent
     for name in "iree-compile", "libIREECompiler.so":
         shutil.copy(libraries / name, tmp_path)
@@ -282,7 +282,7 @@ def test_another_host_version_gets_a_message(tmp_path):
     assert "Stack dump" not in done.stderr
 
 
-def test_folded_weights_equal_those_of_the_hosts_evaluator(tmp_path, shared):
+def test_folded_weights_equal_those_of_irees_evaluator(tmp_path, shared):
     def hoisted(*flags):
         iree_compile(
             shared / "models/kws_int8.mlir", tmp_path / "flow.mlir", *STOCK_HOST, "--compile-to=flow", *flags

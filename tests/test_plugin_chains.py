@@ -18,7 +18,7 @@ def count_launches(folder, *flags):
 
 
 def dispatch(result, op, left, right):
-    """One elementwise op that the host may not fuse with any other."""
+    """One elementwise op that IREE may not fuse with any other."""
     return f"""
       {result} = flow.dispatch.region -> ({VECTOR}) {{
         %empty = tensor.empty() : {VECTOR}

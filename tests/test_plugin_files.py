@@ -10,7 +10,7 @@ from dev.command import ALL_ON_NPU, GENERAL, STOCK_HOST, environment, execute, s
 from tests.plugin_support import NPU
 from tests.support import DATA, MATMUL
 
-# The host's own code generation, which has temporary files too, comes later.
+# IREE's own code generation, which has temporary files too, comes later.
 ONLY_THE_PLUGIN = "--compile-to=flow"
 BOTH = (*STOCK_HOST, NPU, ALL_ON_NPU)
 

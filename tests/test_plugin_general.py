@@ -160,7 +160,7 @@ func.func @main(%image: tensor<1x10x10x16xi8>, %filter: tensor<3x3x16x32xi8>) ->
 }"""
 
 
-def test_tiles_shrink_to_fit_itcm_and_are_the_hosts_own_in_highmem(tmp_path):
+def test_tiles_shrink_to_fit_itcm_and_are_irees_own_in_highmem(tmp_path):
     image, weights = (RNG.integers(-128, 128, shape, np.int8) for shape in ((1, 10, 10, 16), (3, 3, 16, 32)))
     windows = np.lib.stride_tricks.sliding_window_view(image.astype(np.int64), (3, 3), (1, 2))
     expected = (np.einsum("nhwcij,ijcf->nhwf", windows, weights) * 1653229999 >> 42).astype(np.int8)
@@ -283,7 +283,7 @@ def test_a_published_model_is_exact_on_the_general_path(tmp_path, shared):
     np.testing.assert_array_equal(actual, np.load(f"{model}.expected.npy"))
 
 
-def test_a_reduction_that_the_host_cannot_distribute_runs_as_one_workgroup(tmp_path):
+def test_a_reduction_that_iree_cannot_distribute_runs_as_one_workgroup(tmp_path):
     source = """func.func @main(%x: tensor<4x259xi32>) -> tensor<4xi32> {
       %start = arith.constant dense<[-1, 1, 1000, 0]> : tensor<4xi32>
       %sums = linalg.reduce { arith.addi } ins(%x : tensor<4x259xi32>)

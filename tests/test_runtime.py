@@ -100,7 +100,7 @@ def test_launches_run_side_by_side_on_local_task(tmp_path):
 
 
 @pytest.mark.parametrize("device", ["local-sync", "local-task"])
-def test_subnormal_floats_are_kept_although_the_host_flushes_its_own(device, matmul):
+def test_subnormal_floats_are_kept_although_iree_flushes_its_own(device, matmul):
     tiny = A * np.float32(2.0**-140)
     expected = (tiny.astype(np.float64) @ B).astype(np.float32)
     assert 0 < np.abs(expected).max() < np.finfo(np.float32).tiny

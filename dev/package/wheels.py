@@ -42,8 +42,8 @@ def _pins(name: str) -> list[str]:
     return [line for line in lines if line and not line.startswith(("#", "-r "))]
 
 
-def _host_pin(package: str) -> str:
-    [pin] = [pin for pin in _pins("host") if pin.startswith(f"{package}==")]
+def _iree_pin(package: str) -> str:
+    [pin] = [pin for pin in _pins("iree") if pin.startswith(f"{package}==")]
     return pin
 
 
@@ -99,19 +99,19 @@ def _entry_points() -> File:
 RUNTIME = Distribution(
     "coralnpu_runtime",
     "Runs modules that are compiled for the Coral NPU",
-    ["ml_dtypes", "numpy", _host_pin("iree-base-runtime")],
+    ["ml_dtypes", "numpy", _iree_pin("iree-base-runtime")],
     has_compiler=False,
 )
 COMPILER = Distribution(
     "coralnpu_compiler",
     "The Coral NPU compiler, its command and its JAX plugin",
-    [f"{RUNTIME.name}=={VERSION}", _host_pin("iree-base-compiler")],
+    [f"{RUNTIME.name}=={VERSION}", _iree_pin("iree-base-compiler")],
     has_compiler=True,
 )
 WHOLE = Distribution(
     _PROJECT["name"],
     _PROJECT["description"],
-    [*RUNTIME.requires, _host_pin("iree-base-compiler")],
+    [*RUNTIME.requires, _iree_pin("iree-base-compiler")],
     has_compiler=True,
 )
 

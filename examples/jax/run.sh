@@ -4,7 +4,7 @@ set -euo pipefail
 # shellcheck source=scripts/environment.sh
 source "$(dirname "$0")/../../scripts/environment.sh"
 
-install_pins host
+install_pins iree
 install_pins jax
 (cd "$root" && cargo build --release)
 PYTHONPATH=$root:$root/python exec python -m examples.jax "$@"

@@ -27,7 +27,7 @@ util.initializer {
   util.return
 }
 
-// Anything else is left to the host.
+// Anything else is left to IREE.
 // CHECK-NEXT: @__hoisted_unsigned_sum : tensor<3xi32>
 // CHECK-NEXT: util.initializer
 util.global private @__hoisted_unsigned_sum : tensor<3xi32>

@@ -2,7 +2,7 @@
 
 // CHECK: ^bb0(%[[A:.*]]: f32, %{{.*}}: f32)
 // CHECK: %[[SQUARE:.*]] = arith.mulf %[[A]], %[[A]]
-// The host's exponential is right.
+// IREE's exponential is right.
 // CHECK: math.exp %[[SQUARE]]
 // CHECK-NOT: math.powf
 // CHECK: math.atan %

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from coralnpu import _native
 
-_HOST_VARIABLE = "CORALNPU_IREE_BIN"
+_IREE_VARIABLE = "CORALNPU_IREE_BIN"
 ERROR_PREFIX = "coralnpu: error: "
 
 
 def environment() -> dict[str, str]:
-    """The variables for the command. A host that the user has chosen is kept."""
+    """The variables for the command. An IREE that the user has chosen is kept."""
     variables = dict(os.environ)
-    if not variables.get(_HOST_VARIABLE) and (scripts := _host_scripts()):
-        variables[_HOST_VARIABLE] = str(scripts)
+    if not variables.get(_IREE_VARIABLE) and (scripts := _iree_scripts()):
+        variables[_IREE_VARIABLE] = str(scripts)
     return variables
 
 
@@ -45,7 +45,7 @@ def cause(failed: subprocess.CompletedProcess[bytes]) -> str:
     return message.strip() or f"coralnpu ended with status {failed.returncode}"
 
 
-def _host_scripts() -> Path | None:
+def _iree_scripts() -> Path | None:
     """Where pip put the scripts of the IREE that this interpreter imports, whatever the scheme."""
     spec = importlib.util.find_spec("iree")
     for package in (spec and spec.submodule_search_locations) or ():

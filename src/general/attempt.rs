@@ -1,4 +1,4 @@
-//! One run of the host's code generator and linker on a dispatch.
+//! One run of IREE's code generator and linker on a dispatch.
 
 use std::path::Path;
 
@@ -18,7 +18,7 @@ const LIBRARY_LOWERING: &str = "func.func(iree-codegen-math-transform),convert-s
 
 #[derive(Debug)]
 pub struct Attempt {
-    /// `None` keeps the host's own tile sizes and its unrolling.
+    /// `None` keeps IREE's own tile sizes and its unrolling.
     pub tiles: Option<TileLimits>,
     pub vectors: bool,
     /// Whether `library.mlir` is compiled in.
@@ -37,11 +37,11 @@ impl Attempt {
         let mut module = job.to_executable(session, &target)?;
         session
             .compile(&mut module, "executable-sources", "executable-configurations")
-            .map_err(Failure::Host)?;
-        // Only now has the host spelled out its softmax.
+            .map_err(Failure::Iree)?;
+        // Only now has IREE spelled out its softmax.
         math::expand(&module, options.fast_math);
         half::widen(&module);
-        // A dynamic job is one workgroup, and the host would give that only one of a static number of tiles.
+        // A dynamic job is one workgroup, and IREE would give that only one of a static number of tiles.
         if job.is_dynamic() {
             let whole = TileLimits { vector: u64::MAX, workgroup: 0 };
             rewrite_tiles(&module, |config| coralnpu_link::shrink_tiles(config, whole));
@@ -73,15 +73,15 @@ impl Attempt {
         forbid_jump_tables(&module);
         if let Err(error) = session.compile(&mut module, "executable-targets", "hal") {
             scratch::check_room()?;
-            return Err(Failure::Host(error));
+            return Err(Failure::Iree(error));
         }
 
         let layout = Layout { memory: options.target.memory, features, binding_bytes: job.binding_bytes() };
         Object::read(&scratch, layout, workgroups)?.link(options)
     }
 
-    /// The host's LLVM does not know the matrix unit. Given bf16, it uses the scalar loads and moves that the core
-    /// gets wrong, so the host converts bf16 with integer instructions instead. Code for the real core's vectors
+    /// IREE's LLVM does not know the matrix unit. Given bf16, it uses the scalar loads and moves that the core
+    /// gets wrong, so IREE converts bf16 with integer instructions instead. Code for the real core's vectors
     /// is right on longer ones too, and every simulator has that length.
     fn features(&self, target: Features) -> Features {
         let features = Features {
@@ -94,7 +94,7 @@ impl Attempt {
         if self.vectors { features } else { Features { zve32x: false, zve32f: false, ..features } }
     }
 
-    /// What the host's flags for RV32 give, but as a static library, which is an object file at `object`.
+    /// What IREE's flags for RV32 give, but as a static library, which is an object file at `object`.
     fn target(&self, features: &Features, object: &Path, options: &Options) -> String {
         let escaped: String =
             object.as_os_str().as_encoded_bytes().iter().map(|byte| format!("\\{byte:02X}")).collect();
@@ -111,13 +111,13 @@ impl Attempt {
     }
 }
 
-/// The size of the vectors that the host tiles for.
+/// The size of the vectors that IREE tiles for.
 fn vector_bytes(features: &Features) -> u32 {
     features.vlen / 4
 }
 
 fn find<'m>(module: &'m Module<'_>, name: &str) -> Operation<'m> {
-    module.operation().walk().into_iter().find(|op| op.name() == name).expect("the host keeps the executable")
+    module.operation().walk().into_iter().find(|op| op.name() == name).expect("IREE keeps the executable")
 }
 
 fn rewrite_tiles(module: &Module<'_>, rewrite: impl Fn(&str) -> String) {
@@ -151,14 +151,14 @@ fn workgroups(module: &Module<'_>) -> Option<Workgroups> {
     Some(Workgroups { count: counts?.try_into().ok()?, local_bytes })
 }
 
-/// The host makes every function local to its object, so the routines must join the kernel's own module.
+/// IREE makes every function local to its object, so the routines must join the kernel's own module.
 fn add_library(session: &Session, module: &Module<'_>, target: &str) -> Result<(), Failure> {
     let text = format!(
         "module attributes {{hal.executable.target = {target}}} {{\n{}}}",
         include_str!("library.mlir")
     );
-    let mut library = session.parse(text.as_bytes()).map_err(Failure::Host)?;
-    session.run_passes(&mut library, LIBRARY_LOWERING).map_err(Failure::Host)?;
+    let mut library = session.parse(text.as_bytes()).map_err(Failure::Iree)?;
+    session.run_passes(&mut library, LIBRARY_LOWERING).map_err(Failure::Iree)?;
     let anchor = find(module, "llvm.func");
     for routine in library.operation().children() {
         // Nothing names a routine until LLVM lowers an instruction to a call, so it must not look unused.

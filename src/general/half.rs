@@ -1,4 +1,4 @@
-//! Makes the 16-bit float arithmetic of a general kernel exact. The host would convert each `f16` in a call that
+//! Makes the 16-bit float arithmetic of a general kernel exact. IREE would convert each `f16` in a call that
 //! flushes subnormals to zero, and would not round a `bf16` that the same kernel goes on to use.
 
 use coralnpu_graph::{Cast, Element};
@@ -18,7 +18,7 @@ pub fn widen(module: &Module<'_>) {
         let is_reduction = linalg.is_reduction();
         for op in linalg.body.operations() {
             let (&[result], operands) = (&op.results()[..], op.operands()) else { continue };
-            // The host vectorises a reduction only if it knows the operation that combines it.
+            // IREE vectorises a reduction only if it knows the operation that combines it.
             let combines = is_reduction && result.users().iter().any(|it| it.name() == "linalg.yield");
             let has_half = !is_reduction && operands.iter().chain([&result]).any(|&it| is_half(it));
             let rounds = !combines && is_bf16(result) && !EXACT.contains(&op.name());

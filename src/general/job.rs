@@ -1,4 +1,4 @@
-//! A dispatch taken out of the user's module, and its form as an executable for the host's code generator.
+//! A dispatch taken out of the user's module, and its form as an executable for IREE's code generator.
 
 use coralnpu_image::{Access, Binding, Image};
 use coralnpu_link::ENTRY_SYMBOL;
@@ -12,8 +12,8 @@ use crate::read::site::Site;
 use crate::read::static_bytes;
 
 /// The body of the region that counts workgroups. Start-up code has the count as a constant, so with a dynamic
-/// shape there is one, in which the host loops over the tiles.
-const THE_HOSTS_WORKGROUPS: &str = "%x, %y, %z = iree_tensor_ext.dispatch.workgroup_count_from_slice()
+/// shape there is one, in which IREE loops over the tiles.
+const IREES_WORKGROUPS: &str = "%x, %y, %z = iree_tensor_ext.dispatch.workgroup_count_from_slice()
       hal.return %x, %y, %z";
 const ONE_WORKGROUP: &str = "%one = arith.constant 1 : index
       hal.return %one, %one, %one";
@@ -94,7 +94,7 @@ impl Job {
         self.parameters.iter().any(|parameter| parameter.bytes == Binding::ANY_SIZE)
     }
 
-    /// A module with one `hal.executable` for `target`, as the host's `executable-sources` phase would leave it.
+    /// A module with one `hal.executable` for `target`, as IREE's `executable-sources` phase would leave it.
     pub fn to_executable<'s>(&self, session: &'s Session, target: &str) -> Result<Module<'s>, Failure> {
         let flags = |parameter: &Parameter| if parameter.read_only { ", ReadOnly" } else { "" };
         let bindings: Vec<_> = self
@@ -109,16 +109,16 @@ impl Job {
             name = self.executable,
             entry = ENTRY_SYMBOL,
             target = target,
-            count = if self.is_dynamic() { ONE_WORKGROUP } else { THE_HOSTS_WORKGROUPS },
+            count = if self.is_dynamic() { ONE_WORKGROUP } else { IREES_WORKGROUPS },
             bindings = bindings.join(", "),
             prologue = prologues.concat().join("\n"),
         );
-        let mut module = session.parse(text.as_bytes()).map_err(Failure::Host)?;
-        let source = session.parse(&self.source).map_err(Failure::Host)?;
+        let mut module = session.parse(text.as_bytes()).map_err(Failure::Iree)?;
+        let source = session.parse(&self.source).map_err(Failure::Iree)?;
         self.move_function(&source, &module, prologues.iter().map(Vec::len));
         // This adapts the loads and stores of `i1` tensors to their bindings of bytes.
         let encode = "hal.executable(hal.executable.variant(builtin.module(func.func(iree-stream-encode-device-tensors))))";
-        session.run_passes(&mut module, encode).map_err(Failure::Host)?;
+        session.run_passes(&mut module, encode).map_err(Failure::Iree)?;
         Ok(module)
     }
 

@@ -152,7 +152,7 @@ func.func private @__fixsfdi(%value: f32) -> i64 {
   return %result : i64
 }
 
-// The C library. The host expands its other functions in line.
+// The C library. IREE expands its other functions in line.
 
 // Long division by multiples of the divisor that are powers of two. Every step is exact.
 func.func private @fmodf(%x: f32, %y: f32) -> f32 {

@@ -3,7 +3,7 @@
 
 use coralnpu_image::Codegen;
 use coralnpu_link::Program;
-use coralnpu_mlir::HostError;
+use coralnpu_mlir::IreeError;
 use coralnpu_target::Target;
 
 use super::Failure;
@@ -17,11 +17,11 @@ pub fn stack_object_bytes(target: &Target) -> u32 {
     room / target.limits.buffers_per_operand
 }
 
-/// The host's own message would name a flag of its own, which has no effect here.
-pub fn explain(error: HostError, target: &Target) -> Failure {
+/// IREE's own message would name a flag of its own, which has no effect here.
+pub fn explain(error: IreeError, target: &Target) -> Failure {
     let is_ours =
         target.limits.partition.is_some() && error.message.contains("exceeded stack allocation limit");
-    if is_ours { Failure::StackObjects } else { Failure::Host(error) }
+    if is_ours { Failure::StackObjects } else { Failure::Iree(error) }
 }
 
 /// The program, with the stack that the user asked for.

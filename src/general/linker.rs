@@ -1,4 +1,4 @@
-//! Links a general kernel, with the linker that ships beside the host library or with the user's.
+//! Links a general kernel, with the linker that ships beside IREE's library or with the user's.
 
 use std::fs;
 use std::io;
@@ -16,7 +16,7 @@ pub const OBJECT_FILE: &str = "kernel.o";
 const SCRIPT_FILE: &str = "kernel.ld";
 const OUTPUT_FILE: &str = "kernel.elf";
 
-/// What the host's LLVM made of a dispatch, and where it is to lie.
+/// What IREE's LLVM made of a dispatch, and where it is to lie.
 pub struct Object {
     bytes: Vec<u8>,
     layout: Layout,
@@ -45,7 +45,7 @@ impl Object {
 
     pub fn link(self, options: &Options) -> Result<Linked, Failure> {
         let linker = options.linking.linker.clone().unwrap_or_else(|| {
-            coralnpu_mlir::hidden::library_path().expect("the host has been found").with_file_name("iree-lld")
+            coralnpu_mlir::hidden::library_path().expect("IREE has been found").with_file_name("iree-lld")
         });
         let output = run(&linker, &self.bytes, &self.layout.linker_script(), options.linking.debug_symbols)?;
         let program = limits::apply(self.layout.finish(&output, self.workgroups)?, &options.target)?;

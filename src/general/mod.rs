@@ -1,4 +1,4 @@
-//! The general path: the host's own riscv32 code generation, retried with smaller tiles until the kernel fits.
+//! The general path: IREE's own riscv32 code generation, retried with smaller tiles until the kernel fits.
 
 mod attempt;
 mod half;
@@ -9,21 +9,21 @@ mod math;
 mod scratch;
 
 use coralnpu_link::TileLimits;
-use coralnpu_mlir::HostError;
+use coralnpu_mlir::IreeError;
 pub use job::Job;
 
 use self::attempt::Attempt;
 pub use self::linker::Linked;
 use crate::options::Options;
-use crate::{host, parallel};
+use crate::{iree, parallel};
 
-/// What is tried after the host's own tile sizes.
+/// What is tried after IREE's own tile sizes.
 const SMALLER_TILES: [TileLimits; 6] = [
     TileLimits { vector: 32, workgroup: 4096 },
     TileLimits { vector: 8, workgroup: 1024 },
     TileLimits { vector: 4, workgroup: 256 },
     TileLimits { vector: 1, workgroup: 64 },
-    // The host refuses to distribute an op that also writes outside its loops.
+    // IREE refuses to distribute an op that also writes outside its loops.
     TileLimits { vector: 4, workgroup: 0 },
     TileLimits { vector: 1, workgroup: 1 },
 ];
@@ -37,8 +37,8 @@ pub enum Failure {
     TooManyBindings(usize),
     #[error("{0}")]
     Form(&'static str),
-    #[error("the host's riscv32 code generation failed: {0}")]
-    Host(HostError),
+    #[error("IREE's riscv32 code generation failed: {0}")]
+    Iree(IreeError),
     #[error("its code is far larger than ITCM")]
     FarTooLarge,
     #[error("it calls '{0}', which the NPU's library does not have")]
@@ -77,7 +77,7 @@ pub fn compile(jobs: &[Job], options: &Options) -> Vec<Result<Linked, Failure>> 
 fn search(job: &Job, options: &Options) -> Result<Linked, Failure> {
     // A session's loaded dialects add patterns to its passes, so one that was shared would make a kernel depend on
     // what its thread compiled before. A kernel is an ordinary executable, whatever the user's execution model is.
-    let session = host::open_session(&["--iree-execution-model=async-internal"]).map_err(Failure::Host)?;
+    let session = iree::open_session(&["--iree-execution-model=async-internal"]).map_err(Failure::Iree)?;
     // RVV has no instruction for the product of a vector's elements, and LLVM aborts on one with a mask.
     let vectors = options.target.features.zve32x && !job.has_product;
     let mut attempt = Attempt { tiles: None, vectors, library: false, last: false };

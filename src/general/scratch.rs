@@ -1,4 +1,4 @@
-//! The temporary files that the host's LLVM and the linker work on.
+//! The temporary files that IREE's LLVM and the linker work on.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};

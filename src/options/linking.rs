@@ -10,7 +10,7 @@ use super::settings::{Setting, Settings};
 pub struct Linking {
     /// Whether the kernels of all dispatches make one program.
     pub together: bool,
-    /// The user's linker, in place of the host's.
+    /// The user's linker, in place of IREE's.
     pub linker: Option<PathBuf>,
     pub debug_symbols: bool,
     pub keep_artifacts: bool,

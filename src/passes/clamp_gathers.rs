@@ -1,6 +1,6 @@
 //! Keeps the indices of a gather inside its tensor, as StableHLO defines and JAX relies on.
 //!
-//! The host leaves that out for a gather of whole rows, and for every other kind of input. It then reads garbage,
+//! IREE leaves that out for a gather of whole rows, and for every other kind of input. It then reads garbage,
 //! and the NPU would fault. An index is clamped last, after a format has counted a negative one from the end.
 
 use coralnpu_graph::{Binary, IntPredicate};

@@ -1,4 +1,4 @@
-//! Gives a reduction that starts from a constant tensor a copy of it, since the host's code generator cannot
+//! Gives a reduction that starts from a constant tensor a copy of it, since IREE's code generator cannot
 //! distribute one that would write to the constant.
 
 use coralnpu_mlir::pass::PassName;
@@ -13,7 +13,7 @@ use crate::scalars::Before;
 pub static PASS: Pass = Pass {
     name: PassName {
         argument: "coralnpu-copy-constant-starts",
-        description: "Copies the constant that a reduction starts from, for the host's code generator",
+        description: "Copies the constant that a reduction starts from, for IREE's code generator",
     },
     run,
 };
@@ -33,7 +33,7 @@ pub fn copy_starts(function: Operation<'_>) {
     }
 }
 
-/// It reads by index, since the host folds a plain copy away.
+/// It reads by index, since IREE folds a plain copy away.
 fn copy<'m>(before: Before<'m>, constant: Value<'m>) -> Value<'m> {
     before.tabulate(constant.ty().element(), &before.shape(constant), |body, indices| {
         body.extract(constant, indices)

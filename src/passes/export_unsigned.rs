@@ -1,6 +1,6 @@
 //! Gives the unsigned results of an ONNX model their type back.
 //!
-//! The host's conversion of Torch makes the buffers itself, and drops all attributes but those for reflection.
+//! IREE's conversion of Torch makes the buffers itself, and drops all attributes but those for reflection.
 
 use coralnpu_mlir::pass::PassName;
 use coralnpu_mlir::{Attribute, Module, Operation};

@@ -1,6 +1,6 @@
 //! Keeps the sign of 48-bit constants, such as the biases of 16x8 models.
 //!
-//! The host's TOSA conversion widens i48 to i64 with zeros. So a negative constant becomes an i64 one here, behind
+//! IREE's TOSA conversion widens i48 to i64 with zeros. So a negative constant becomes an i64 one here, behind
 //! a cast to i48 that nothing folds, and that vanishes when both its types are i64.
 
 use coralnpu_mlir::pass::PassName;
@@ -13,7 +13,7 @@ use crate::scalars::Before;
 pub static PASS: Pass = Pass {
     name: PassName {
         argument: "coralnpu-extend-i48",
-        description: "Sign-extends negative i48 constants, which the host would zero-extend",
+        description: "Sign-extends negative i48 constants, which IREE would zero-extend",
     },
     run,
 };

@@ -28,7 +28,7 @@ fn run<'m>(module: &'m Module<'_>, options: &Options) -> PassResult<'m> {
     Ok(())
 }
 
-/// Gives how many arguments it changed. The body sees them through casts, which the host folds into it.
+/// Gives how many arguments it changed. The body sees them through casts, which IREE folds into it.
 fn fix(function: Operation<'_>, batch: usize) -> Option<usize> {
     let body = function.body()?;
     let (arguments, first) = (body.arguments(), *body.operations().first()?);

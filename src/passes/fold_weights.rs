@@ -1,6 +1,6 @@
-//! Computes the transposes and sums of weights that the host has hoisted into initializers.
+//! Computes the transposes and sums of weights that IREE has hoisted into initializers.
 //!
-//! The host's own evaluator gives the same values, but compiles each with LLVM, which for a small model takes longer
+//! IREE's own evaluator gives the same values, but compiles each with LLVM, which for a small model takes longer
 //! than all the rest. It still gets every initializer of another form.
 
 use coralnpu_mlir::pass::PassName;
@@ -20,7 +20,7 @@ pub static PASS: Pass = Pass {
     run,
 };
 
-/// How the host names the globals of the expressions that it hoists.
+/// How IREE names the globals of the expressions that it hoists.
 const HOISTED: &str = "__hoisted";
 
 fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {

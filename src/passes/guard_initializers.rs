@@ -1,4 +1,4 @@
-//! Keeps the faults of the host's code generator out of the constants that it evaluates.
+//! Keeps the faults of IREE's code generator out of the constants that it evaluates.
 //!
 //! The evaluator compiles each initializer in a pipeline that has no passes of ours. So functions and reductions are
 //! repaired beforehand, and barriers stop it from fusing a slice into a gather, or a fill into a reduction.
@@ -17,7 +17,7 @@ use crate::scalars::Before;
 pub static PASS: Pass = Pass {
     name: PassName {
         argument: "coralnpu-guard-initializers",
-        description: "Keeps the faults of the host's code generator out of the constants that it evaluates",
+        description: "Keeps the faults of IREE's code generator out of the constants that it evaluates",
     },
     run,
 };

@@ -15,7 +15,7 @@ use crate::scalars::Before;
 pub static PASS: Pass = Pass {
     name: PassName {
         argument: "coralnpu-isolate-slices",
-        description: "Stops the host from fusing slices at run-time offsets into other dispatches",
+        description: "Stops IREE from fusing slices at run-time offsets into other dispatches",
     },
     run,
 };
@@ -48,7 +48,7 @@ fn moves(op: Operation<'_>, offsets: usize, slice: Value<'_>) -> bool {
         && op.operand_group(offsets).into_iter().any(|it| constant::scalar(it).is_none())
 }
 
-/// Only the host's control flow runs outside dispatches.
+/// Only IREE's control flow runs outside dispatches.
 fn is_in_dispatch(op: Operation<'_>) -> bool {
     let is_control_flow = |parent: Operation| {
         matches!(parent.name(), "scf.for" | "scf.while" | "scf.if" | "scf.index_switch" | "builtin.module")

@@ -1,6 +1,6 @@
 //! Makes the term of a reduction depend on an input, where it is computed from scalars and loop indices alone.
 //!
-//! That is what is left of a sum over a fill, once the host has folded the fill into the body. Its vectoriser gives a
+//! That is what is left of a sum over a fill, once IREE has folded the fill into the body. Its vectoriser gives a
 //! lane for each step only to what comes from an input, so that a sum of four ones is one.
 
 use std::collections::HashSet;
@@ -19,7 +19,7 @@ use crate::scalars::Before;
 pub static PASS: Pass = Pass {
     name: PassName {
         argument: "coralnpu-keep-filled-loops",
-        description: "Stops the host's code generator from dropping steps of a reduction whose term is constant",
+        description: "Stops IREE's code generator from dropping steps of a reduction whose term is constant",
     },
     run,
 };
@@ -67,7 +67,7 @@ fn computed_from<'m>(linalg: &Linalg<'m>, elements: Vec<Value<'m>>) -> HashSet<V
     found
 }
 
-/// `term`, by way of a choice that the host does not see through until it has vectorised. The element only decides
+/// `term`, by way of a choice that IREE does not see through until it has vectorised. The element only decides
 /// the side that is never taken, since that of a pool's window is undefined.
 fn tied_to<'m>(before: Before<'m>, linalg: &Linalg<'m>, term: Value<'m>, element: Value<'m>) -> Value<'m> {
     let step = (linalg.loops().filter(|&index| linalg.reduces(index)))

@@ -1,4 +1,4 @@
-//! Keeps unsigned results unsigned for the caller, although the host's input conversion makes all integers signless.
+//! Keeps unsigned results unsigned for the caller, although IREE's input conversion makes all integers signless.
 
 use coralnpu_mlir::pass::PassName;
 use coralnpu_mlir::{Attribute, Dtype, Module, Operation, Type};
@@ -15,10 +15,10 @@ pub static PASS: Pass = Pass {
     run,
 };
 
-/// The type that the host gives the buffer of a result.
+/// The type that IREE gives the buffer of a result.
 const ENCODING: &str = "iree.abi.encoding";
 
-/// The host copies the entries of this dictionary into the compiled module.
+/// IREE copies the entries of this dictionary into the compiled module.
 pub const REFLECTION: &str = "iree.reflection";
 
 /// Reflection attributes with a character for each value: `i` if it is signed, `u` if unsigned, and else `-`.

@@ -1,4 +1,4 @@
-//! Prints the name of every operation that the host and the plugin register, for `coralnpu list-ops`.
+//! Prints the name of every operation that IREE and the plugin register, for `coralnpu list-ops`.
 
 use std::io::{self, Write};
 

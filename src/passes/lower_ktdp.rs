@@ -1,6 +1,6 @@
 //! Replaces each KTIR kernel by a function on tensors.
 //!
-//! The KTIR reader takes the function as the host prints it, so the rules of the dialect are stated once.
+//! The KTIR reader takes the function as IREE prints it, so the rules of the dialect are stated once.
 
 use coralnpu_mlir::pass::PassName;
 use coralnpu_mlir::{Diagnostic, Module, Operation};
@@ -24,7 +24,7 @@ fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
         let lowered = lower(kernel)?;
         module
             .parse_before(&lowered, kernel)
-            .ok_or_else(|| kernel.location().error("the host refuses the lowered kernel"))?;
+            .ok_or_else(|| kernel.location().error("IREE refuses the lowered kernel"))?;
         module.erase(kernel);
     }
     Ok(())

@@ -25,7 +25,7 @@ pub static PASS: Pass = Pass {
 };
 
 /// A shared stub takes each buffer's length and offset in up to three of the runtime's 64 push constants.
-/// The host folds them into a stub that has only one use.
+/// IREE folds them into a stub that has only one use.
 const MAX_SHARED_BUFFERS: usize = 21;
 
 const UPDATE: &str = "flow.tensor.update";
@@ -33,7 +33,7 @@ const UPDATE: &str = "flow.tensor.update";
 /// The ops whose result may be in the memory of their first operand.
 const SHARES_STORAGE: [&str; 4] = [UPDATE, "flow.tensor.reshape", "flow.tensor.bitcast", "flow.tensor.slice"];
 
-/// Launches of one shape share a stub, which saves the host compiling one for each.
+/// Launches of one shape share a stub, which saves IREE compiling one for each.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Shape {
     /// Buffers that are operands, the image included.
@@ -142,7 +142,7 @@ fn byte_length<'m>(before: &Before<'m>, ty: Type<'m>, sizes: &[Value<'m>]) -> Op
     Some(words.fold(static_part, |bytes, size| before.binary(Binary::MulI, bytes, size)))
 }
 
-/// Whether the host might put `result` in memory that the launch also uses for something else.
+/// Whether IREE might put `result` in memory that the launch also uses for something else.
 ///
 /// It lets a dispatch write straight into the target of a `flow.tensor.update`, without asking whether the same
 /// dispatch reads or writes that target. Only a new tensor that is not among the `operands` is sure to be safe.
@@ -175,13 +175,13 @@ fn replace_by_global<'m>(module: &'m Module<'_>, kernel: Operation<'m>) {
         .attribute("initial_value", image)
         .attribute(
             "inlining_policy",
-            context.parse_attribute("#util.inline.never").expect("the host has the policy"),
+            context.parse_attribute("#util.inline.never").expect("IREE has the policy"),
         )
         .insert_before(kernel);
     module.erase(kernel);
 }
 
-/// The host passes the buffers that are operands, then the lengths of all, then the buffers that are new results.
+/// IREE passes the buffers that are operands, then the lengths of all, then the buffers that are new results.
 fn stub_source(name: &str, shape: &Shape) -> String {
     let count = shape.buffers();
     let each = |buffers: std::ops::Range<usize>, template: &str| {

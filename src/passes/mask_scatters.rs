@@ -1,6 +1,6 @@
 //! Drops the updates of a scatter whose indices are out of range, as StableHLO defines and JAX relies on.
 //!
-//! The host would write them wherever they point.
+//! IREE would write them wherever they point.
 
 use coralnpu_graph::{Binary, IntPredicate};
 use coralnpu_math::Builder;

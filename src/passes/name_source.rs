@@ -1,4 +1,4 @@
-//! Gives operations the name of the user's file, where the command had the host read an edited copy of it.
+//! Gives operations the name of the user's file, where the command had IREE read an edited copy of it.
 
 use coralnpu_flags::private;
 use coralnpu_mlir::Module;

@@ -1,4 +1,4 @@
-//! Writes the affinity profile, once the host has decided which fills and copies become commands.
+//! Writes the affinity profile, once IREE has decided which fills and copies become commands.
 
 use coralnpu_mlir::Module;
 use coralnpu_mlir::pass::PassName;

@@ -29,7 +29,7 @@ fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
     let is_promoted =
         |linalg: &Linalg| accumulates(linalg, Dtype::Bf16) || (has_npu && accumulates(linalg, Dtype::F16));
     for linalg in program(module).into_iter().filter_map(Linalg::new).filter(is_promoted) {
-        // The host's code generator would keep the f32 result of a dynamic shape on its stack.
+        // IREE's code generator would keep the f32 result of a dynamic shape on its stack.
         if has_npu || linalg.op.operands().iter().all(|operand| operand.ty().shape().is_some()) {
             let result = linalg.op.result();
             result.replace_uses_with(Before(linalg.op).rounded(in_f32(&linalg), result.ty()));
@@ -73,7 +73,7 @@ fn copy_widened<'m>(linalg: &Linalg<'m>, body: Before<'m>, elements: &[Value<'m>
     widened(&copies, linalg.yields()[0])
 }
 
-/// A fill stays one, so that the host still fuses it into the reduction.
+/// A fill stays one, so that IREE still fuses it into the reduction.
 fn widened_start<'m>(before: Before<'m>, start: Value<'m>) -> Value<'m> {
     let filler = start.produced_by("linalg.fill").map(|fill| fill.operands()[0]);
     match filler.filter(|filler| filler.ty() == start.ty().element()) {

@@ -1,6 +1,6 @@
 //! Carries static shapes through StableHLO operations and into a function's results, for `coralnpu check-gen`.
 //!
-//! The canonicaliser does that for linalg. StableHLO's shape inference is not in the host's C API, but its
+//! The canonicaliser does that for linalg. StableHLO's shape inference is not in IREE's C API, but its
 //! verifiers are, and they name the shapes that they want.
 
 use coralnpu_mlir::pass::PassName;

@@ -1,4 +1,4 @@
-//! Spells out the float functions that the host's code generator gets wrong, for the CPU and for general kernels.
+//! Spells out the float functions that IREE's code generator gets wrong, for the CPU and for general kernels.
 //!
 //! Its power is `exp(y · log x)`, so NaN for a negative base. The others fail for large arguments or at their edges.
 
@@ -16,7 +16,7 @@ use crate::scalars::{Before, replace_in_f32};
 pub static PASS: Pass = Pass {
     name: PassName {
         argument: "coralnpu-repair-math",
-        description: "Spells out the float functions that the host's code generator gets wrong",
+        description: "Spells out the float functions that IREE's code generator gets wrong",
     },
     run,
 };
@@ -33,14 +33,14 @@ pub fn repair<'m>(module: &'m Module<'_>, root: Operation<'m>) {
     replace_in_f32(module, root, |op| {
         let before = Before(op);
         let operand = |index: usize| Float(&before, before.widened(op.operands()[index]));
-        let hosts = |name, x: Float<'_, Before<'m>>| Float(&before, before.op(name, &[x.1], x.1.ty()));
+        let stock = |name, x: Float<'_, Before<'m>>| Float(&before, before.op(name, &[x.1], x.1.ty()));
         let result = match op.name() {
             "math.powf" | "math.fpowi" => power(&before, operand(0)),
-            "math.sin" => hosts("math.sin", repaired::small_angle(operand(0))),
-            "math.cos" => hosts("math.cos", repaired::small_angle(operand(0))),
-            "math.tan" => hosts("math.tan", repaired::small_angle(operand(0))),
-            "math.atan2" => repaired::atan2(operand(0), operand(1), |x| hosts("math.atan", x)),
-            "math.cbrt" => repaired::cbrt(operand(0), |x| hosts("math.cbrt", x)),
+            "math.sin" => stock("math.sin", repaired::small_angle(operand(0))),
+            "math.cos" => stock("math.cos", repaired::small_angle(operand(0))),
+            "math.tan" => stock("math.tan", repaired::small_angle(operand(0))),
+            "math.atan2" => repaired::atan2(operand(0), operand(1), |x| stock("math.atan", x)),
+            "math.cbrt" => repaired::cbrt(operand(0), |x| stock("math.cbrt", x)),
             "math.sinh" => repaired::sinh(operand(0)),
             "math.cosh" => repaired::cosh(operand(0)),
             "math.asinh" => repaired::asinh(operand(0)),
@@ -69,7 +69,7 @@ fn power<'b, 'm>(before: &'b Before<'m>, base: Float<'b, Before<'m>>) -> Float<'
     Float(before, before.select(is_odd, before.binary(Binary::CopySign, size, base.1), size))
 }
 
-/// Whether a device is the host's interpreter, which lacks operations that the formulas need.
+/// Whether a device is IREE's interpreter, which lacks operations that the formulas need.
 pub fn targets_vmvx(module: &Module<'_>) -> bool {
     let is_device = |op: &Operation| {
         op.attribute("type").and_then(Attribute::as_type).is_some_and(|ty| ty.to_string() == "!hal.device")

@@ -49,7 +49,7 @@ fn run<'m>(module: &'m Module<'_>, _: &Options) -> PassResult<'m> {
 }
 
 fn move_uses<'m>(module: &'m Module<'_>, npu: &DeviceGlobal<'m>, host: &str) -> bool {
-    // The host replaces uses inside an operation only, so the module's default device is lent to the global.
+    // IREE replaces uses inside an operation only, so the module's default device is lent to the global.
     let root = module.operation();
     if let Some(default) = root.attribute(DEFAULT_AFFINITY) {
         npu.op.set_attribute(DEFAULT_AFFINITY, default);

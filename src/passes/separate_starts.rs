@@ -1,6 +1,6 @@
 //! Gives an op a copy of the tensor that it starts from, if that tensor is also read by index.
 //!
-//! The host would update it in place, and the dispatch would read elements that it has already overwritten.
+//! IREE would update it in place, and the dispatch would read elements that it has already overwritten.
 
 use coralnpu_mlir::Module;
 use coralnpu_mlir::pass::PassName;
@@ -14,7 +14,7 @@ use crate::scalars::Before;
 pub static PASS: Pass = Pass {
     name: PassName {
         argument: "coralnpu-separate-starts",
-        description: "Stops the host from updating in place a tensor that is also read by index",
+        description: "Stops IREE from updating in place a tensor that is also read by index",
     },
     run,
 };

@@ -1,6 +1,6 @@
 //! Slices off what a window that has only one position leaves unread, as a stride may make it.
 //!
-//! The host drops the loop over the positions, and then finds the input larger than the window, which is an error.
+//! IREE drops the loop over the positions, and then finds the input larger than the window, which is an error.
 
 use coralnpu_graph::AffineExpr;
 use coralnpu_mlir::pass::PassName;

@@ -1,6 +1,6 @@
 //! Makes a gather from a slice read the whole tensor, at indices that the slice has moved.
 //!
-//! The host's code generator vectorises a gather as if its source were dense, which a slice is not.
+//! IREE's code generator vectorises a gather as if its source were dense, which a slice is not.
 
 use coralnpu_graph::Binary;
 use coralnpu_math::Builder;
@@ -17,7 +17,7 @@ use crate::tensors::{Dim, dynamic, tensor_type};
 pub static PASS: Pass = Pass {
     name: PassName {
         argument: "coralnpu-unslice-gathers",
-        description: "Makes gathers from slices read the whole tensor, for the host's code generator",
+        description: "Makes gathers from slices read the whole tensor, for IREE's code generator",
     },
     run,
 };

@@ -221,7 +221,7 @@ fn add_term(sum: &mut AffineExpr, expr: coralnpu_mlir::AffineExpr<'_>, scale: i6
         }
         AffineKind::Constant(value) => sum.constant = sum.constant.checked_add(value.checked_mul(scale)?)?,
         AffineKind::Add(left, right) => add_term(sum, left, scale).and(add_term(sum, right, scale))?,
-        // The host keeps a constant factor on the right.
+        // IREE keeps a constant factor on the right.
         AffineKind::Mul(left, right) => match right.kind() {
             AffineKind::Constant(factor) => add_term(sum, left, scale.checked_mul(factor)?)?,
             _ => return None,

@@ -46,7 +46,7 @@ fn peak_inside<'m>(parent: Operation<'m>, scratch: &dyn Fn(Operation<'m>) -> u64
             } else if let Some(tensor) = tensor_of(result) {
                 let bytes = byte_size(tensor.ty());
                 *unsure |= bytes.is_none();
-                // The host makes a filled or empty tensor only when something needs it.
+                // IREE makes a filled or empty tensor only when something needs it.
                 let waits = matches!(op.name(), "flow.tensor.splat" | "flow.tensor.empty");
                 buffer_of.insert(result, buffers.len());
                 let live = (!waits).then_some((position, position));

@@ -1,4 +1,4 @@
-//! Reads the host's IR into plain data: workloads for placement, and models to compile.
+//! Reads IREE's IR into plain data: workloads for placement, and models to compile.
 
 mod body;
 pub mod constant;

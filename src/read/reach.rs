@@ -105,7 +105,7 @@ fn interval(op: Operation<'_>, operands: &[Interval]) -> Option<Interval> {
     }
 }
 
-/// Wider integers than the host's indices count as those: no index is made from their upper bits.
+/// Wider integers than IREE's indices count as those: no index is made from their upper bits.
 fn everything(ty: Type<'_>) -> Interval {
     match ty.scalar() {
         Some(Dtype::Integer(bits) | Dtype::Unsigned(bits)) => signed(bits.clamp(1, 64)),

@@ -47,7 +47,7 @@ pub fn dispatched_functions<'m>(module: &'m Module<'_>) -> Vec<Operation<'m>> {
         .collect()
 }
 
-/// The entry points of a module that the host has not yet converted.
+/// The entry points of a module that IREE has not yet converted.
 pub fn public_functions<'m>(module: &'m Module<'_>) -> Vec<Operation<'m>> {
     module
         .operation()

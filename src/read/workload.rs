@@ -32,7 +32,7 @@ pub fn read(site: &Site<'_>) -> Workload {
     }
 }
 
-/// The host's choice: the last op that reduces or is not structured, else the last elementwise one, else packing.
+/// IREE's choice: the last op that reduces or is not structured, else the last elementwise one, else packing.
 fn find_root<'m>(ops: &[Operation<'m>]) -> Option<Operation<'m>> {
     let last = |test: &dyn Fn(Operation<'m>) -> bool| ops.iter().copied().rfind(|&op| test(op));
     let packs = |op: Operation| matches!(op.name(), "linalg.pack" | "linalg.unpack");

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use coralnpu_inspect::report::affinity::Size;
 use coralnpu_mlir::{Module, Operation, Type};
 
-/// How the host prints the type of a binding, which has no C API.
+/// How IREE prints the type of a binding, which has no C API.
 const BINDING_PREFIX: &str = "!iree_tensor_ext.dispatch.tensor<";
 
 pub struct Sources<'m>(HashMap<String, Operation<'m>>);

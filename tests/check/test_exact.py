@@ -57,7 +57,7 @@ def test_unsupported_is_told_from_not_worth_it(tmp_path):
     assert "not worth it (1 of the dispatches): product" in notes(report)
 
 
-def test_a_missing_host_leaves_the_screen(tmp_path):
+def test_a_missing_iree_leaves_the_screen(tmp_path):
     report, screen = backend(MATMUL, "--exact", env={"CORALNPU_IREE_BIN": str(tmp_path)}), backend(MATMUL)
     assert report | {"notes": report["notes"][:-1]} == screen
     assert report["notes"][-1].startswith("[target coralnpu]")

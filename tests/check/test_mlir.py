@@ -24,7 +24,7 @@ OPERATIONS = [
 
 
 @pytest.mark.parametrize("form", [None, "--mlir-print-local-scope", "--mlir-print-op-generic"])
-def test_each_form_that_the_host_prints_gives_the_same_operations(tmp_path, form):
+def test_each_form_that_iree_prints_gives_the_same_operations(tmp_path, form):
     text = coralnpu("opt", PROGRAM, form, "--mlir-print-debuginfo").stdout if form else PROGRAM.read_text()
     assert priced(backend(write(tmp_path / "m.mlir", text))) == OPERATIONS
 

@@ -26,7 +26,7 @@ from tests.check.support import (
 )
 from tests.support import DIGITS, MATMUL, assert_one_line_failure
 
-NO_HOST = {"CORALNPU_IREE_BIN": "/nonexistent", "PATH": "/nonexistent"}
+NO_IREE = {"CORALNPU_IREE_BIN": "/nonexistent", "PATH": "/nonexistent"}
 
 
 def tflite_names(model):
@@ -42,9 +42,9 @@ def assert_agrees_with_the_schemas_own_reader(path, report):
     assert sum(op["macs"] for op in report["ops"]) == footprint(model).macs
 
 
-def test_a_model_is_screened_without_a_host():
+def test_a_model_is_screened_without_iree():
     SCHEMA.check_schema(SCHEMA.schema)
-    envelope = check(DIGITS, env=NO_HOST)
+    envelope = check(DIGITS, env=NO_IREE)
     [model], [report] = envelope["data"]["models"], backends(envelope)
     assert (model["name"], model["source"], envelope["data"]["exact"]) == ("digits", str(DIGITS), False)
     assert (report["npuCoverage"], report["computeOnNpuPctMax"]) == ("full-eligible", 100)
@@ -55,7 +55,7 @@ def test_a_model_is_screened_without_a_host():
 
 def test_every_published_model_gets_a_report(shared):
     paths = [it for it in sorted((shared / "models").iterdir()) if it.suffix in {".tflite", ".onnx", ".mlir"}]
-    reports = dict(zip(paths, backends(check(*paths, env=NO_HOST)), strict=True))
+    reports = dict(zip(paths, backends(check(*paths, env=NO_IREE)), strict=True))
     for path, report in reports.items():
         assert report["npuCoverage"] == "full-eligible", path
         if path.suffix == ".tflite":

@@ -82,5 +82,5 @@ def test_inputs_that_are_too_large_to_make_up(samples, cause, temporary, tmp_pat
     assert_one_line_failure(done, "m.mlir", cause)
 
 
-def test_too_little_memory_for_the_host_is_not_blamed_on_its_version(temporary, precious):
+def test_too_little_memory_for_iree_is_not_blamed_on_its_version(temporary, precious):
     assert_one_line_failure(limited(CAPS, "compile", MATMUL, "-o", precious), "Cannot allocate memory")

@@ -33,7 +33,7 @@ def test_threads_and_folders_change_no_byte(name, tmp_path):
         onnx.save(network(), source := tmp_path / "m.onnx")
     coralnpu("compile", source, *flags, "-o", tmp_path / "first.vmfb")
 
-    # The host would hand this name to a shell.
+    # IREE would hand this name to a shell.
     elsewhere = tmp_path / "my $(folder) é"
     elsewhere.mkdir()
     shutil.copy(source, elsewhere)

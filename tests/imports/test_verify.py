@@ -38,14 +38,14 @@ CHAIN = """func.func @chain(%x: tensor<40xf32>) -> (tensor<40xf32> {iree.abi.nam
 
 
 def with_fault(folder, old, new, condition="True"):
-    """The variables for a host whose compiler turns `old` into `new`."""
-    (host := folder / "host").mkdir()
+    """The variables for an IREE whose compiler turns `old` into `new`."""
+    (iree := folder / "iree").mkdir()
     for tool in ("iree-opt", "iree-run-module"):
-        (host / tool).symlink_to(stock_tool(tool))
+        (iree / tool).symlink_to(stock_tool(tool))
     script = FAULTY_COMPILER.format(python=sys.executable, real=str(stock_tool("iree-compile")), **locals())
-    (host / "iree-compile").write_text(script)
-    (host / "iree-compile").chmod(0o755)
-    return {"CORALNPU_IREE_BIN": str(host), "PATH": f"{environment()['IREE_BIN']}:/usr/bin:/bin"}
+    (iree / "iree-compile").write_text(script)
+    (iree / "iree-compile").chmod(0o755)
+    return {"CORALNPU_IREE_BIN": str(iree), "PATH": f"{environment()['IREE_BIN']}:/usr/bin:/bin"}
 
 
 def assert_blames(done, layer):

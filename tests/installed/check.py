@@ -110,7 +110,7 @@ def everything():
 
 
 def tarball(prefix):
-    # The launchers come first on PATH, and must not be taken for the host.
+    # The launchers come first on PATH, and must not be taken for IREE.
     os.environ["PATH"] = os.pathsep.join([f"{prefix}/bin", str(BIN), os.environ["PATH"]])
     check_command("coralnpu", prefix)
 

@@ -78,7 +78,7 @@ def draw_window(f, draw, x, spatial_axes, same, pad_with):
         total = reach if padded else max(0, reach + 1 - x.shape[axis])
         amounts[axis] = (total // 2, total - total // 2)
     x = f.pad(x, amounts, pad_with) if np.any(amounts) else x
-    # The host cannot fold an axis with one output and unused input after it, so such an axis has no stride.
+    # IREE cannot fold an axis with one output and unused input after it, so such an axis has no stride.
     slack = [
         x.shape[axis] - (k - 1) * d - 1 for axis, k, d in zip(spatial_axes, kernel, dilation, strict=True)
     ]

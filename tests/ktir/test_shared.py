@@ -52,7 +52,7 @@ def test_the_interpreter_gives_the_same_values_and_latency(case):
 
 
 @pytest.mark.parametrize("file", sorted(FOLDER.glob("parse_only/*.mlir")), ids=name)
-def test_the_reader_and_the_host_verify_the_files_that_do_not_run(file):
+def test_the_reader_and_iree_verify_the_files_that_do_not_run(file):
     coralnpu("ktir", file, "--verify-only")
     assert '"ktdp.load"' in coralnpu("opt", file).stdout
 

@@ -1,4 +1,4 @@
-"""A full disk, Ctrl-C and a missing host. test_processes.py has the cache that is shared or unwritable."""
+"""A full disk, Ctrl-C and a missing IREE. test_processes.py has the cache that is shared or unwritable."""
 
 import importlib.util
 from pathlib import Path
@@ -63,8 +63,8 @@ attempt(BEFORE="ulimit -S -f unlimited", IREE_PJRT_COMPILER_LIB_PATH="{tmp_path}
 """)
     outcomes = [line.rsplit("; ", 1) for line in stdout.splitlines()]
     assert [left for _, left in outcomes] == ["0 files"] * 4
-    interrupted, full_disk, no_host, full_cache = (ending for ending, _ in outcomes)
+    interrupted, full_disk, no_iree, full_cache = (ending for ending, _ in outcomes)
     assert interrupted == "interrupted"
     assert "cannot compile" in full_disk and full_disk.endswith("File too large")
-    assert "CORALNPU_IREE_BIN must hold IREE" in no_host
+    assert "CORALNPU_IREE_BIN must hold IREE" in no_iree
     assert full_cache == "2.0" and f"cannot cache in {tmp_path}/cache: File too large" in stderr

@@ -39,9 +39,9 @@ def with_room_for(size, program):
 
 
 @pytest.fixture
-def bare_host(tmp_path):
-    """A folder of the host's tools, with no importer beside them."""
-    folder = tmp_path / "host"
+def bare_iree(tmp_path):
+    """A folder of IREE's tools, with no importer beside them."""
+    folder = tmp_path / "iree"
     folder.mkdir()
     for tool in ("iree-compile", "iree-opt", "iree-run-module"):
         (folder / tool).symlink_to(stock_tool(tool))
@@ -71,9 +71,9 @@ def test_a_full_disk_stops_a_load_and_leaves_nothing(temporary):
     assert not os.listdir(temporary)
 
 
-def test_ctrl_c_stops_a_load_and_leaves_nothing(bare_host, temporary):
+def test_ctrl_c_stops_a_load_and_leaves_nothing(bare_iree, temporary):
     # The compiler signals the three processes that a terminal would.
-    compiler = bare_host / "iree-compile"
+    compiler = bare_iree / "iree-compile"
     compiler.unlink()
     compiler.write_text(f"""#!/bin/sh
         [ "$1" = --version ] && exec "{stock_tool("iree-compile")}" --version
@@ -85,18 +85,18 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ["PYTHON_PID"] = str(os.getpid())
 coralnpu.load({str(MATMUL)!r})
 """
-    assert last_error(program, temporary, CORALNPU_IREE_BIN=str(bare_host)) == "KeyboardInterrupt"
+    assert last_error(program, temporary, CORALNPU_IREE_BIN=str(bare_iree)) == "KeyboardInterrupt"
     assert not os.listdir(temporary)
 
 
 @pytest.mark.parametrize(
     ("cache", "cause"), [("cache", "No matching distribution"), ("file/cache", "file/cache")]
 )
-def test_an_importer_that_cannot_be_installed_is_explained(cache, cause, bare_host, tmp_path, monkeypatch):
+def test_an_importer_that_cannot_be_installed_is_explained(cache, cause, bare_iree, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
-    (bare_host / "python3").symlink_to(Path(sys.executable).resolve())
-    monkeypatch.setenv("PATH", str(bare_host))
-    monkeypatch.setenv("CORALNPU_IREE_BIN", str(bare_host))
+    (bare_iree / "python3").symlink_to(Path(sys.executable).resolve())
+    monkeypatch.setenv("PATH", str(bare_iree))
+    monkeypatch.setenv("CORALNPU_IREE_BIN", str(bare_iree))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / cache))
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     onnx.save(network(batch=1), tmp_path / "m.onnx")

@@ -1,4 +1,4 @@
-//! The two model formats, and what uses them before the host does.
+//! The two model formats, and what uses them before IREE does.
 
 use std::num::NonZeroU16;
 use std::path::Path;

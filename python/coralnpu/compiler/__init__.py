@@ -87,7 +87,7 @@ def _save(saver: TempFileSaver, name: str, contents: bytes) -> None:
 
 
 def _run(words: Sequence[str], stdin: bytes) -> bytes:
-    # Under this name the command is the launcher: the host's tool, with the plugin and the older spellings.
+    # Under this name the command is the launcher: IREE's tool, with the plugin and the older spellings.
     done = _command.run(*words, name="iree-compile", stdin=stdin)
     if done.returncode != 0:
         raise CompilerToolError(done)

@@ -9,7 +9,7 @@ pub use ops::{BIND, DIALECT, KERNEL, LAUNCH, VIEW};
 use crate::record::Record;
 use crate::scalars::Before;
 
-/// The most bindings of a launch. With the image, that is as many as the host's runtime passes to a dispatch.
+/// The most bindings of a launch. With the image, that is as many as IREE's runtime passes to a dispatch.
 pub const MAX_BINDINGS: usize = 31;
 
 /// One call of an image.
@@ -69,7 +69,7 @@ fn as_tensor<'m>(mut value: Value<'m>, anchor: Operation<'m>) -> Value<'m> {
     if value.ty().scalar() == Some(Dtype::Index) {
         value = before.op("arith.index_cast", &[value], anchor.context().integer_type(32));
     }
-    // The host would merge equal splats, and it cannot schedule one that is used both inside a branch and outside.
+    // IREE would merge equal splats, and it cannot schedule one that is used both inside a branch and outside.
     let own = before.barrier(value);
     before.op("flow.tensor.splat", &[own], value.ty().tensor_of(&[1]))
 }

@@ -1,4 +1,4 @@
-//! The passes of the `pic` dialect, in their order. They run before the host converts its input.
+//! The passes of the `pic` dialect, in their order. They run before IREE converts its input.
 //!
 //! A module with a `pic.main` is a program. It ends as image functions in `linalg`, and the rest of it as data for
 //! the command's interpreter. In any other module, each function is lowered where it stands.

@@ -59,12 +59,12 @@ fn add_storage(function: Operation<'_>) {
     let (context, body) = (function.context(), function.body().expect("it was called"));
     let mut attributes = vec![context.dictionary(&[]); body.arguments().len()];
     attributes.push(context.dictionary(&[("iree.abi.output", context.index(0))]));
-    body.add_argument(context.parse_type("!hal.buffer").expect("the host has the type"), function.location());
+    body.add_argument(context.parse_type("!hal.buffer").expect("IREE has the type"), function.location());
     function.set_signature(&function.returned_types());
     function.set_attribute("arg_attrs", context.array(attributes));
 }
 
-/// A `main` that tells the user of a stock runtime what to do. The host also refuses a module with no function.
+/// A `main` that tells the user of a stock runtime what to do. IREE also refuses a module with no function.
 fn insert_stand_in(main: Operation<'_>) {
     let (context, before) = (main.context(), Before(main));
     let function = before

@@ -69,7 +69,7 @@ flags! {
 
     "roofline-speedup-threshold": Double = "1.0",
         "The estimated speed-up that puts a dispatch on the NPU; 0 puts every supported one there";
-    "codegen": Text = "tuned", "tuned, or general to compile every kernel with the host's riscv32 code generator";
+    "codegen": Text = "tuned", "tuned, or general to compile every kernel with IREE's riscv32 code generator";
     "fast-math": Bool = "true", "Use quicker approximations of tanh, exp and erf";
 
     "batch": Int = "0", "The size of each argument's first dimension, where that is dynamic; 0 leaves it so";
@@ -81,7 +81,7 @@ flags! {
 
     "link-executables": Bool = "false", "Link the kernels of all dispatches into one program, which must fit ITCM";
     "link-embedded": Bool = "true", "Accepted and ignored: every kernel is a static program";
-    "embedded-linker-path": Text = "", "The linker of general kernels, in place of the host's iree-lld";
+    "embedded-linker-path": Text = "", "The linker of general kernels, in place of IREE's iree-lld";
     "debug-symbols": Bool = "false", "Give the kernels' ELF files symbols, and keep general kernels' line tables";
     "keep-linker-artifacts": Bool = "false", "Keep the linker's inputs and outputs, and say where they are";
 

@@ -1,6 +1,6 @@
 //! The variables by which the command tells the plugin about the user's file. They are no public interface.
 
-/// The edited copy that the host reads.
+/// The edited copy that IREE reads.
 pub const COPY: &str = "CORALNPU_PRIVATE_COPY";
 
 /// The file that it is a copy of.

@@ -1,7 +1,7 @@
 //! Models and their dispatches as plain data.
 //!
-//! The plugin reads the host's IR into these types once. Code generation is a pure function of
-//! them, so it is tested without a host. Every shape here is static.
+//! The plugin reads IREE's IR into these types once. Code generation is a pure function of
+//! them, so it is tested without IREE. Every shape here is static.
 
 #![forbid(unsafe_code)]
 

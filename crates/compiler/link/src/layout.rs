@@ -16,7 +16,7 @@ use crate::{Error, encode, errata, stack};
 /// The name that the dispatch's function must have.
 pub const ENTRY_SYMBOL: &str = "kernel";
 
-/// The host aligns workgroup memory to this, and no data to more.
+/// IREE aligns workgroup memory to this, and no data to more.
 const ALIGNMENT: u32 = 64;
 
 /// The grid that the dispatch's function is called over.

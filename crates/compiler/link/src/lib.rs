@@ -1,6 +1,6 @@
-//! Turns code from the host's LLVM into NPU kernels, and kernels into ELF files.
+//! Turns code from IREE's LLVM into NPU kernels, and kernels into ELF files.
 //!
-//! On the general path the host compiles a dispatch to an object file, and its linker places that by
+//! On the general path IREE compiles a dispatch to an object file, and its linker places that by
 //! [`Layout::linker_script`]. [`Layout::finish`] then removes faulty instructions, adds start-up code and checks
 //! that the result fits. The code then runs at any address.
 //! If it does not fit, [`shrink_tiles`] prepares the next attempt.

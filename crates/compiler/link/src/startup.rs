@@ -1,11 +1,11 @@
-//! The code that prepares the core and calls a dispatch once for each workgroup, as the host's runtime would.
+//! The code that prepares the core and calls a dispatch once for each workgroup, as IREE's runtime would.
 
 use coralnpu_isa::{Condition, CsrOp, CsrSource, Inst, Lmul, Sew, StoreOp, SystemOp, VType, XReg, csr};
 use coralnpu_target::Features;
 
 use crate::Workgroups;
 
-/// Offsets of the parts of [`State`]. The host assumes that the two structures are 16-byte aligned.
+/// Offsets of the parts of [`State`]. IREE assumes that the two structures are 16-byte aligned.
 const WORKGROUP_STATE: u32 = 48;
 const BINDING_LENGTHS: u32 = 80;
 

@@ -1,11 +1,11 @@
-//! Lowers the tile sizes in the host's `lowering_config` attributes, which have no C API but their text.
+//! Lowers the tile sizes in IREE's `lowering_config` attributes, which have no C API but their text.
 
 use coralnpu_tokens::Tokens;
 
 /// The most that a tile may hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TileLimits {
-    /// Elements at each level of vector tiling. The host unrolls these tiles, so they set the size of the code.
+    /// Elements at each level of vector tiling. IREE unrolls these tiles, so they set the size of the code.
     pub vector: u64,
     /// Elements in a workgroup's tile, which sets the size of temporary buffers on the stack.
     /// With 0 there is only one workgroup.
@@ -21,7 +21,7 @@ pub fn shrink_tiles(config: &str, limits: TileLimits) -> String {
     })
 }
 
-/// Rewrites the same text so that the host makes at most `copies` of the body of any loop.
+/// Rewrites the same text so that IREE makes at most `copies` of the body of any loop.
 ///
 /// It unrolls vector tiles, except for the `lanes` of one vector along the innermost parallel loop.
 pub fn limit_unrolling(config: &str, copies: u64, lanes: u64) -> String {

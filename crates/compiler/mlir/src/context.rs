@@ -21,7 +21,7 @@ impl<'m> Context<'m> {
     pub fn load_dialect(self, name: &str) {
         // SAFETY: the context is live and the name is only read.
         let dialect = unsafe { sys::mlirContextGetOrLoadDialect(self.raw, string_ref(name)) };
-        assert!(!dialect.ptr.is_null(), "the host has no dialect '{name}'");
+        assert!(!dialect.ptr.is_null(), "IREE has no dialect '{name}'");
     }
 
     pub fn unknown_location(self) -> Location<'m> {

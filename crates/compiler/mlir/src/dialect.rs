@@ -9,7 +9,7 @@ use crate::{Context, Module, Operation, catch_panic, sys};
 /// Checks an operation, and gives the cause if it is invalid.
 type Verifier = fn(Operation<'_>) -> Result<(), String>;
 
-/// A property that the host's own verifier and passes look for.
+/// A property that IREE's own verifier and passes look for.
 #[derive(Clone, Copy)]
 pub enum Trait {
     Terminator,
@@ -27,9 +27,9 @@ pub struct DialectDefinition {
 }
 
 impl DialectDefinition {
-    /// The dialect's identity in the host.
+    /// The dialect's identity in IREE.
     pub fn id(&'static self) -> sys::MlirTypeID {
-        // SAFETY: the address is static and aligned as the host needs.
+        // SAFETY: the address is static and aligned as IREE needs.
         unsafe { sys::mlirTypeIDCreate(std::ptr::from_ref(self).cast()) }
     }
 

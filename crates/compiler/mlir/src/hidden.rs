@@ -1,4 +1,4 @@
-//! C++ functions that the host library does not export, found through the full symbol table that it keeps.
+//! C++ functions that IREE's library does not export, found through the full symbol table that it keeps.
 
 use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::fs::File;
@@ -13,7 +13,7 @@ use object::read::elf::{FileHeader, SectionHeader, Sym};
 
 macro_rules! hidden_functions {
     ($($(#[$doc:meta])* $variant:ident = $symbol:expr,)*) => {
-        /// A function of the host that has no C API.
+        /// A function of IREE that has no C API.
         #[derive(Clone, Copy, Debug)]
         pub enum Hidden {
             $($(#[$doc])* $variant,)*
@@ -78,7 +78,7 @@ struct Library {
 static LIBRARY: LazyLock<Option<Library>> = LazyLock::new(read_library);
 
 impl Hidden {
-    /// The function's address, if this host has it.
+    /// The function's address, if this IREE has it.
     pub fn address(self) -> Option<*const c_void> {
         LIBRARY.as_ref()?.addresses[self as usize].map(|address| address as *const c_void)
     }
@@ -86,23 +86,23 @@ impl Hidden {
     /// # Safety
     /// `F` must be a function pointer with the function's signature.
     pub(crate) unsafe fn function<F>(self) -> F {
-        let address = self.address().expect("the plugin refuses a host that lacks a function");
+        let address = self.address().expect("the plugin refuses an IREE that lacks a function");
         // SAFETY: the caller vouches for the type.
         unsafe { std::mem::transmute_copy(&address) }
     }
 }
 
-/// Whether the host has every function.
+/// Whether IREE has every function.
 pub fn all_found() -> bool {
     LIBRARY.as_ref().is_some_and(|library| library.addresses.iter().all(Option::is_some))
 }
 
-/// The file of the host library. The host's own tools lie beside it.
+/// The file of IREE's library. IREE's own tools lie beside it.
 pub fn library_path() -> Option<&'static Path> {
     Some(&LIBRARY.as_ref()?.path)
 }
 
-/// Why the host library cannot be read, if the system says so. That is no fault of its version.
+/// Why IREE's library cannot be read, if the system says so. That is no fault of its version.
 pub fn read_error() -> Option<(PathBuf, io::Error)> {
     let (path, _) = locate_library()?;
     map(&path).err().map(|error| (path, error))
@@ -132,7 +132,7 @@ fn read_library() -> Option<Library> {
     Some(Library { path, addresses })
 }
 
-/// The path and the load address of the library that holds the host's C API.
+/// The path and the load address of the library that holds IREE's C API.
 fn locate_library() -> Option<(PathBuf, usize)> {
     #[repr(C)]
     struct DlInfo {

@@ -1,8 +1,8 @@
-//! A safe wrapper of the MLIR and IREE C APIs that the host compiler exports.
+//! A safe wrapper of the MLIR and IREE C APIs that IREE's compiler exports.
 //!
-//! Nothing is linked here: the symbols resolve when the host loads the plugin.
+//! Nothing is linked here: the symbols resolve when IREE loads the plugin.
 //!
-//! Every handle borrows from a [`Module`]. Erased operations are kept until that borrow ends, and host passes
+//! Every handle borrows from a [`Module`]. Erased operations are kept until that borrow ends, and IREE's passes
 //! need the module mutably, so a handle never dangles. Accessors check kinds and indices before they call C.
 
 mod affine;
@@ -37,7 +37,7 @@ pub use location::{Diagnostic, Location, Position};
 pub use module::Module;
 pub use operation::{Block, Operation};
 pub use remark::{Remark, RemarkKind};
-pub use session::{HostError, Session};
+pub use session::{IreeError, Session};
 pub use support::{catch_panic, silence_panics};
 pub use types::Type;
 pub use value::Value;

@@ -33,7 +33,7 @@ pub struct Diagnostic<'m> {
 
 impl Diagnostic<'_> {
     pub fn emit(&self) {
-        // SAFETY: the location is live, and the host copies the message.
+        // SAFETY: the location is live, and IREE copies the message.
         unsafe { sys::mlirEmitError(self.location.raw, c_string(&self.message).as_ptr()) }
     }
 }
@@ -44,12 +44,12 @@ impl<'m> Location<'m> {
     }
 
     pub fn emit_warning(self, message: &str) {
-        // SAFETY: the location is live, and the host copies the message.
+        // SAFETY: the location is live, and IREE copies the message.
         unsafe { sys::mlirEmitWarning(self.raw, c_string(message).as_ptr()) }
     }
 
     pub fn emit_remark(self, message: &str) {
-        // SAFETY: the location is live, and the host copies the message.
+        // SAFETY: the location is live, and IREE copies the message.
         unsafe { sys::mlirEmitRemark(self.raw, c_string(message).as_ptr()) }
     }
 

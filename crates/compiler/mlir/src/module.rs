@@ -78,7 +78,7 @@ impl<'c> Module<'c> {
         self.erased.borrow_mut().push(op.raw);
     }
 
-    /// Runs a comma-separated list of the host's passes. Errors go to the context's diagnostic handlers.
+    /// Runs a comma-separated list of IREE's passes. Errors go to the context's diagnostic handlers.
     pub(crate) fn run_passes(&mut self, passes: &str) -> bool {
         let module = self.exclusive();
         // SAFETY: no handle into the module is left, and the manager is destroyed after its last use.
@@ -91,12 +91,12 @@ impl<'c> Module<'c> {
             });
             let succeeded = error.is_empty() && sys::mlirPassManagerRunOnOp(manager, module).value != 0;
             sys::mlirPassManagerDestroy(manager);
-            assert!(error.is_empty(), "the host refuses the passes '{passes}': {error}");
+            assert!(error.is_empty(), "IREE refuses the passes '{passes}': {error}");
             succeeded
         }
     }
 
-    /// The module, for host code that may change all of it.
+    /// The module, for IREE's code that may change all of it.
     pub(crate) fn exclusive(&mut self) -> sys::MlirOperation {
         for op in self.erased.get_mut().drain(..) {
             // SAFETY: the operation is detached and unused, and the mutable borrow rules out handles to it.

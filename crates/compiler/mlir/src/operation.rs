@@ -135,7 +135,7 @@ impl<'m> Operation<'m> {
 
     /// The indexing map of each operand, if this is a structured `linalg` operation.
     pub fn indexing_maps(self) -> Option<Vec<AffineMap<'m>>> {
-        // SAFETY: the host tests for the interface, and gives null without it.
+        // SAFETY: IREE tests for the interface, and gives null without it.
         let maps = Attribute::non_null(unsafe { sys::mlirLinalgGetIndexingMapsAttribute(self.raw) })?;
         maps.as_array()?.into_iter().map(Attribute::as_affine_map).collect()
     }

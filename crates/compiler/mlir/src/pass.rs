@@ -1,4 +1,4 @@
-//! Passes written in Rust, and the host's list of passes that they join.
+//! Passes written in Rust, and IREE's list of passes that they join.
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -18,12 +18,12 @@ pub struct PassName {
     pub description: &'static str,
 }
 
-/// Makes a pass on modules. The caller hands it to the host, which owns it from then on.
+/// Makes a pass on modules. The caller hands it to IREE, which owns it from then on.
 pub fn create(name: &'static PassName, body: Arc<Body>) -> sys::MlirPass {
     unsafe extern "C" fn construct(_: *mut c_void) {}
 
     unsafe extern "C" fn destruct(data: *mut c_void) {
-        // SAFETY: the data is a box from `create` or `clone`, and the host destroys it once.
+        // SAFETY: the data is a box from `create` or `clone`, and IREE destroys it once.
         drop(unsafe { Box::from_raw(data.cast::<Arc<Body>>()) });
     }
 
@@ -33,7 +33,7 @@ pub fn create(name: &'static PassName, body: Arc<Body>) -> sys::MlirPass {
     }
 
     unsafe extern "C" fn run(op: sys::MlirOperation, pass: sys::MlirExternalPass, data: *mut c_void) {
-        // SAFETY: the host gives a module pass sole use of its module, and the data is a live box.
+        // SAFETY: IREE gives a module pass sole use of its module, and the data is a live box.
         let (module, body) = unsafe { (Module::borrow(op), &*data.cast::<Arc<Body>>()) };
         let outcome = catch_panic(|| body(&module));
         if let Err(error) =
@@ -52,7 +52,7 @@ pub fn create(name: &'static PassName, body: Arc<Body>) -> sys::MlirPass {
         clone: Some(clone),
         run: Some(run),
     };
-    // SAFETY: the strings are static, the identity is aligned as the host needs, and the callbacks match the data.
+    // SAFETY: the strings are static, the identity is aligned as IREE needs, and the callbacks match the data.
     unsafe {
         sys::mlirCreateExternalPass(
             sys::mlirTypeIDCreate(std::ptr::from_ref(name).cast()),
@@ -79,7 +79,7 @@ unsafe impl Sync for PassList {}
 
 impl PassList {
     /// # Safety
-    /// The result may be used only while the host builds `raw`, and by the passes of `raw` as they run. Those may
+    /// The result may be used only while IREE builds `raw`, and by the passes of `raw` as they run. Those may
     /// not add passes, nor move any but later ones.
     pub unsafe fn from_raw(raw: sys::MlirOpPassManager) -> Self {
         Self(raw)

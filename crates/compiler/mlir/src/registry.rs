@@ -1,4 +1,4 @@
-//! The operations that the host and its plugins register.
+//! The operations that IREE and its plugins register.
 
 use std::ffi::c_void;
 
@@ -22,7 +22,7 @@ struct OperationNames {
 impl Context<'_> {
     /// Loads every dialect of the registry, and gives the names of all their operations.
     pub fn all_operation_names(self) -> Vec<String> {
-        // SAFETY: the method returns an `ArrayRef` that the context owns, and the host's revision fixes the
+        // SAFETY: the method returns an `ArrayRef` that the context owns, and IREE's revision fixes the
         // layout of its items, whose name is a `StringAttr`.
         unsafe {
             sys::mlirContextLoadAllAvailableDialects(self.raw);

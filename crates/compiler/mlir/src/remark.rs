@@ -24,7 +24,7 @@ impl Location<'_> {
     pub fn emit_optimization_remark(self, remark: &Remark<'_>) -> bool {
         let (keys, values): (Vec<_>, Vec<_>) =
             remark.arguments.iter().map(|&(key, value)| (string_ref(key), string_ref(value))).unzip();
-        // SAFETY: the location is live, the count matches both buffers, and the host copies every text.
+        // SAFETY: the location is live, the count matches both buffers, and IREE copies every text.
         unsafe {
             sys::mlirEmitOptimizationRemark(
                 self.raw,

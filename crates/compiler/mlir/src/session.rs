@@ -1,4 +1,4 @@
-//! A private session of the host compiler, for compiling kernels beside the user's own compilation.
+//! A private session of IREE's compiler, for compiling kernels beside the user's own compilation.
 
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char, c_void};
@@ -14,15 +14,15 @@ static OPTION_TABLES: Mutex<()> = Mutex::new(());
 /// `IREE_COMPILER_PIPELINE_STD`.
 const STANDARD_PIPELINE: i32 = 0;
 
-/// The first error that the host reported.
+/// The first error that IREE reported.
 #[derive(Clone, Debug)]
-pub struct HostError {
+pub struct IreeError {
     /// `file:line:column`, if it is known.
     pub position: Option<String>,
     pub message: String,
 }
 
-impl fmt::Display for HostError {
+impl fmt::Display for IreeError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.position {
             Some(position) => write!(f, "{position}: {}", self.message),
@@ -36,14 +36,14 @@ impl fmt::Display for HostError {
 pub struct Session {
     raw: *mut sys::IreeSession,
     /// Boxed because the diagnostic handler points at it.
-    first_error: Box<RefCell<Option<HostError>>>,
+    first_error: Box<RefCell<Option<IreeError>>>,
 }
 
 impl Session {
     /// Starts the embedding API in a tool that has not, such as `iree-opt`. It is never shut down.
     ///
-    /// Gives the names of the host's plugins.
-    pub fn start_host() -> Vec<String> {
+    /// Gives the names of IREE's plugins.
+    pub fn start_iree() -> Vec<String> {
         unsafe extern "C" fn append(name: *const c_char, names: *mut c_void) {
             // SAFETY: `names` is the vector below, and the name is a C string.
             unsafe {
@@ -52,7 +52,7 @@ impl Session {
         }
         let mut names = Vec::new();
         let _guard = OPTION_TABLES.lock().unwrap_or_else(PoisonError::into_inner);
-        // SAFETY: the host counts its starts, so this may be repeated. The callback matches its data.
+        // SAFETY: IREE counts its starts, so this may be repeated. The callback matches its data.
         unsafe {
             sys::ireeCompilerGlobalInitialize();
             sys::ireeCompilerEnumeratePlugins(Some(append), (&raw mut names).cast());
@@ -60,7 +60,7 @@ impl Session {
         names
     }
 
-    pub fn new<'f>(flags: impl IntoIterator<Item = &'f str>) -> Result<Self, HostError> {
+    pub fn new<'f>(flags: impl IntoIterator<Item = &'f str>) -> Result<Self, IreeError> {
         let owned: Vec<_> = flags.into_iter().map(c_string).collect();
         let flags: Vec<_> = owned.iter().map(|flag| flag.as_ptr()).collect();
         let guard = OPTION_TABLES.lock().unwrap_or_else(PoisonError::into_inner);
@@ -73,7 +73,7 @@ impl Session {
                 let message =
                     CStr::from_ptr(sys::ireeCompilerErrorGetMessage(error)).to_string_lossy().into_owned();
                 sys::ireeCompilerErrorDestroy(error);
-                return Err(HostError { position: None, message });
+                return Err(IreeError { position: None, message });
             }
             // This activates the session's plugins, so the lock is still held.
             let context = session.context().raw;
@@ -90,17 +90,17 @@ impl Session {
     }
 
     /// Parses text or bytecode.
-    pub fn parse(&self, source: &[u8]) -> Result<Module<'_>, HostError> {
+    pub fn parse(&self, source: &[u8]) -> Result<Module<'_>, IreeError> {
         self.outcome(Module::parse(self.context(), source))
     }
 
-    /// Runs a comma-separated list of the host's passes.
-    pub fn run_passes(&self, module: &mut Module<'_>, passes: &str) -> Result<(), HostError> {
+    /// Runs a comma-separated list of IREE's passes.
+    pub fn run_passes(&self, module: &mut Module<'_>, passes: &str) -> Result<(), IreeError> {
         self.outcome(module.run_passes(passes).then_some(()))
     }
 
-    /// Runs the host's pipeline between two phases, as `--compile-from` and `--compile-to` name them.
-    pub fn compile(&self, module: &mut Module<'_>, from: &str, to: &str) -> Result<(), HostError> {
+    /// Runs IREE's pipeline between two phases, as `--compile-from` and `--compile-to` name them.
+    pub fn compile(&self, module: &mut Module<'_>, from: &str, to: &str) -> Result<(), IreeError> {
         assert!(module.context() == self.context(), "the module belongs to another session");
         // SAFETY: no handle into the module is left, and the invocation only borrows it.
         let succeeded = unsafe {
@@ -115,10 +115,10 @@ impl Session {
         self.outcome(succeeded.then_some(()))
     }
 
-    /// Ends a step. An error that the host reported and then got over is dropped, so that no later step gets it.
-    fn outcome<T>(&self, result: Option<T>) -> Result<T, HostError> {
+    /// Ends a step. An error that IREE reported and then got over is dropped, so that no later step gets it.
+    fn outcome<T>(&self, result: Option<T>) -> Result<T, IreeError> {
         let error = self.first_error.take();
-        let silent = || HostError { position: None, message: "the host failed without a message".into() };
+        let silent = || IreeError { position: None, message: "IREE failed without a message".into() };
         result.ok_or_else(|| error.unwrap_or_else(silent))
     }
 }
@@ -138,9 +138,9 @@ unsafe extern "C" fn keep_first_error(
     // SAFETY: the slot is the session's, which only this thread uses, and the diagnostic is live during the call.
     unsafe {
         if sys::mlirDiagnosticGetSeverity(diagnostic) == sys::MlirDiagnosticSeverity::MlirDiagnosticError {
-            (*slot.cast::<RefCell<Option<HostError>>>()).borrow_mut().get_or_insert_with(|| {
+            (*slot.cast::<RefCell<Option<IreeError>>>()).borrow_mut().get_or_insert_with(|| {
                 let text = print(|callback, data| sys::mlirDiagnosticPrint(diagnostic, callback, data));
-                HostError {
+                IreeError {
                     position: Location::wrap(sys::mlirDiagnosticGetLocation(diagnostic)).position(),
                     message: text.lines().next().unwrap_or_default().to_owned(),
                 }

@@ -17,10 +17,10 @@ macro_rules! handle {
         }
 
         impl $name<'_> {
-            /// Wraps what the host returned where it cannot be null.
+            /// Wraps what IREE returned where it cannot be null.
             #[allow(dead_code, reason = "every source of some handles may be null")]
             pub(crate) fn wrap(raw: $raw) -> Self {
-                Self::non_null(raw).expect(concat!("the host returned a null ", stringify!($name)))
+                Self::non_null(raw).expect(concat!("IREE returned a null ", stringify!($name)))
             }
 
             pub(crate) fn non_null(raw: $raw) -> Option<Self> {
@@ -97,7 +97,7 @@ pub fn silence_panics() {
     }));
 }
 
-/// Runs code that the host calls, turning a panic into a message so that it never unwinds into C++.
+/// Runs code that IREE calls, turning a panic into a message so that it never unwinds into C++.
 pub fn catch_panic<T>(body: impl FnOnce() -> T) -> Result<T, String> {
     panic::catch_unwind(AssertUnwindSafe(body)).map_err(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str);

@@ -1,4 +1,4 @@
-//! The host's verifier, asked for its verdict.
+//! IREE's verifier, asked for its verdict.
 
 use std::ffi::c_void;
 

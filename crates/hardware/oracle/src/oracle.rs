@@ -23,7 +23,7 @@ use crate::{Error, State};
 
 pub struct Oracle {
     process: Child,
-    /// Not a pipe: writing to one whose reader has died would end the host's tools by `SIGPIPE`.
+    /// Not a pipe: writing to one whose reader has died would end IREE's tools by `SIGPIPE`.
     commands: UnixStream,
     answers: BufReader<ChildStdout>,
 }

@@ -57,10 +57,10 @@ impl Oracle {
     }
 }
 
-/// Asks the `python3` on `PATH`, and then the one beside the host.
+/// Asks the `python3` on `PATH`, and then the one beside IREE.
 fn find_wheel() -> Result<String, Error> {
-    let beside_host = env::var_os("CORALNPU_IREE_BIN").map(|bin| Path::new(&bin).join("python3"));
-    let folder = ["python3".into()].into_iter().chain(beside_host).find_map(|python| {
+    let beside_iree = env::var_os("CORALNPU_IREE_BIN").map(|bin| Path::new(&bin).join("python3"));
+    let folder = ["python3".into()].into_iter().chain(beside_iree).find_map(|python| {
         let answer = output(Command::new(python).args(["-c", FIND_WHEEL])).ok()?;
         Some(answer.strip_prefix(VERSION)?.strip_prefix(' ')?.to_owned())
     });

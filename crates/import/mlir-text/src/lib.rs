@@ -1,4 +1,4 @@
-//! Writes MLIR as text, for the front ends, which have no host to build it in.
+//! Writes MLIR as text, for the front ends, which have no IREE to build it in.
 //!
 //! A [`Builder`] has a method for each standard op that several of them need. Its [`Value`]s carry their types, so no
 //! caller spells one.

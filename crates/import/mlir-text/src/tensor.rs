@@ -93,7 +93,7 @@ impl Builder {
         self.values(outputs.map(Value::ty), op)
     }
 
-    /// The same elements in another shape. It goes by way of one dimension; the host joins the steps where it can.
+    /// The same elements in another shape. It goes by way of one dimension; IREE joins the steps where it can.
     pub fn reshape(&mut self, tensor: &Value, shape: &[usize]) -> Value {
         let from = tensor.shape();
         if from == shape {

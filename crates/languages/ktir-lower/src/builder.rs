@@ -89,7 +89,7 @@ impl<'k> Builder<'k> {
         self.cast(name, value, to)
     }
 
-    /// Keeps the host from fusing or folding the op that makes `tensor` into its users.
+    /// Keeps IREE from fusing or folding the op that makes `tensor` into its users.
     pub fn barrier(&mut self, tensor: &Ssa) -> Ssa {
         self.value(tensor.ty(), format_args!("util.optimization_barrier {}", typed([tensor])))
     }

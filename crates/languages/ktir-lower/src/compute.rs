@@ -1,4 +1,4 @@
-//! Arithmetic on values: folded where they are known, and else one `linalg.generic` each, which the host fuses.
+//! Arithmetic on values: folded where they are known, and else one `linalg.generic` each, which IREE fuses.
 
 use coralnpu_ktir::ir::Dtype;
 use coralnpu_ktir::ops::Scalar;
@@ -52,7 +52,7 @@ impl Lowering<'_> {
         if volume(labels) > MAX_ELEMENTS {
             return Err(Stop::NeedsOrder);
         }
-        // The extent of a loop comes from an operand, which the host would drop if it saw that it is a splat.
+        // The extent of a loop comes from an operand, which IREE would drop if it saw that it is a splat.
         let mut inputs: Vec<_> = inputs.iter().copied().cloned().collect();
         if !reduced.iter().all(|label| inputs.iter().any(|input| input.labels.contains(label))) {
             let all = union([&inputs[0].labels[..], reduced]);

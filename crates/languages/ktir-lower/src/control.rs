@@ -1,4 +1,4 @@
-//! Axes, masks and conditions, and what goes in and out of the host's regions.
+//! Axes, masks and conditions, and what goes in and out of IREE's regions.
 
 use coralnpu_ktir::ir::{Block, Op, Type, ValueId};
 
@@ -78,7 +78,7 @@ impl<'k> Lowering<'k> {
         Ok(self.unpack(&results, &op.results, &arrays))
     }
 
-    /// Values of the types of `names`, then the arrays, as a region of the host takes them. No axis is open.
+    /// Values of the types of `names`, then the arrays, as a region of IREE takes them. No axis is open.
     pub fn pack(&mut self, values: &[Value], names: &[ValueId], arrays: &[usize]) -> Result<Vec<Ssa>> {
         let mut packed = Vec::new();
         for (value, &name) in values.iter().zip(names) {

@@ -22,11 +22,11 @@ impl Builder<'_> {
 
     fn is_whole(&mut self, value: &Ssa) -> Ssa {
         let floor = self.elementwise("math.floor", &[value]);
-        // LLVM makes `oeq` a call of `truncf`, which the host does not link.
+        // LLVM makes `oeq` a call of `truncf`, which IREE does not link.
         self.compare("oge", &floor, value)
     }
 
-    /// The host's `powf` is `exp(y · log x)`, which is NaN for a negative base and for `0^0`.
+    /// IREE's `powf` is `exp(y · log x)`, which is NaN for a negative base and for `0^0`.
     fn power(&mut self, x: &Ssa, y: &Ssa) -> Ssa {
         let [zero, half, one] =
             [0.0, 0.5, 1.0].map(|it| self.scalar(&Tensor::float(x.element(), it), x.element()));

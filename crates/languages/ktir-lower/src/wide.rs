@@ -1,7 +1,7 @@
 //! Arithmetic on an `index` that comes from memory, which has 64 bits in the kernel and 32 in a tensor.
 //!
 //! The low half is enough for sums and products that end in an address or a store. So a value that may not fit gets
-//! a twin in `i64`, for the ops that see the high half, and the host drops the twins that nothing uses.
+//! a twin in `i64`, for the ops that see the high half, and IREE drops the twins that nothing uses.
 
 use coralnpu_ktir::ir::{Dtype, Function, Kind, Op, ValueId};
 use coralnpu_ktir::ops::Scalar;

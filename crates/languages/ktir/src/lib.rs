@@ -2,7 +2,7 @@
 //!
 //! [`read`] parses and verifies text into the [`ir`], [`run`] executes a function of it on a grid of cores, and
 //! [`latency`] prices what ran. [`ops`] is the one table of operations. [`print`] gives MLIR that needs no custom
-//! parser. Nothing here knows the NPU or the host.
+//! parser. Nothing here knows the NPU or IREE.
 
 #![forbid(unsafe_code)]
 

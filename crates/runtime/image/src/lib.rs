@@ -118,7 +118,7 @@ pub enum Access {
 /// One layer's program: it runs from `entry` to `mpause`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Kernel {
-    /// The executable and export that the dispatch had in the host compiler.
+    /// The executable and export that the dispatch had in IREE's compiler.
     pub executable: String,
     pub name: String,
     /// The layer of the user's model, or empty.

@@ -12,13 +12,13 @@ pub const PLUGIN: &str = "libcoralnpu.so";
 pub const RUNTIME: &str = "libcoralnpu_runtime.so";
 
 const COMPILER_LIBRARY_VARIABLE: &str = "IREE_PJRT_COMPILER_LIB_PATH";
-const HOST_VARIABLE: &str = "CORALNPU_IREE_BIN";
+const IREE_VARIABLE: &str = "CORALNPU_IREE_BIN";
 const COMPILER: &str = "iree-compile";
 
 /// The version of IREE that the plugin and the runtime library work with.
-pub fn host_version() -> &'static str {
-    let pins = include_str!("../../../../third_party/host.txt");
-    pins.lines().find_map(|line| line.strip_prefix("iree-base-compiler==")).expect("the host is pinned")
+pub fn iree_version() -> &'static str {
+    let pins = include_str!("../../../../third_party/iree.txt");
+    pins.lines().find_map(|line| line.strip_prefix("iree-base-compiler==")).expect("IREE is pinned")
 }
 
 /// One of the libraries that are installed beside this one.
@@ -28,45 +28,45 @@ pub fn library(name: &str) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// The `iree-compile` of the library that Google's variable names, else of the host that ours names, else of
-/// this Python, else of the host that the command finds or installs.
+/// The `iree-compile` of the library that Google's variable names, else of the IREE that ours names, else of
+/// this Python, else of the IREE that the command finds or installs.
 pub fn compiler() -> Result<PathBuf> {
     if let Some(library) = variable(COMPILER_LIBRARY_VARIABLE) {
         let found = library.canonicalize().ok().and_then(|library| near(&library, COMPILER));
         let cause = format!(
             "{COMPILER_LIBRARY_VARIABLE} must name IREE {}'s libIREECompiler.so, with {COMPILER} beside it",
-            host_version()
+            iree_version()
         );
         return found.ok_or(cause).at(&library);
     }
     let native = |site: PathBuf| site.join("iree/compiler/_mlir_libs").join(COMPILER);
-    if variable(HOST_VARIABLE).is_none()
-        && let Some(site) = python::site_of("iree-base-compiler", host_version())?
+    if variable(IREE_VARIABLE).is_none()
+        && let Some(site) = python::site_of("iree-base-compiler", iree_version())?
     {
         return Ok(native(site));
     }
-    let bin = commands_host()?;
+    let bin = commands_iree()?;
     // The wheel's wrapper would add a tenth of a second to each compile.
     let in_wheel = site_packages(bin).map(native).find(|path| path.is_file());
     Ok(in_wheel.unwrap_or_else(|| bin.join(COMPILER)))
 }
 
-/// The folders to import the runtime from: none if this Python has it, else those of the command's host.
+/// The folders to import the runtime from: none if this Python has it, else those of the command's IREE.
 pub fn runtime_sites() -> Result<Vec<PathBuf>> {
-    match python::site_of("iree-base-runtime", host_version())? {
+    match python::site_of("iree-base-runtime", iree_version())? {
         Some(_) => Ok(Vec::new()),
-        None => Ok(site_packages(commands_host()?).collect()),
+        None => Ok(site_packages(commands_iree()?).collect()),
     }
 }
 
 /// `IREE_BIN` of `coralnpu env`.
-fn commands_host() -> Result<&'static Path> {
+fn commands_iree() -> Result<&'static Path> {
     static BIN: OnceLock<PathBuf> = OnceLock::new();
     if let Some(bin) = BIN.get() {
         return Ok(bin);
     }
     let command = near(&ffi::own_path()?, "coralnpu").ok_or_else(|| {
-        let version = host_version();
+        let version = iree_version();
         Code::FailedPrecondition.because(format!(
             "IREE was not found; pip install iree-base-compiler=={version} iree-base-runtime=={version}"
         ))

@@ -1,6 +1,6 @@
 //! What outlives a launch: the settings, the system, the back end and the statistics.
 //!
-//! Each launch has a built-in simulator of its own, so the host's worker threads share only the statistics.
+//! Each launch has a built-in simulator of its own, so IREE's worker threads share only the statistics.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};

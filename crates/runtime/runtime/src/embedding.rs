@@ -1,6 +1,6 @@
-//! What a program that embeds the host needs beyond the plugin ABI. The Python package is its user.
+//! What a program that embeds IREE needs beyond the plugin ABI. The Python package is its user.
 //!
-//! The host's list of plugins is global and only grows, so every later driver of the process loads this
+//! IREE's list of plugins is global and only grows, so every later driver of the process loads this
 //! library. One that never launches must not notice it: neither a bad setting nor a table of statistics.
 
 use std::cell::{Cell, RefCell};
@@ -52,7 +52,7 @@ pub fn take_error() -> String {
     std::mem::take(&mut LAST_ERROR.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
-/// The device of one of the host's drivers.
+/// The device of one of IREE's drivers.
 #[derive(Default)]
 pub struct DeviceSlot {
     device: OnceLock<Device>,

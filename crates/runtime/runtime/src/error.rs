@@ -52,7 +52,7 @@ impl Error {
         Self::Unavailable { simulator: simulator.name(), cause }
     }
 
-    /// The host's `iree_status_code_t`.
+    /// IREE's `iree_status_code_t`.
     pub fn status_code(&self) -> usize {
         const INVALID_ARGUMENT: usize = 3;
         const INTERNAL: usize = 13;

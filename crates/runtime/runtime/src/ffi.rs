@@ -1,4 +1,4 @@
-//! The host's executable plugin ABI, and the launch stub's calling convention.
+//! IREE's executable plugin ABI, and the launch stub's calling convention.
 
 use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::io::{self, Write};
@@ -16,7 +16,7 @@ use crate::float_environment;
 
 const PLUGIN_ABI_VERSION: u32 = 1;
 
-/// The `iree_status_code_t` that tells the host to look in other plugins for what is still unresolved.
+/// The `iree_status_code_t` that tells IREE to look in other plugins for what is still unresolved.
 const NOT_FOUND: usize = 5;
 
 /// The flag by which `resolve` says that an optional import is still unresolved.
@@ -148,7 +148,7 @@ unsafe extern "C" fn load(
 /// `device` must be null or come from `load`, and no launch may use it again.
 unsafe extern "C" fn unload(device: *mut DeviceSlot) {
     if !device.is_null() {
-        // SAFETY: `load` made the box, and the host hands it back once.
+        // SAFETY: `load` made the box, and IREE hands it back once.
         guarded(|| unsafe { Box::from_raw(device) }.close());
     }
 }

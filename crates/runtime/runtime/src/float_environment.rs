@@ -1,4 +1,4 @@
-//! The host flushes subnormal floats to zero during a dispatch. The NPU keeps them, and the simulator
+//! IREE flushes subnormal floats to zero during a dispatch. The NPU keeps them, and the simulator
 //! computes with the thread's own floats, so a launch runs in C's default floating-point environment.
 
 use std::ffi::c_int;
@@ -17,7 +17,7 @@ unsafe extern "C" {
     fn fesetenv(environment: *const Environment) -> c_int;
 }
 
-/// Runs `work`, which must not unwind, and then gives the host its environment back.
+/// Runs `work`, which must not unwind, and then gives IREE its environment back.
 pub fn with_default<T>(work: impl FnOnce() -> T) -> T {
     let mut saved = Environment([0; 8]);
     // SAFETY: `saved` is large enough, and the default is the environment that Rust code assumes.
@@ -26,7 +26,7 @@ pub fn with_default<T>(work: impl FnOnce() -> T) -> T {
         fesetenv(DEFAULT);
     }
     let result = work();
-    // SAFETY: `fegetenv` filled it, and no float is computed between here and the host.
+    // SAFETY: `fegetenv` filled it, and no float is computed between here and IREE.
     unsafe { fesetenv(&saved) };
     result
 }

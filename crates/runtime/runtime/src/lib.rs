@@ -1,6 +1,6 @@
 //! `libcoralnpu_runtime.so`: an executable plugin that runs NPU launches for the stock IREE runtime.
 //!
-//! `ffi` speaks the host's plugin ABI, `buffers` checks what it passes, `device` holds what outlives a launch,
+//! `ffi` speaks IREE's plugin ABI, `buffers` checks what it passes, `device` holds what outlives a launch,
 //! and `launch` runs one image on the `builtin` simulator or an `external` one. `port` offers the built-in one to exported
 //! firmware.
 

@@ -12,5 +12,5 @@ pub use settings::{Format, Settings};
 pub use simulator::Simulator;
 pub use sink::{Sink, SinkError};
 
-/// Starts the line on which the runtime library reports a failure, since the host can only carry a number.
+/// Starts the line on which the runtime library reports a failure, since IREE can only carry a number.
 pub const ERROR_PREFIX: &str = "coralnpu: error: ";

@@ -1,6 +1,6 @@
 //! Which part of a model might go to the NPU, and which surely stays on the host, as `docs/check.md` describes.
 //!
-//! Nothing here needs the host compiler: a compile is a function that the caller supplies.
+//! Nothing here needs IREE's compiler: a compile is a function that the caller supplies.
 #![forbid(unsafe_code)]
 
 pub mod bench;

@@ -42,7 +42,7 @@ impl<'m> Builder<'m> {
     }
 
     pub fn parse(self, attribute: &str) -> Attribute<'m> {
-        self.context().parse_attribute(attribute).expect("the host knows the attribute")
+        self.context().parse_attribute(attribute).expect("IREE knows the attribute")
     }
 
     /// A constant of the little-endian `bytes`.
@@ -118,7 +118,7 @@ impl<'m> Builder<'m> {
         Tensor::new(self.op("flow.tensor.splat", &operands, tensor_type(value.ty(), shape)), shape)
     }
 
-    /// The same bytes. The host would move a reshape of the `tensor` dialect past the ops that it is for.
+    /// The same bytes. IREE would move a reshape of the `tensor` dialect past the ops that it is for.
     pub fn view(self, source: &Tensor<'m>, element: Type<'m>, shape: &[Dim<'m>]) -> Tensor<'m> {
         let name = if element == source.element() { "flow.tensor.reshape" } else { "flow.tensor.bitcast" };
         let op =
@@ -126,7 +126,7 @@ impl<'m> Builder<'m> {
         Tensor::new(self.finish(op, tensor_type(element, shape)), shape)
     }
 
-    /// Keeps the host from computing a tensor again inside each op that reads a part of it.
+    /// Keeps IREE from computing a tensor again inside each op that reads a part of it.
     pub fn barrier(self, source: &Tensor<'m>) -> Tensor<'m> {
         let operands = [vec![self.0.barrier(source.value)], dynamic(&source.shape)].concat();
         Tensor::new(self.op("flow.tensor.tie_shape", &operands, source.value.ty()), &source.shape)

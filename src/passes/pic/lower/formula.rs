@@ -7,7 +7,7 @@ use coralnpu_mlir::{Type, Value};
 use super::builder::{Builder, Tensor};
 use crate::tensors::{Dim, is_static};
 
-/// On its own, the host gives rows of bytes of a dynamic length vectors of four, with a mask on each.
+/// On its own, IREE gives rows of bytes of a dynamic length vectors of four, with a mask on each.
 const WIDE_VECTORS: &str = "#iree_codegen.compilation_info<\
     lowering_config = #iree_cpu.lowering_config<distribution = [16, 0], vector_common_parallel = [1, 32]>, \
     translation_info = #iree_codegen.translation_info<\
@@ -20,7 +20,7 @@ pub struct Formula(usize);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Read {
     Same,
-    /// The same, of a reduction, which the host will fuse with the formula and schedule itself.
+    /// The same, of a reduction, which IREE will fuse with the formula and schedule itself.
     Total,
     /// Of a single row.
     Column,

@@ -103,7 +103,7 @@ impl<'m> Lowering<'m> {
         }
         let rows = self.formulas.store(self.at, pixels.byte, &self.plane_shape(pixels.height, pixels.width));
         let image = self.at.view(&rows, rows.element(), &[pixels.height, pixels.width, CHANNELS]);
-        // Its pointwise users compute it again: the host cannot fuse two loops that each have a schedule.
+        // Its pointwise users compute it again: IREE cannot fuse two loops that each have a schedule.
         self.pending.insert(self.replace(op, &image), pixels);
     }
 

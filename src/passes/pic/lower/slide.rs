@@ -1,6 +1,6 @@
 //! One pass of a window over a plane that includes its margin.
 //!
-//! With static shapes it is a reduction, which the NPU's code generator tiles. The host does not vectorise that
+//! With static shapes it is a reduction, which the NPU's code generator tiles. IREE does not vectorise that
 //! reduction, so with dynamic shapes a small window is written out, as a formula of shifted slices.
 
 use std::collections::BTreeMap;

@@ -44,7 +44,7 @@ impl Legalizer<'_> {
         let mask = exprs.cast(Cast::Signed, I64, rounds_twice);
         let nudge = exprs.with(AndI, mask, 1 << 30);
         let (above, below) = (exprs.binary(AddI, half, nudge), exprs.binary(SubI, half, nudge));
-        // The host drops the test of the sign when it knows that there are no negative values.
+        // IREE drops the test of the sign when it knows that there are no negative values.
         let signs = if exprs.range(x).low >= 0 { 1 } else { 2 };
         let mut adds = |if_positive, if_negative| {
             [(positive.constant, if_positive), (negative.constant, if_negative)].into_iter().take(signs).all(

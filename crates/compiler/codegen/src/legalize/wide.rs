@@ -38,7 +38,7 @@ impl Legalizer<'_> {
         }
     }
 
-    /// The host makes a shift unsigned when the bits that it brings in are dropped. This undoes that.
+    /// IREE makes a shift unsigned when the bits that it brings in are dropped. This undoes that.
     fn with_signed_shift(&mut self, wide: Expr, kept: Element) -> Expr {
         match self.exprs.as_binary(ShrUI, wide) {
             Some((value, amount)) if self.exprs.range(amount).within(0, (64 - kept.bits()).into()) => {

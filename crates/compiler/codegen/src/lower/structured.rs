@@ -29,7 +29,7 @@ impl DispatchLowering<'_> {
         result: usize,
         indices: &[Index],
     ) -> Result<Expr, Unsupported> {
-        // The host leaves this of a sum whose weights are all zero.
+        // IREE leaves this of a sum whose weights are all zero.
         if is_accumulator(op, result, op.body.yields[result]) {
             return self.read(draft, op.outputs[result].value, indices);
         }
@@ -208,7 +208,7 @@ fn split_reduction(op: &Structured, result: usize) -> Result<(Binary, ScalarId),
             ScalarOp::Select(a, b, c) | ScalarOp::Fma(a, b, c) => carries[a] || carries[b] || carries[c],
         });
     }
-    // What the host makes of a sum whose weights are all -1.
+    // What IREE makes of a sum whose weights are all -1.
     if let ScalarOp::Binary(SubI, own, term) = scalars[op.body.yields[result]].op
         && is_accumulator(op, result, own)
         && !carries[term]

@@ -8,7 +8,7 @@ use crate::harness::{Build, Column, Random, evaluate};
 
 const LENGTH: usize = 203;
 
-/// `tosa.apply_scale`, as the host spells it.
+/// `tosa.apply_scale`, as IREE spells it.
 fn apply_scale(body: &mut Body, [x, multiplier, shift]: [ScalarId; 3], twice: bool) -> ScalarId {
     let (wide, multiplier, shift) = (body.to(I64, x), body.to(I64, multiplier), body.to(I64, shift));
     let (product, one) = (body.op(MulI, wide, multiplier), body.literal(I64, 1));
@@ -78,7 +78,7 @@ fn requantisation_takes_a_few_instructions_a_vector() {
         let (got, instructions) = evaluate(&[Column::Input(I32, &xs)], |body, it| {
             let (multiplier, amount) = (body.literal(I32, 1_234_567_890), body.literal(I8, shift));
             let result = apply_scale(body, [it[0], multiplier, amount], true);
-            // The host's spelling when the shift leaves exactly the upper word.
+            // IREE's spelling when the shift leaves exactly the upper word.
             if let (ScalarOp::Binary(op, ..), true) = (&mut body.scalars[result.0 - 1].op, is_unsigned) {
                 *op = ShrUI;
             }

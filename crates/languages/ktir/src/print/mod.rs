@@ -1,4 +1,4 @@
-//! Writes a function as MLIR that a host with the dialect of `tablegen/KTDP.td` parses: `ktdp` ops are generic,
+//! Writes a function as MLIR that an IREE with the dialect of `tablegen/KTDP.td` parses: `ktdp` ops are generic,
 //! and each op has its place in the source.
 
 mod ktdp;

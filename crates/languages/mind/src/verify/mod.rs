@@ -15,7 +15,7 @@ use crate::parse::{Argument, Call, Declared};
 
 pub const MAX_RANK: usize = 32;
 
-/// A count of elements then fits every dtype's divisor, and the host's 32-bit indices.
+/// A count of elements then fits every dtype's divisor, and IREE's 32-bit indices.
 const MAX_ELEMENTS: usize = 1 << 30;
 
 /// The canonical form repeats a name at each use of an alias of it, and the MLIR at each op.

@@ -176,7 +176,7 @@ impl<'a> Emitter<'a> {
         }
 
         let mut result = self.result.map_or("", mlir_type).to_owned();
-        // The host keeps names that start with an underscore for itself.
+        // IREE keeps names that start with an underscore for itself.
         let is_exported = options.export && self.is_pure && !self.name.starts_with('_');
         if is_exported {
             result += " {iree.abi.encoding = tensor<?x?x4xui8>}";

@@ -19,13 +19,13 @@ use crate::toolchain;
 static PROGRAM: Script = Script::new("program.py", include_str!("program.py"));
 static RUNTIME: Script = Script::new("runtime.py", include_str!("runtime.py"));
 
-/// The newest StableHLO that JAX may send, and that the host is given.
+/// The newest StableHLO that JAX may send, and that IREE is given.
 pub const STABLEHLO_VERSION: [i64; 3] = [1, 17, 0];
 
 /// Modules that nothing uses. Python forgets them at the next load, as a destructor may run after it ends.
 static UNUSED: Mutex<Vec<u64>> = Mutex::new(Vec::new());
 
-/// A program as the host can take it.
+/// A program as IREE can take it.
 pub struct Program {
     pub name: String,
     pub parameters: Vec<Shape>,

@@ -1,6 +1,6 @@
-"""Turns what JAX sends into a program that the host can read. The plugin calls `read`, with bytes.
+"""Turns what JAX sends into a program that IREE can read. The plugin calls `read`, with bytes.
 
-It uses jaxlib's MLIR, because the host lacks the dialect of JAX's shardings.
+It uses jaxlib's MLIR, because IREE lacks the dialect of JAX's shardings.
 """
 
 import hashlib

@@ -53,7 +53,7 @@ pub struct Instance {
     factory: Factory,
 }
 
-// SAFETY: the host calls these objects from whichever worker runs a dispatch, one at a time, as we do.
+// SAFETY: IREE calls these objects from whichever worker runs a dispatch, one at a time, as we do.
 unsafe impl Send for Instance {}
 
 fn file_name(simulator: Simulator) -> String {

@@ -22,7 +22,7 @@ use crate::error::Error;
 use crate::launch::Launch;
 use crate::record::Outcome;
 
-/// The host's workers have 128 KiB of stack, and the libraries are written for a main thread.
+/// IREE's workers have 128 KiB of stack, and the libraries are written for a main thread.
 const STACK_BYTES: usize = 16 << 20;
 
 /// A core with its memories.

@@ -26,7 +26,7 @@ pub struct Package {
 }
 
 pub const HOST: Package = Package {
-    pins: include_str!("../../../../../third_party/host.txt"),
+    pins: include_str!("../../../../../third_party/iree.txt"),
     tools: &["iree-compile", "iree-opt", "iree-run-module"],
 };
 
@@ -97,7 +97,7 @@ impl Package {
 
     fn pins(&self) -> impl Iterator<Item = &'static str> {
         let lines =
-            self.pins.lines().flat_map(|line| if line == "-r host.txt" { HOST.pins } else { line }.lines());
+            self.pins.lines().flat_map(|line| if line == "-r iree.txt" { HOST.pins } else { line }.lines());
         lines.filter(|line| !line.is_empty() && !line.starts_with('#'))
     }
 

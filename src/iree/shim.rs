@@ -8,9 +8,9 @@ use coralnpu_mlir::sys::{MlirContext, MlirDialect, MlirPass, MlirStringRef, Mlir
 
 /// The addresses of the hidden functions that the shim calls, in its order.
 #[repr(C)]
-pub struct HostFunctions([*const c_void; 11]);
+pub struct IreeFunctions([*const c_void; 11]);
 
-impl HostFunctions {
+impl IreeFunctions {
     pub fn find() -> Self {
         use Hidden::*;
         let functions = [
@@ -31,7 +31,7 @@ impl HostFunctions {
 }
 
 unsafe extern "C" {
-    pub fn shim_register_plugin(functions: &HostFunctions, registrar: *mut c_void);
+    pub fn shim_register_plugin(functions: &IreeFunctions, registrar: *mut c_void);
     pub fn shim_register_pass(create: extern "C" fn(usize) -> MlirPass, index: usize);
     pub fn shim_register_dialect(
         registry: *mut c_void,
@@ -63,19 +63,19 @@ pub fn string_ref(text: &str) -> MlirStringRef {
 /// # Safety
 /// `binder` must be an `OptionsBinder` that parses no flags after `value` is dropped.
 pub unsafe fn bind_switch(binder: *mut c_void, name: &'static str, value: &AtomicBool, help: &'static str) {
-    // SAFETY: the host keeps the name and the help, which are static.
+    // SAFETY: IREE keeps the name and the help, which are static.
     unsafe { shim_bind_switch(binder, string_ref(name), value.as_ptr(), string_ref(help)) }
 }
 
 /// A `std::string` on the heap.
-pub struct HostString(*mut c_void);
+pub struct IreeString(*mut c_void);
 
 // SAFETY: the string belongs to no thread.
-unsafe impl Send for HostString {}
-// SAFETY: only the host writes to it, as it parses flags, which is before it starts to compile.
-unsafe impl Sync for HostString {}
+unsafe impl Send for IreeString {}
+// SAFETY: only IREE writes to it, as it parses flags, which is before it starts to compile.
+unsafe impl Sync for IreeString {}
 
-impl HostString {
+impl IreeString {
     pub fn new(text: &str) -> Self {
         // SAFETY: the text is copied.
         Self(unsafe { shim_string_create(string_ref(text)) })
@@ -99,7 +99,7 @@ impl HostString {
         given: &AtomicBool,
         help: &'static str,
     ) {
-        // SAFETY: the host keeps the name and the help, which are static.
+        // SAFETY: IREE keeps the name and the help, which are static.
         unsafe { shim_bind_text(binder, string_ref(name), self.0, given.as_ptr(), string_ref(help)) }
     }
 
@@ -112,7 +112,7 @@ impl HostString {
     }
 }
 
-impl Drop for HostString {
+impl Drop for IreeString {
     fn drop(&mut self) {
         // SAFETY: this is the only owner.
         unsafe { shim_string_destroy(self.0) }

@@ -1,24 +1,24 @@
-//! Storage for the plugin's flags, which the host's parsers write into.
+//! Storage for the plugin's flags, which IREE's parsers write into.
 
 use std::ffi::c_void;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::shim::{self, HostString};
+use super::shim::{self, IreeString};
 use crate::options::{FLAGS, Flag, Kind, OptionError, Options, Settings};
 
 /// The values on the command line, or the defaults where there is none.
 pub static COMMAND_LINE: LazyLock<FlagValues> =
     LazyLock::new(|| FlagValues(FLAGS.iter().map(|flag| Value::new(flag, None)).collect()));
 
-/// The host keeps pointers to these.
+/// IREE keeps pointers to these.
 static DESCRIPTIONS: LazyLock<Vec<String>> = LazyLock::new(|| FLAGS.iter().map(Flag::description).collect());
 
-/// One value for each of [`FLAGS`]. They stay where they are, as the host points at them.
+/// One value for each of [`FLAGS`]. They stay where they are, as IREE points at them.
 pub struct FlagValues(Box<[Value]>);
 
 enum Value {
-    Text { text: HostString, given: AtomicBool },
+    Text { text: IreeString, given: AtomicBool },
     Switch(AtomicBool),
 }
 
@@ -27,7 +27,7 @@ impl Value {
         let text = given.unwrap_or(flag.default);
         match flag.kind {
             Kind::Bool => Self::Switch((text == "true").into()),
-            _ => Self::Text { text: HostString::new(text), given: given.is_some().into() },
+            _ => Self::Text { text: IreeString::new(text), given: given.is_some().into() },
         }
     }
 

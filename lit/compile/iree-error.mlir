@@ -1,6 +1,6 @@
 // RUN: not %opt --coralnpu-place --coralnpu-compile --coralnpu-codegen=general %s 2>&1 | FileCheck %s
 
-// CHECK: error: layer {{.*}} the host's riscv32 code generation failed: {{.*}}host-error.mlir:{{[0-9]+}}:{{[0-9]+}}: {{.+}}
+// CHECK: error: layer {{.*}} IREE's riscv32 code generation failed: {{.*}}iree-error.mlir:{{[0-9]+}}:{{[0-9]+}}: {{.+}}
 
 module attributes {coralnpu.devices = {has_host = false}} {
 

@@ -1,4 +1,4 @@
-//! Lets the host link its own code when it is installed under a folder such as `My Projects`.
+//! Lets IREE link its own code when it is installed under a folder such as `My Projects`.
 
 use std::env;
 use std::os::unix::ffi::OsStrExt;
@@ -7,7 +7,7 @@ use coralnpu_mlir::hidden;
 
 const VARIABLE: &str = "IREE_LLVM_EMBEDDED_LINKER_PATH";
 
-/// The host hands its linker's path to a shell as it is, so one that needs quotes gets them here.
+/// IREE hands its linker's path to a shell as it is, so one that needs quotes gets them here.
 pub fn quote_path() {
     let Some(linker) = hidden::library_path().map(|library| library.with_file_name("iree-lld")) else {
         return;
@@ -17,8 +17,8 @@ pub fn quote_path() {
         && env::var_os(VARIABLE).is_none()
         && let Some(path) = linker.to_str()
     {
-        // SAFETY: the host's tools load their plugins before they start a thread. A program that embeds the
-        // host does so at its global initialisation, which it must not run beside other work either.
+        // SAFETY: IREE's tools load their plugins before they start a thread. A program that embeds the
+        // compiler does so at its global initialisation, which it must not run beside other work either.
         unsafe { env::set_var(VARIABLE, format!("'{}'", path.replace('\'', r"'\''"))) };
     }
 }

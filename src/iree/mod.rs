@@ -1,4 +1,4 @@
-//! The entry point that the host loads, and the check that it is the one host that the plugin is built for.
+//! The entry point that IREE loads, and the check that it is the one IREE that the plugin is built for.
 
 mod callbacks;
 mod command_line;
@@ -11,19 +11,19 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use coralnpu_mlir::hidden::{self, Hidden};
-use coralnpu_mlir::{HostError, Session};
+use coralnpu_mlir::{IreeError, Session};
 
-use self::shim::HostString;
+use self::shim::IreeString;
 
-const HOST_VERSION: &str = "3.14.0";
+const IREE_VERSION: &str = "3.14.0";
 /// The shim repeats C++ layouts that hold for this revision alone.
-const HOST_REVISION: &str = "5332c68297a68fafd596277d7686f91009ebf1cb";
-const HOST_ABI_HASH: u64 = 0x7d74_1bbc_ef44_3127;
+const IREE_REVISION: &str = "5332c68297a68fafd596277d7686f91009ebf1cb";
+const IREE_ABI_HASH: u64 = 0x7d74_1bbc_ef44_3127;
 
-/// Whether the host's embedding API is running. It is in `iree-compile` and in Python, but not in `iree-opt`.
+/// Whether IREE's embedding API is running. It is in `iree-compile` and in Python, but not in `iree-opt`.
 static EMBEDDING_STARTED: AtomicBool = AtomicBool::new(false);
 
-/// What the host asks a plugin for first.
+/// What IREE asks a plugin for first.
 #[repr(C)]
 pub struct PluginInfo {
     abi_hash: u64,
@@ -32,18 +32,18 @@ pub struct PluginInfo {
     register: unsafe extern "C" fn(*mut c_void) -> bool,
 }
 
-/// Gives null for any other host, which then reports that it cannot load the plugin.
+/// Gives null for any other IREE, which then reports that it cannot load the plugin.
 #[unsafe(no_mangle)]
 pub extern "C" fn iree_get_compiler_plugin_info() -> *const PluginInfo {
     const INFO: PluginInfo = PluginInfo {
-        abi_hash: HOST_ABI_HASH,
+        abi_hash: IREE_ABI_HASH,
         id: c"coralnpu".as_ptr(),
         version: concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast(),
         register,
     };
     coralnpu_mlir::silence_panics();
-    match host_revision() {
-        Some(revision) if revision.ends_with(HOST_REVISION) && hidden::all_found() => &INFO,
+    match iree_revision() {
+        Some(revision) if revision.ends_with(IREE_REVISION) && hidden::all_found() => &INFO,
         None if let Some((library, error)) = hidden::read_error() => {
             eprintln!("error: the Coral NPU plugin cannot read {}: {error}", library.display());
             std::ptr::null()
@@ -51,23 +51,23 @@ pub extern "C" fn iree_get_compiler_plugin_info() -> *const PluginInfo {
         revision => {
             let found = revision.as_deref().unwrap_or("of unknown version, or stripped of its symbols");
             eprintln!(
-                "error: the Coral NPU plugin needs IREE {HOST_VERSION} from PyPI, but this IREE is {found}; \
-                 run `pip install iree-base-compiler=={HOST_VERSION}`"
+                "error: the Coral NPU plugin needs IREE {IREE_VERSION} from PyPI, but this IREE is {found}; \
+                 run `pip install iree-base-compiler=={IREE_VERSION}`"
             );
             std::ptr::null()
         }
     }
 }
 
-fn host_revision() -> Option<String> {
+fn iree_revision() -> Option<String> {
     // SAFETY: the mangled name says that the function takes nothing and returns a `std::string`.
-    Some(unsafe { HostString::returned_by(Hidden::Revision.address()?) }.get())
+    Some(unsafe { IreeString::returned_by(Hidden::Revision.address()?) }.get())
 }
 
 unsafe extern "C" fn register(registrar: *mut c_void) -> bool {
     linker::quote_path();
-    // SAFETY: the host passes its registrar, and has been checked to have every function.
-    unsafe { shim::shim_register_plugin(&shim::HostFunctions::find(), registrar) };
+    // SAFETY: IREE passes its registrar, and has been checked to have every function.
+    unsafe { shim::shim_register_plugin(&shim::IreeFunctions::find(), registrar) };
     true
 }
 
@@ -77,15 +77,15 @@ pub fn remarks_need_showing() -> bool {
     EMBEDDING_STARTED.load(Ordering::Relaxed) && command_line::asks_for_remarks_without_file()
 }
 
-/// Opens a private session of the host compiler.
-pub fn open_session(flags: &[&str]) -> Result<Session, HostError> {
-    // `iree-opt` has put every plugin's targets in the global registry, and the host aborts if a session adds
+/// Opens a private session of IREE's compiler.
+pub fn open_session(flags: &[&str]) -> Result<Session, IreeError> {
+    // `iree-opt` has put every plugin's targets in the global registry, and IREE aborts if a session adds
     // them again. So there the session runs with the plugins off, and uses those targets.
     static PLUGINS_OFF: LazyLock<Vec<String>> = LazyLock::new(|| {
         if EMBEDDING_STARTED.load(Ordering::Relaxed) {
             return Vec::new();
         }
-        Session::start_host().iter().map(|plugin| format!("--iree-plugin=-{plugin}")).collect()
+        Session::start_iree().iter().map(|plugin| format!("--iree-plugin=-{plugin}")).collect()
     });
     Session::new(flags.iter().copied().chain(PLUGINS_OFF.iter().map(String::as_str)))
 }

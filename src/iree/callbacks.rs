@@ -1,4 +1,4 @@
-//! What the shim forwards from the host. The host serialises the calls on one session.
+//! What the shim forwards from IREE. IREE serialises the calls on one session.
 
 use std::ffi::c_void;
 use std::sync::OnceLock;
@@ -13,7 +13,7 @@ use super::{EMBEDDING_STARTED, command_line, shim};
 use crate::dialect::ALL_DIALECTS;
 use crate::{devices, pipeline};
 
-/// The plugin's part of one session of the host.
+/// The plugin's part of one session of IREE.
 struct SessionState {
     flags: FlagValues,
     /// Set on activation, which `iree-opt` never does.
@@ -37,7 +37,7 @@ extern "C" fn coralnpu_register_passes() {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn coralnpu_register_dialect(registry: *mut c_void) {
     unsafe extern "C" fn load(context: MlirContext, index: usize) -> MlirDialect {
-        // SAFETY: the host passes a live context.
+        // SAFETY: IREE passes a live context.
         let context = unsafe { Context::from_raw(context) };
         coralnpu_mlir::catch_panic(|| ALL_DIALECTS[index].load(context)).unwrap_or_else(|panic| {
             context.unknown_location().error(panic).emit();
@@ -45,7 +45,7 @@ unsafe extern "C" fn coralnpu_register_dialect(registry: *mut c_void) {
         })
     }
     for (index, dialect) in ALL_DIALECTS.iter().enumerate() {
-        // SAFETY: the shim passes the host's registry, and the name is static.
+        // SAFETY: the shim passes IREE's registry, and the name is static.
         unsafe {
             shim::shim_register_dialect(registry, dialect.id(), shim::string_ref(dialect.name), load, index)
         }
@@ -80,14 +80,14 @@ unsafe extern "C" fn coralnpu_session_activate(session: &SessionState, context: 
         Ok(_) if command_line::skips_passes() => pipeline::SKIPPED_PASSES.to_owned(),
         Ok(_) => return true,
     };
-    // SAFETY: the host passes a live context.
+    // SAFETY: IREE passes a live context.
     unsafe { Context::from_raw(context) }.unknown_location().error(error).emit();
     false
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn coralnpu_session_extend_input(session: &SessionState, passes: MlirOpPassManager) {
-    // SAFETY: the host is building the list.
+    // SAFETY: IREE is building the list.
     pipeline::extend_input_conversion(unsafe { PassList::from_raw(passes) }, session.flags.parse());
 }
 
@@ -97,11 +97,11 @@ unsafe extern "C" fn coralnpu_session_extend_preprocessing(
     passes: MlirOpPassManager,
 ) {
     session.scheduled.store(true, Ordering::Relaxed);
-    // SAFETY: the host is building its top-level list, and the pipeline only postpones passes that have yet to run.
+    // SAFETY: IREE is building its top-level list, and the pipeline only postpones passes that have yet to run.
     pipeline::extend_preprocessing(unsafe { PassList::from_raw(passes) }, session.flags.parse());
 }
 
-/// The host looks the device up in every compilation that names it, so this catches those that skip the passes.
+/// IREE looks the device up in every compilation that names it, so this catches those that skip the passes.
 #[unsafe(no_mangle)]
 extern "C" fn coralnpu_session_offers_device(session: &SessionState) -> bool {
     let Some(&context) = session.context.get().filter(|_| !session.scheduled.load(Ordering::Relaxed)) else {
@@ -117,7 +117,7 @@ unsafe extern "C" fn coralnpu_device_target(
     context: MlirContext,
     stub_target: MlirAttribute,
 ) -> MlirAttribute {
-    // SAFETY: the host passes a live context, and an attribute of it or null.
+    // SAFETY: IREE passes a live context, and an attribute of it or null.
     let (context, stub_target) = unsafe { (Context::from_raw(context), Attribute::from_raw(stub_target)) };
     parse_or_null(context, &devices::device_target(stub_target))
 }
@@ -125,7 +125,7 @@ unsafe extern "C" fn coralnpu_device_target(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn coralnpu_executable_target(context: MlirContext, with_host: bool) -> MlirAttribute {
     let target = if with_host { devices::EXECUTABLE_TARGET_WITH_HOST } else { devices::EXECUTABLE_TARGET };
-    // SAFETY: the host passes a live context.
+    // SAFETY: IREE passes a live context.
     parse_or_null(unsafe { Context::from_raw(context) }, target)
 }
 

@@ -1,4 +1,4 @@
-//! What the host's own flags say, where it offers no way to ask but to read the command line.
+//! What IREE's own flags say, where it offers no way to ask but to read the command line.
 
 use std::sync::LazyLock;
 
@@ -20,7 +20,7 @@ fn values(flag: &str) -> impl Iterator<Item = &'static str> {
 
 /// Whether it names the NPU and starts after preprocessing.
 ///
-/// The host ignores device flags for an input that has devices of its own, so no later hook would notice.
+/// IREE ignores device flags for an input that has devices of its own, so no later hook would notice.
 pub fn skips_passes() -> bool {
     let mut devices = values("iree-hal-target-device").chain(values("iree-hal-target-backends"));
     devices.any(|value| value.contains("coralnpu"))

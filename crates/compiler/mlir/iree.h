@@ -1,4 +1,4 @@
-// The C API of the host compiler, as input for generate-bindings.sh. The host
+// The C API of IREE's compiler, as input for generate-bindings.sh. IREE
 // ships no headers: LLVM 22's cover most of it, and the rest is declared here.
 
 #include <mlir-c/AffineExpr.h>
