@@ -1,8 +1,8 @@
-"""Runs Google's check tests compiled for the NPU alone, and counts the launches by code path.
+"""Runs Google's check tests on the NPU alone, with and without Zvt, and counts the kernels by code path.
 
-A file passes if its values are right and none of its dispatches is on the host. Flags that start with
---coralnpu- go to the compiler. A few files record a wrong value; they are listed with the reason, and must
-differ from it.
+A file passes if its values are right, it launches a kernel, and none of its dispatches is on the host. One
+that is right without a kernel is counted apart. Flags that start with --coralnpu- go to the compiler. A few
+files record a wrong value; they are listed with the reason, and must differ from it.
 """
 
 import argparse
@@ -27,11 +27,12 @@ CORALNPU = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve() /
 
 TARGET = (
     "--iree-hal-target-device=coralnpu",
-    "--coralnpu-target-cpu-features=+m,+f,+zvl128b,+zve32f",
     # Files run side by side, and the verifier has nothing to add to a comparison of results.
     "--mlir-disable-threading",
     "--verify=false",
 )
+
+CORES = {"zvt": (), "rvv": ("--coralnpu-target-cpu-features=+m,+f,+zvl128b,+zve32f",)}
 
 # The files that record wrong values of IREE's CPU code, by the start of their names.
 WRONG_RECORDS = {
@@ -85,7 +86,7 @@ def judge(name: str, outcome: Outcome) -> tuple[str, str]:
     if outcome.failure:
         return "FAIL", outcome.failure
     paths = " ".join(f"{path}={count}" for path, count in sorted(outcome.launches.items()))
-    return "PASS", paths or "no dispatch"
+    return ("PASS", paths) if paths else ("NO-LAUNCH", "it is right, but needs no kernel")
 
 
 def select(names: Sequence[str], corpus: Path) -> list[Path]:
@@ -104,25 +105,26 @@ def select(names: Sequence[str], corpus: Path) -> list[Path]:
     return list(dict.fromkeys(files)) if names else everything
 
 
-def sweep(files: Sequence[Path], corpus: Path, arguments: argparse.Namespace, flags: Sequence[str]) -> bool:
+def sweep(
+    core: str, files: Sequence[Path], corpus: Path, arguments: argparse.Namespace, flags: Sequence[str]
+) -> bool:
+    flags = [*CORES[core], *flags]
     launches: Counter[str] = Counter()
     verdicts: Counter[str] = Counter()
-    on_host = idle = 0
     with ThreadPoolExecutor(arguments.jobs) as pool:
         outcomes = pool.map(lambda file: run_file(file, flags, arguments.timeout), files)
         for file, outcome in zip(files, outcomes, strict=True):
             name = file.relative_to(corpus) if file.is_relative_to(corpus) else file
             launches += outcome.launches
-            on_host += len(outcome.on_host)
-            idle += outcome.failure is None and not outcome.launches
             verdict, remark = judge(str(name), outcome)
             verdicts[verdict] += 1
-            print(f"{verdict} {name}: {remark}", flush=True)
+            print(f"{verdict} {core} {name}: {remark}", flush=True)
     paths = " ".join(f"{path} {launches[path]}" for path in ("rvv", "zvt", "general"))
-    print(f"NPU launches {launches.total()} ({paths}); host dispatches {on_host}; files with none {idle}")
-    if verdicts["WRONG-RECORD"]:
-        print(f"Files that record a wrong value {verdicts['WRONG-RECORD']}")
-    print(f"TOTAL {len(files)} passed {verdicts['PASS']} failed {verdicts['FAIL']}")
+    print(
+        f"TOTAL {core}: {len(files)} files, {verdicts['PASS']} passed, {verdicts['FAIL']} failed,",
+        f"{verdicts['NO-LAUNCH']} launch nothing, {verdicts['WRONG-RECORD']} record a wrong value;",
+        f"kernels {paths}",
+    )
     return verdicts["FAIL"] == 0
 
 
@@ -132,6 +134,7 @@ def main() -> int:
         "tests", nargs="*", help="files, folders, or parts of the corpus's names (default: all)"
     )
     parser.add_argument("--list", type=Path, metavar="FILE", help="take more tests from FILE, one a line")
+    parser.add_argument("--core", choices=CORES, help="only with Zvt, or only without (default: both)")
     parser.add_argument("--sample", type=int, metavar="N", help="run N of the tests, chosen at random")
     parser.add_argument("--seed", type=int, default=0, help="of the sample (default 0)")
     parser.add_argument("--timeout", type=float, default=300, help="seconds a command (default 300)")
@@ -153,7 +156,9 @@ def main() -> int:
         files = select([name.strip() for name in names if name.strip()], corpus)
         if arguments.sample:
             files = sorted(random.Random(arguments.seed).sample(files, min(arguments.sample, len(files))))
-        return 0 if sweep(files, corpus, arguments, flags) else 1
+        cores = [arguments.core] if arguments.core else CORES
+        failed = [core for core in cores if not sweep(core, files, corpus, arguments, flags)]
+        return 1 if failed else 0
 
 
 if __name__ == "__main__":
