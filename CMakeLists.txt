@@ -1,4 +1,4 @@
-# Drives cargo, for those who build, test and install with CMake. See docs/install.md.
+# Drives cargo, for those who build, test and install with CMake. See docs/contributing.md.
 cmake_minimum_required(VERSION 3.20)
 project(coralnpu LANGUAGES CXX)
 

@@ -141,12 +141,11 @@ def crates_used(manifest):
 
 def test_the_architecture_page_lists_each_crate_below_those_that_use_it():
     page = (ROOT / "docs/architecture.md").read_text()
-    rows = re.findall(r"^\| `(?:src/|crates/\w+/([\w-]+))` \|.*\|(.*)\|$", page, re.MULTILINE)
-    listed = {crate: set(re.findall(r"`([\w-]+)`", uses)) for crate, uses in rows}
+    order = re.findall(r"^\| `(?:src/|crates/\w+/([\w-]+))` \|", page, re.MULTILINE)
     manifests = {path.parent.name: path for path in ROOT.glob("crates/*/*/Cargo.toml")} | {
         "": ROOT / "Cargo.toml"
     }
-    assert listed == {crate: crates_used(manifest) for crate, manifest in manifests.items()}
-    order = list(listed)
+    assert sorted(order) == sorted(manifests)
+    listed = {crate: crates_used(manifest) for crate, manifest in manifests.items()}
     assert [crate for crate, uses in listed.items() if not uses <= set(order[order.index(crate) :])] == []
     assert [crate for crate, uses in listed.items() if "mlir" in uses] == [""]

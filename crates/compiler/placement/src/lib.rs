@@ -1,4 +1,4 @@
-//! The roofline model that decides which dispatches run on the NPU, as `docs/placement.md` describes it.
+//! The roofline model that decides which dispatches run on the NPU, as `docs/flags.md` describes it.
 //!
 //! The plugin sums up each dispatch as a [`Workload`]; [`place`] is a pure function of those.
 

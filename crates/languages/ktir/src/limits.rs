@@ -1,4 +1,4 @@
-//! What a kernel may ask for. `docs/ktir.md` states the same figures.
+//! What a kernel may ask for. `docs/languages.md` states the main figures.
 
 pub const TEXT_BYTES: usize = 16 << 20;
 

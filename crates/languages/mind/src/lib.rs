@@ -1,7 +1,7 @@
 //! The front end of MIND Core IR, a flat list of tensor instructions. It knows nothing of the NPU.
 //!
 //! [`Module::parse`] reads and verifies the text, [`Module::canonicalize`] simplifies it, and [`Module::to_mlir`]
-//! lowers it to `linalg`. `docs/mind.md` describes the language.
+//! lowers it to `linalg`. `docs/languages.md` describes the language.
 
 #![forbid(unsafe_code)]
 

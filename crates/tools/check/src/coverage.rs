@@ -93,13 +93,14 @@ mod tests {
 
     #[test]
     fn the_manual_lists_exactly_the_verdicts_that_exist() {
-        let manual = include_str!("../../../../docs/check.md");
+        let manual = include_str!("../../../../docs/measure.md");
         let (_, table) = manual.split_once("| `basis` | `confidence` | `npuCoverage` |").unwrap();
         let row = |line: &'static str| {
             let cells: Vec<_> = line.split('|').map(|cell| cell.trim_matches([' ', '`'])).collect();
-            [cells[1], cells[2], cells[3]]
+            cells[3].split("`, `").map(move |word| [cells[1], cells[2], word])
         };
-        let documented: Words = table.lines().skip(2).take_while(|it| it.starts_with('|')).map(row).collect();
+        let rows = table.lines().skip(2).take_while(|it| it.starts_with('|'));
+        let documented: Words = rows.flat_map(row).collect();
         assert_eq!(documented, constructible());
     }
 

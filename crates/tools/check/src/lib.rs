@@ -1,4 +1,4 @@
-//! Which part of a model might go to the NPU, and which surely stays on the host, as `docs/check.md` describes.
+//! Which part of a model might go to the NPU, and which surely stays on the host, as `docs/measure.md` describes.
 //!
 //! Nothing here needs IREE's compiler: a compile is a function that the caller supplies.
 #![forbid(unsafe_code)]

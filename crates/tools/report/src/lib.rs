@@ -1,5 +1,5 @@
 //! What each layer of a model cost: the compiler's placement joined with a run's statistics, and shown as a
-//! table, as JSON, as a page and as a trace. `docs/profiling.md` describes them.
+//! table, as JSON, as a page and as a trace. `docs/measure.md` describes them.
 #![forbid(unsafe_code)]
 
 mod advice;

@@ -5,37 +5,29 @@ use std::{env, fs};
 use super::table::{ANY, TABLE};
 use super::{Lowering, Operator};
 
-const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../docs/onnx-operators.md");
-const HEADER: &str =
-    "| Operator | Inputs | First input | Attributes | Static | Dynamic |\n|---|---|---|---|---|---|\n";
+const LIST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../docs/onnx-operators.csv");
+const HEADER: &str = "operator,inputs,first input,attributes,static,dynamic\n";
 
 fn row(it: &Operator) -> String {
-    let code = |words: &str| {
-        Vec::from_iter(words.split_whitespace().map(|it| format!("`{}`", it.replace('|', "\\|")))).join(" ")
-    };
+    let words = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
     let inputs = if it.inputs == ANY { "any".into() } else { it.inputs.to_string() };
     let route = match it.lowering {
         Lowering::Defined => "function",
         Lowering::Borrowed => "IREE",
         _ => "yes",
     };
-    let limits = it.iree.map_or("parts".into(), |limits| format!("yes {}", code(limits)));
+    let limits = it.iree.map_or("parts".into(), |limits| words(&format!("yes {limits}")));
     let takes = format!("{:?}", it.takes).to_lowercase();
-    format!(
-        "| `{}` | {inputs} | {takes} | {} | {route} | {} |\n",
-        it.name,
-        code(it.attributes),
-        limits.trim_end()
-    )
+    let cells = [it.name, &inputs, &takes, &words(it.attributes), route, &limits];
+    assert!(!cells.concat().contains([',', '"']), "{cells:?} would need quotes");
+    cells.join(",") + "\n"
 }
 
 #[test]
 fn the_manual_lists_the_table() {
-    let page = fs::read_to_string(PAGE).unwrap();
-    let wanted =
-        [page.split(HEADER).next().unwrap(), HEADER].concat() + &String::from_iter(TABLE.iter().map(row));
+    let wanted = HEADER.to_owned() + &String::from_iter(TABLE.iter().map(row));
     if env::var_os("UPDATE_MANUAL").is_some() {
-        fs::write(PAGE, &wanted).unwrap();
+        fs::write(LIST, &wanted).unwrap();
     }
-    assert!(fs::read_to_string(PAGE).unwrap() == wanted, "{PAGE} is out of date");
+    assert!(fs::read_to_string(LIST).unwrap() == wanted, "{LIST} is out of date");
 }

@@ -1,4 +1,4 @@
-//! The reports' layouts. `docs/reports.md` describes them.
+//! The reports' layouts. `docs/drop-in.md` describes them.
 
 pub mod affinity;
 pub mod metrics;
