@@ -9,7 +9,7 @@ use coralnpu_flags::{FLAGS, Kind};
 
 use crate::error::{Error, Result};
 
-/// The host's flags for optimisation remarks.
+/// IREE's flags for optimisation remarks.
 const REMARK_FLAGS: [&str; 2] = ["remarks-filter", "remarks-output-file"];
 
 #[derive(Clone, Debug, Default)]

@@ -75,17 +75,17 @@ impl Compiler {
     pub fn compile(
         &self,
         source: &Source,
-        host: &Tools,
+        iree: &Tools,
         scratch: &Path,
         output: &Path,
     ) -> Result<Option<Placement>> {
         // The plugin would say the same, in more words.
         system::named_in(&self.flags)?;
-        let mut command = host.command("iree-compile");
+        let mut command = iree.command("iree-compile");
         let plugin = load_plugin_flag(self.plugin.as_ref())?;
         let (input, respelling) = match source.text().and_then(old_linalg::respell) {
             Some((text, respelling)) => (write_copy(&source.path, text, scratch)?, respelling),
-            None => (source.for_host(host, scratch, self.verbose)?, Respelling::default()),
+            None => (source.for_iree(iree, scratch, self.verbose)?, Respelling::default()),
         };
         if input != source.path {
             mlir::name_original(&mut command, &input, &source.path);
@@ -116,7 +116,7 @@ impl Compiler {
             let crashed = finished.status.code().is_none() && !stderr.contains("error: ");
             let cause = compiler_cause(&stderr).filter(|_| !crashed).unwrap_or_else(|| finished.ending());
             let cause = source.text().and_then(|text| dynamic_shape_cause(&cause, text)).unwrap_or(cause);
-            let mut cause = source.explain(cause, host, scratch);
+            let mut cause = source.explain(cause, iree, scratch);
             note_lack_of_room(&mut cause);
             let names_file = cause.contains(&*source.path.to_string_lossy());
             return Err(if names_file { Error::Tool(cause) } else { Error::file(&source.path, cause) });
@@ -144,7 +144,7 @@ impl Compiler {
     }
 }
 
-/// The host's late messages start with the name that the module holds. This gives them the whole path again.
+/// IREE's late messages start with the name that the module holds. This gives them the whole path again.
 fn with_folder(stderr: &str, path: &Path) -> String {
     let name = format!("{}:", path.file_name().unwrap_or_default().display());
     let restore = |line: &str| match line.strip_prefix(&name) {

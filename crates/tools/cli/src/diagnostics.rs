@@ -2,7 +2,7 @@
 
 use coralnpu_stats::ERROR_PREFIX;
 
-/// Longer causes are cut: some of the host's messages quote a whole operation with its constants.
+/// Longer causes are cut: some of IREE's messages quote a whole operation with its constants.
 const MAX_CAUSE_CHARS: usize = 600;
 
 /// The cause of a failed compile or import, with its source location if it has one.
@@ -16,7 +16,7 @@ pub fn compiler_cause(stderr: &str) -> Option<String> {
     Some(shortened(line.strip_prefix("iree-compile: ").unwrap_or(line)))
 }
 
-/// The host bounds a dynamic dimension by the largest index, and then blames a stack of petabytes.
+/// IREE bounds a dynamic dimension by the largest index, and then blames a stack of petabytes.
 /// If `cause` is that, names the first dynamic argument in the MLIR `text` instead.
 pub fn dynamic_shape_cause(cause: &str, text: &str) -> Option<String> {
     let (_, size) = cause.split_once("exceeded stack allocation limit")?.1.split_once("Got ")?;
@@ -27,12 +27,12 @@ pub fn dynamic_shape_cause(cause: &str, text: &str) -> Option<String> {
         Some((name.trim(), shape.split('x').position(|size| size == "?")?))
     })?;
     Some(format!(
-        "dimension {dimension} of argument %{argument} is dynamic, and the host cannot compile this model with \
+        "dimension {dimension} of argument %{argument} is dynamic, and IREE cannot compile this model with \
          it; --batch=N fixes dimension 0, and any other needs a size in place of its `?`"
     ))
 }
 
-/// The cause of a failed run: our runtime library's line with the status code, or else the message of the host's status.
+/// The cause of a failed run: our runtime library's line with the status code, or else the message of IREE's status.
 pub fn runtime_cause(stderr: &str) -> Option<String> {
     if let Some(ours) = stderr.lines().find_map(|line| line.strip_prefix(ERROR_PREFIX)) {
         let code = stderr.lines().rev().flat_map(|line| line.split("; ")).find_map(status_code);

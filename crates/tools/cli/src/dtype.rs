@@ -2,7 +2,7 @@
 
 use coralnpu_dtype::Dtype;
 
-/// The host's names for ONNX's element types, from number 1.
+/// IREE's names for ONNX's element types, from number 1.
 const ONNX_ELEMENTS: [&str; 13] =
     ["f32", "ui8", "i8", "ui16", "i16", "i32", "i64", "", "i1", "f16", "f64", "ui32", "ui64"];
 

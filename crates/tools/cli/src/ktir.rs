@@ -1,4 +1,4 @@
-//! KTIR on its way to the host: reading it, and compiling in what is known of its arguments.
+//! KTIR on its way to IREE: reading it, and compiling in what is known of its arguments.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -33,7 +33,7 @@ pub struct Shaped {
     pub element: Dtype,
 }
 
-/// Gives `ktdp` ops the generic syntax, which is all that the host parses. Any other text stays as it is.
+/// Gives `ktdp` ops the generic syntax, which is all that IREE parses. Any other text stays as it is.
 pub fn to_mlir(path: &Path, text: String) -> Result<String> {
     if !read::has_custom_syntax(&text) {
         return Ok(text);
@@ -43,7 +43,7 @@ pub fn to_mlir(path: &Path, text: String) -> Result<String> {
 }
 
 impl Shaped {
-    /// From the host's spelling, `64x32xf16`.
+    /// From IREE's spelling, `64x32xf16`.
     fn parse(text: &str) -> Option<Self> {
         let (shape, element) = split_shape(text)?;
         let element = dtype_named(element).filter(|&it| it != Dtype::Index)?;
@@ -58,8 +58,8 @@ impl Given {
             let array =
                 npy::read(&read_file(path)?).map_err(|cause| Error::file(path, cause))?.swap_remove(0);
             let lacking =
-                || Error::file(path, format!("is a {}, and KTIR lacks that element type", array.host_type));
-            return Ok(Self::Array(Shaped::parse(&array.host_type).ok_or_else(lacking)?, array));
+                || Error::file(path, format!("is a {}, and KTIR lacks that element type", array.iree_type));
+            return Ok(Self::Array(Shaped::parse(&array.iree_type).ok_or_else(lacking)?, array));
         }
         let text = value.to_string_lossy();
         Number::parse(&text).map(Self::Number).or_else(|| Shaped::parse(&text).map(Self::Shape)).ok_or_else(
@@ -67,7 +67,7 @@ impl Given {
         )
     }
 
-    /// The value of an `--input` of the host, if it says enough.
+    /// The value of an `--input` of IREE, if it says enough.
     fn of_input(input: &Value) -> Option<Self> {
         let flag = input.flag.to_string_lossy();
         let value = flag.strip_prefix("--input=")?;

@@ -1,4 +1,4 @@
-//! The `coralnpu` command: it drives the stock host's tools, with the plugin and the runtime library loaded.
+//! The `coralnpu` command: it drives stock IREE's tools, with the plugin and the runtime library loaded.
 #![forbid(unsafe_code)]
 
 mod arguments;
@@ -55,7 +55,7 @@ fn main() -> ExitCode {
             if let Error::InSource { excerpt, .. } = &error {
                 print_err(excerpt);
             }
-            // The host's tools end with 1 on a bad flag too.
+            // IREE's tools end with 1 on a bad flag too.
             ExitCode::from(if matches!(error, Error::Usage(_)) && launcher.is_none() { 2 } else { 1 })
         }
     }

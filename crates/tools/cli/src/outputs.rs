@@ -36,7 +36,7 @@ impl<'a> Outputs<'a> {
         if target.is_dir() {
             return Err(Error::file(path, "is a folder"));
         }
-        // The host chooses a file's format by a lower-case extension.
+        // IREE chooses a file's format by a lower-case extension.
         let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
         let staged = self.scratch.join(format!("output{}", self.files.len())).with_extension(extension);
         let output = Output { name: path.to_owned(), target, staged: staged.clone() };

@@ -1,4 +1,4 @@
-//! Runs the host's tools, with a progress line on a terminal.
+//! Runs IREE's tools, with a progress line on a terminal.
 
 use std::cell::Cell;
 use std::io::{self, ErrorKind, IsTerminal, Write};
@@ -92,7 +92,7 @@ pub fn capture(command: &mut Command, activity: &str, verbose: bool) -> Result<F
 /// Runs `command` with a temporary folder of its own, and collects what it prints.
 pub fn output(command: &mut Command) -> Result<Output> {
     let folder = ToolFolder::new()?;
-    // The host's flag and ours both leave files in TMPDIR for the user.
+    // IREE's flag and ours both leave files in TMPDIR for the user.
     if !command.get_args().any(|word| word.to_string_lossy().contains("-keep-linker-artifacts")) {
         command.env("TMPDIR", &folder.name);
     }

@@ -32,7 +32,7 @@ impl Script {
     /// Gives what the script printed, or the cause of its failure.
     pub fn run(
         &self,
-        host: &Tools,
+        iree: &Tools,
         arguments: impl IntoIterator<Item = impl AsRef<OsStr>>,
         activity: &str,
         verbose: bool,
@@ -44,7 +44,7 @@ impl Script {
         for (name, text) in MODULES {
             fs::write(folder.path().join(name), text).at(folder.path())?;
         }
-        let mut python = self.package.python(host)?;
+        let mut python = self.package.python(iree)?;
         // Isolated, so that no module of the user's stands in for a library.
         let finished =
             capture(python.args(["-I", "-X", "utf8"]).arg(folder.path()).args(arguments), activity, verbose)?;

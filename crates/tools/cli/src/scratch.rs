@@ -21,7 +21,7 @@ pub struct Scratch {
 
 /// The `TMPDIR` of one run of a tool. A tool that fails leaves its files there.
 pub struct ToolFolder {
-    /// A name that needs no quotes: the host hands its temporary files to a shell as they are.
+    /// A name that needs no quotes: IREE hands its temporary files to a shell as they are.
     pub name: PathBuf,
     /// That name may be this handle's, in `/proc`.
     _handle: File,
@@ -92,7 +92,7 @@ fn unusable(error: &io::Error) -> Error {
     Error::file(env::temp_dir(), format!("{}; {REMEDY}", cause_of(error)))
 }
 
-/// Adds to the message of a failure that the temporary folder is nearly full, if it is. The host does not check
+/// Adds to the message of a failure that the temporary folder is nearly full, if it is. IREE does not check
 /// what it writes there, and tells of a bad object file instead.
 pub fn note_lack_of_room(message: &mut String) {
     let folder = env::temp_dir();

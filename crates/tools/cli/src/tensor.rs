@@ -40,7 +40,7 @@ impl TensorType {
         Some(Self { element: dtype::named(element)?, shape })
     }
 
-    /// The same, with `si8` read as `i8`: the host tells signed integers from signless ones, and NumPy does not.
+    /// The same, with `si8` read as `i8`: IREE tells signed integers from signless ones, and NumPy does not.
     pub fn parse_signless(text: &str) -> Option<Self> {
         Self::parse(&text.replace("si", "i"))
     }
@@ -142,7 +142,7 @@ impl Tensor {
         self.ty().to_string()
     }
 
-    /// Writes the bytes to `path`, and gives the value with which the host's `--input` takes them.
+    /// Writes the bytes to `path`, and gives the value with which IREE's `--input` takes them.
     pub fn save(&self, path: &Path) -> Result<OsString> {
         fs::write(path, &self.bytes).at(path)?;
         Ok(joined(self.type_name() + "=@", path))

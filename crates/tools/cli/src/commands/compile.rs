@@ -50,7 +50,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
     let mut outputs = Outputs::new(scratch.path());
     let staged = if output == Path::new("-") { output } else { outputs.stage_result(&output, &file)? };
     let compiler = Compiler { plugin, flags: arguments, layers, verbose, is_stored: true };
-    let placement = compiler.compile(&source, &Tools::host()?, scratch.path(), &staged)?;
+    let placement = compiler.compile(&source, &Tools::iree()?, scratch.path(), &staged)?;
     outputs.commit()?;
     placement.map_or(Ok(()), |placement| print_out(placement_table(&placement)))
 }

@@ -7,7 +7,7 @@ use crate::arguments::{Arguments, joined};
 use crate::error::{Error, Result};
 use crate::launchers;
 use crate::process::print_out;
-use crate::toolchain::{HOST, PLUGIN, RUNTIME, Tools, library};
+use crate::toolchain::{IREE, PLUGIN, RUNTIME, Tools, library};
 
 pub const COMMAND: Command = Command {
     name: "env",
@@ -21,12 +21,12 @@ fn run(arguments: Arguments) -> Result<()> {
         return Err(Error::Usage(format!("env takes no arguments, and got {word:?}")));
     }
     let lines = [
-        joined("IREE_BIN=", Tools::host()?.bin),
+        joined("IREE_BIN=", Tools::iree()?.bin),
         joined("CORALNPU_PLUGIN=", library(PLUGIN)?),
         joined("CORALNPU_RUNTIME=", library(RUNTIME)?),
         joined("CORALNPU_LAUNCHERS=", launchers::folder::find_or_make()?),
         joined("CORALNPU_VERSION=", env!("CARGO_PKG_VERSION")),
-        joined("IREE_VERSION=", HOST.version()),
+        joined("IREE_VERSION=", IREE.version()),
     ];
     print_out(lines.map(|line| [line.as_bytes(), b"\n"].concat()).concat())
 }

@@ -69,7 +69,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
     flags.extend(STOP_EARLY);
     let scratch = Scratch::new()?;
     let scratch = scratch.path();
-    let placement = compiler.compile(&source, &Tools::host()?, scratch, &scratch.join("module.mlirbc"))?;
+    let placement = compiler.compile(&source, &Tools::iree()?, scratch, &scratch.join("module.mlirbc"))?;
     let manifest = Manifest::read(&folder, &name)
         .ok_or_else(|| Error::file(&file, "was not exported: the flags skip the plugin's passes"))?;
     if json {

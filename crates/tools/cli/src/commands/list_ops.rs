@@ -20,7 +20,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
         [name] if !arguments.mentions("-") => Some(name.to_string_lossy()),
         words => return Err(Error::Usage(format!("list-ops takes at most a dialect, and got {words:?}"))),
     };
-    let mut command = Tools::host()?.command("iree-opt");
+    let mut command = Tools::iree()?.command("iree-opt");
     command.arg(plugin).args(["--coralnpu-list-ops", "--mlir-disable-threading", "-o", "/dev/null"]);
     let finished = capture(&mut command, "Listing", false)?;
     if !finished.status.success() {

@@ -34,11 +34,11 @@ fn run(mut arguments: Arguments) -> Result<()> {
     if let Some(flag) = arguments.words().first() {
         return Err(Error::Usage(format!("prepare does not take {}", flag.display())));
     }
-    let (source, host) = (Source::open(&file, &selection)?, Tools::host()?);
+    let (source, iree) = (Source::open(&file, &selection)?, Tools::iree()?);
     let mut module = scratch.join("module.vmfb");
     match source.format {
-        Format::Module => module = source.for_host(&host, scratch, false)?,
-        _ => _ = compiler.compile(&source, &host, scratch, &module)?,
+        Format::Module => module = source.for_iree(&iree, scratch, false)?,
+        _ => _ = compiler.compile(&source, &iree, scratch, &module)?,
     }
     let function = Function::choose(&module, &file, function.as_deref())?;
     let values = fit(&given, &function.inputs(), &fitting, scratch)?;

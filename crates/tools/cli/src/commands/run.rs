@@ -29,7 +29,7 @@ use crate::source::{Format, Selection, Source};
 use crate::system;
 use crate::toolchain::Tools;
 
-/// Extensions that promise a format. The host would write raw bytes under them.
+/// Extensions that promise a format. IREE would write raw bytes under them.
 const OTHER_FORMATS: [&str; 18] = [
     "npz",
     "csv",
@@ -102,18 +102,18 @@ fn run(arguments: Arguments) -> Result<()> {
     }
     let sink = Sink::open(&settings)?;
 
-    let host = Tools::host()?;
+    let iree = Tools::iree()?;
     let mut again = None;
     let (module, placement) = if source.format != Format::Module {
         let module = scratch.join("module.vmfb");
         compiler.suit(&settings)?;
         again = Some(Compiler { layers: false, verbose: false, ..compiler.clone() });
-        let placement = compiler.compile(&source, &host, scratch, &module)?;
+        let placement = compiler.compile(&source, &iree, scratch, &module)?;
         (module, placement)
     } else if let Some(flag) = compiler.flags.words().first() {
         return Err(Error::file(file, format!("is already compiled, so {} cannot apply", flag.display())));
     } else {
-        (source.for_host(&host, scratch, verbose)?, None)
+        (source.for_iree(&iree, scratch, verbose)?, None)
     };
 
     // The library always writes JSON for the command, which then serves both the user's format and --layers.
@@ -126,7 +126,7 @@ fn run(arguments: Arguments) -> Result<()> {
     flags.extend_from_slice(arguments.words());
     let function = Function::choose(&module, &file, function.as_deref())?;
     let inputs = fit(&inputs, &function.inputs(), &fitting, scratch)?;
-    // The host saves the results that the command is to show.
+    // IREE saves the results that the command is to show.
     let results = (0..function.convention()[1].len()).map(|index| scratch.join(format!("result{index}.npy")));
     let results: Vec<_> = results.collect();
     if presentation.is_plain() {
@@ -138,10 +138,10 @@ fn run(arguments: Arguments) -> Result<()> {
     modules.push(module.clone());
     let has_checks = modules.iter().any(|module| checks::are_in(module));
     if has_checks {
-        modules.insert(0, checks::provider(&host, scratch)?);
+        modules.insert(0, checks::provider(&iree, scratch)?);
     }
     let calls = Calls {
-        host: &host,
+        iree: &iree,
         modules: &modules,
         function: &function,
         inputs: &inputs,
@@ -169,7 +169,7 @@ fn run(arguments: Arguments) -> Result<()> {
     }
     if let Some(error) = verdicts.error(&file) {
         let with_place = again.and_then(|compiler| {
-            checks::compile_marked(compiler, &source, &host, &module).ok()?;
+            checks::compile_marked(compiler, &source, &iree, &module).ok()?;
             let (mut rerun, _) =
                 calls.run(&Settings { format: coralnpu_stats::Format::None, ..child.clone() }).ok()?;
             checks::Verdicts::take(&mut rerun.stderr).error(&file)

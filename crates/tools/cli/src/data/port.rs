@@ -73,7 +73,7 @@ impl Port {
         Fitted { tensor: Tensor { element, shape, bytes }, clipped }
     }
 
-    /// The host may have dropped the sign of a result's integers.
+    /// IREE may have dropped the sign of a result's integers.
     pub fn with_sign(&self, tensor: Tensor) -> Tensor {
         if self.ty.element.bytes() == tensor.element.bytes() {
             Tensor { element: self.ty.element, ..tensor }

@@ -137,7 +137,7 @@ pub fn check_count(model: &Path, results: usize, destinations: &[OsString]) -> R
 fn save(tensor: Tensor, path: &Path, appends: bool) -> Result<()> {
     let bytes = match path.extension() {
         Some(it) if it == "npy" => {
-            npy::write(&npy::Array { host_type: tensor.type_name(), data: tensor.bytes })
+            npy::write(&npy::Array { iree_type: tensor.type_name(), data: tensor.bytes })
         }
         _ => tensor.bytes,
     };

@@ -1,4 +1,4 @@
-//! Just enough of each file format to check it, and to repair what the host's tools would refuse.
+//! Just enough of each file format to check it, and to repair what IREE's tools would refuse.
 
 pub mod excerpt;
 pub mod npy;

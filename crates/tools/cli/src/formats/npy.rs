@@ -1,4 +1,4 @@
-//! Reads NumPy files. The host's own reader takes no column-major, big-endian or bf16 array, and types
+//! Reads NumPy files. IREE's own reader takes no column-major, big-endian or bf16 array, and types
 //! integers so that they never equal a result.
 
 use npyz::{DType, Endianness, NpyHeader, Order, TypeStr, WriteOptions, WriterBuilder};
@@ -26,8 +26,8 @@ pub enum Error {
 /// An array, row-major and little-endian.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Array {
-    /// The shape and element type as the host spells them: `2x3xi16`.
-    pub host_type: String,
+    /// The shape and element type as IREE spells them: `2x3xi16`.
+    pub iree_type: String,
     pub data: Vec<u8>,
 }
 
@@ -43,7 +43,7 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Array>, Error> {
             is_within_limits(rest).and_then(|()| NpyHeader::from_reader(&mut rest).ok()).ok_or(damaged)?;
         let unknown = || Error::ElementType(header.dtype().descr().trim_matches('\'').into());
         let DType::Plain(ty) = header.dtype() else { return Err(unknown()) };
-        let (element, size) = host_element(&ty).ok_or_else(unknown)?;
+        let (element, size) = iree_element(&ty).ok_or_else(unknown)?;
         let shape: Vec<_> = header.shape().iter().map(|&extent| extent as usize).collect();
         let needed = shape.iter().fold(size, |bytes, &extent| bytes.saturating_mul(extent));
         let data = rest.split_off(..needed).ok_or(Error::Truncated { needed, present: rest.len() })?;
@@ -54,17 +54,17 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Array>, Error> {
             data.chunks_mut(size / numbers).for_each(<[u8]>::reverse);
         }
         let extents: String = shape.iter().map(|extent| format!("{extent}x")).collect();
-        arrays.push(Array { host_type: extents + &element, data });
+        arrays.push(Array { iree_type: extents + &element, data });
     }
     Ok(arrays)
 }
 
 /// Every array of a file.
 pub fn read_tensors(bytes: &[u8]) -> Result<Vec<Tensor>, Error> {
-    let tensor = |Array { host_type, data }| {
-        TensorType::parse_signless(&host_type)
+    let tensor = |Array { iree_type, data }| {
+        TensorType::parse_signless(&iree_type)
             .and_then(|ty| ty.tensor(data))
-            .ok_or(Error::ElementType(host_type))
+            .ok_or(Error::ElementType(iree_type))
     };
     read(bytes)?.into_iter().map(tensor).collect()
 }
@@ -76,14 +76,14 @@ pub fn read_tensor(bytes: &[u8]) -> Result<Tensor, Error> {
 
 /// A file of one array, whose elements are integers, floats, complex numbers or truth values.
 pub fn write(array: &Array) -> Vec<u8> {
-    let (shape, element) = array.host_type.rsplit_once('x').unwrap_or(("", &array.host_type));
+    let (shape, element) = array.iree_type.rsplit_once('x').unwrap_or(("", &array.iree_type));
     let bits: usize = element.trim_start_matches(char::is_alphabetic).parse().unwrap_or_default();
     let kind = match element {
         "i1" => "b",
         "bf16" => "V",
         _ => &element.trim_start_matches('s')[..1],
     };
-    let ty = format!("<{kind}{}", bits.div_ceil(8)).parse().expect("NumPy has each of the host's types");
+    let ty = format!("<{kind}{}", bits.div_ceil(8)).parse().expect("NumPy has each of IREE's types");
     let shape: Vec<u64> = shape.split_terminator('x').filter_map(|extent| extent.parse().ok()).collect();
     let options = WriteOptions::new_header_only().dtype(DType::Plain(ty)).shape(&shape);
     [&options.writer(Vec::new()).write_header_only().expect("it is written to memory")[..], &array.data]
@@ -100,8 +100,8 @@ fn is_within_limits(bytes: &[u8]) -> Option<()> {
     (brackets.count() <= MAX_BRACKETS).then_some(())
 }
 
-/// The host's name for the element type, and its bytes.
-fn host_element(ty: &TypeStr) -> Option<(String, usize)> {
+/// IREE's name for the element type, and its bytes.
+fn iree_element(ty: &TypeStr) -> Option<(String, usize)> {
     let size = ty.num_bytes()?;
     let name = match (ty.type_char().to_str(), size) {
         ("b", 1) => "i1".into(),
@@ -145,14 +145,14 @@ mod tests {
     fn arrays_become_row_major_and_little_endian() {
         let arrays = read(&sample().repeat(2)).unwrap();
         assert_eq!(arrays.len(), 2);
-        assert_eq!(arrays[1].host_type, "2x3xi16");
+        assert_eq!(arrays[1].iree_type, "2x3xi16");
         assert_eq!(arrays[1].data, [1, 0, 2, 0, 3, 0, 4, 0, 5, 0, 6, 0]);
     }
 
     #[test]
     fn what_is_written_is_read_back() {
-        for host_type in ["2x1xi16", "4xi1", "2xbf16", "f32", "1x4xui8"] {
-            let array = Array { host_type: host_type.into(), data: vec![1, 0, 0, 1] };
+        for iree_type in ["2x1xi16", "4xi1", "2xbf16", "f32", "1x4xui8"] {
+            let array = Array { iree_type: iree_type.into(), data: vec![1, 0, 0, 1] };
             assert_eq!(read(&write(&array)).unwrap(), [array]);
         }
     }

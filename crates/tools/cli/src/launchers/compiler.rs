@@ -15,7 +15,7 @@ use crate::mlir::old_linalg::{self, Respelling};
 use crate::process::{output, print_err, print_out};
 use crate::scratch::{Scratch, write_copy};
 
-/// The host's name for its standard input.
+/// IREE's name for its standard input.
 const STDIN_NAME: &str = "<stdin>";
 
 /// Runs `tool` with `words`. It gets a copy of a program that it could not read as it is.

@@ -1,4 +1,4 @@
-//! The folder of launchers: links to this command, named as the host's tools.
+//! The folder of launchers: links to this command, named as IREE's tools.
 
 use std::fs;
 use std::io;

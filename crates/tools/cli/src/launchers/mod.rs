@@ -1,4 +1,4 @@
-//! Stand-ins for the host's tools, which behave as those do with our libraries loaded.
+//! Stand-ins for IREE's tools, which behave as those do with our libraries loaded.
 //!
 //! The command is a launcher when it is started under a tool's name.
 
@@ -24,11 +24,11 @@ pub fn named(program: &OsStr) -> Option<&'static str> {
 }
 
 pub fn run(name: &str, mut arguments: Arguments) -> Result<()> {
-    // A search for the host has found a launcher, which must not start a search of its own.
+    // A search for IREE has found a launcher, which must not start a search of its own.
     if env::var_os(PROBE_VARIABLE).is_some() {
         return Err(Error::Exit(1));
     }
-    let mut tool = Tools::host()?.command(name);
+    let mut tool = Tools::iree()?.command(name);
     if name == "iree-run-module" {
         return runtime::run(tool, &arguments);
     }

@@ -59,7 +59,7 @@ pub fn run(mut tool: Command, arguments: &Arguments) -> Result<()> {
     }
     let checked = with_checks(&modules);
     if checked.is_some() {
-        modules.insert(0, checks::provider(&Tools::host()?, scratch)?);
+        modules.insert(0, checks::provider(&Tools::iree()?, scratch)?);
         tool.stderr(Stdio::piped());
     }
     tool.args(modules.iter().map(module_flag)).args(passable(words, scratch)?);

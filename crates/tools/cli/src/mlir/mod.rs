@@ -1,4 +1,4 @@
-//! Reads and edits MLIR as text, where the host cannot be asked to.
+//! Reads and edits MLIR as text, where IREE cannot be asked to.
 
 pub mod old_linalg;
 

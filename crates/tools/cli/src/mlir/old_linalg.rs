@@ -1,4 +1,4 @@
-//! Respells the linalg operations that the host no longer parses, and maps its diagnostics back.
+//! Respells the linalg operations that IREE no longer parses, and maps its diagnostics back.
 
 use std::ops::Range;
 use std::path::Path;
@@ -110,13 +110,13 @@ fn function(mut rest: Tokens<'_>) -> Option<&str> {
     let after = after.and_then(|()| rest.group("{"));
     let mut words = before.into_iter().chain(after).flat_map(|dictionary| Tokens::new(dictionary.text));
     words.find(|word| word.text == "fun")?;
-    // An alias gives a kind that the host refuses, where the default would be a wrong result.
+    // An alias gives a kind that IREE refuses, where the default would be a wrong result.
     let kind = words.nth(1).filter(|it| it.text.ends_with("_fn")).and(words.nth(1));
     Some(kind.map(|it| it.text).filter(|it| it.starts_with(char::is_lowercase)).unwrap_or("?"))
 }
 
 impl Respelling {
-    /// Makes what the host said about `copy` speak of `original`: its name, its columns and its lines.
+    /// Makes what IREE said about `copy` speak of `original`: its name, its columns and its lines.
     pub fn restore(&self, diagnostics: &str, copy: &Path, original: &Path) -> String {
         let copy = copy.to_string_lossy();
         self.restore_places(diagnostics, &copy).replace(&*copy, &original.to_string_lossy())

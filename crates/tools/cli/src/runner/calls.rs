@@ -16,7 +16,7 @@ use crate::process::Finished;
 use crate::toolchain::Tools;
 
 pub struct Calls<'a> {
-    pub host: &'a Tools,
+    pub iree: &'a Tools,
     /// The last has the function.
     pub modules: &'a [PathBuf],
     pub function: &'a Function,
@@ -76,13 +76,13 @@ impl Calls<'_> {
                 return Err(Error::file(&self.function.file, cause));
             }
             Some(calls) => {
-                let stream = streams.stream(self.function, &feeds, calls, self.host, self.scratch)?;
+                let stream = streams.stream(self.function, &feeds, calls, self.iree, self.scratch)?;
                 modules.push(stream.module);
                 flags.extend(stream.inputs);
             }
         }
         flags.extend_from_slice(self.flags);
-        let finished = invoke(self.host, &modules, &passable(flags, self.scratch)?, settings, self.verbose)?;
+        let finished = invoke(self.iree, &modules, &passable(flags, self.scratch)?, settings, self.verbose)?;
         Ok((finished, calls.unwrap_or(1)))
     }
 }

@@ -34,9 +34,9 @@ pub fn are_in(module: &Path) -> bool {
 }
 
 /// Compiles the module that provides the checks.
-pub fn provider(host: &Tools, scratch: &Path) -> Result<PathBuf> {
+pub fn provider(iree: &Tools, scratch: &Path) -> Result<PathBuf> {
     let module = scratch.join("check_module.vmfb");
-    assemble(MODULE, host, &module).map(|()| module)
+    assemble(MODULE, iree, &module).map(|()| module)
 }
 
 impl Verdicts {
@@ -86,12 +86,12 @@ impl Verdicts {
 
 /// Compiles `source` again, into a module that says where each check stands before it runs it. The runtime has
 /// no backtraces, and the compiler may reorder checks, so the marks go in after its last pass.
-pub fn compile_marked(mut compiler: Compiler, source: &Source, host: &Tools, module: &Path) -> Result<()> {
+pub fn compile_marked(mut compiler: Compiler, source: &Source, iree: &Tools, module: &Path) -> Result<()> {
     compiler.flags.split_off(&["--coralnpu-dump-", "--iree-hal-dump-", "--mlir-print-", "--remarks-"]);
     compiler.flags.extend(["--compile-to=vm", "--mlir-print-debuginfo", "--mlir-print-local-scope"]);
     let lowered = module.with_extension("vm.mlir");
-    compiler.compile(source, host, module.parent().unwrap_or(module), &lowered)?;
-    assemble(&marked(&fs::read_to_string(&lowered).at(&lowered)?), host, module)
+    compiler.compile(source, iree, module.parent().unwrap_or(module), &lowered)?;
+    assemble(&marked(&fs::read_to_string(&lowered).at(&lowered)?), iree, module)
 }
 
 fn marked(lowered: &str) -> String {

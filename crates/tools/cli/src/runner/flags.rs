@@ -104,7 +104,7 @@ pub fn is_npu(device: &OsStr) -> bool {
     device == b"coralnpu" || device.starts_with(b"coralnpu://")
 }
 
-/// The host drops the quotes around a value, which its `--help` writes.
+/// IREE drops the quotes around a value, which its `--help` writes.
 pub fn unquoted(value: &[u8]) -> &[u8] {
     match value {
         [b'"', inner @ .., b'"'] | [b'\'', inner @ .., b'\''] => inner,

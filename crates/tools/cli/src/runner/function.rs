@@ -14,7 +14,7 @@ use crate::tensor::{Dtype, Tensor, TensorType};
 
 /// Our importers record a model's inputs and outputs under this key, as JSON.
 const INTERFACE: &str = "coralnpu.interface";
-/// The host records the types under this one, but not for a function that came through Torch.
+/// IREE records the types under this one, but not for a function that came through Torch.
 const DECLARATION: &str = "iree.abi.declaration";
 /// `i`, `u` or `-` for each argument of a model, whose integers are signed unless they are unsigned.
 const SIGNS: &str = "coralnpu.argument_signs";
@@ -127,7 +127,7 @@ impl Function {
         ports.filter(|ports| !ports.is_empty())
     }
 
-    /// What is known of the result at `index`, and its `tensor` with the sign that the host may have dropped.
+    /// What is known of the result at `index`, and its `tensor` with the sign that IREE may have dropped.
     pub fn result(&self, index: usize, tensor: Tensor) -> (Port, Tensor) {
         let recorded = self.interface.outputs.get(index).and_then(Recorded::port);
         let port = recorded.unwrap_or_else(|| Port::plain(format!("result[{index}]"), tensor.ty()));
@@ -140,7 +140,7 @@ impl Function {
         [&self.name].into_iter().chain(&self.interface.aliases).map(String::as_str)
     }
 
-    /// The host makes an initialiser, and an asynchronous twin of each function from Torch.
+    /// IREE makes an initialiser, and an asynchronous twin of each function from Torch.
     fn is_public(&self) -> bool {
         !self.name.starts_with("__") && !self.name.contains('$')
     }

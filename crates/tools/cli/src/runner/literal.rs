@@ -1,4 +1,4 @@
-//! Reads the numbers of a value such as `2x2xi8=[1 2][3 4]`, as the host does but for what it would misread.
+//! Reads the numbers of a value such as `2x2xi8=[1 2][3 4]`, as IREE does but for what it would misread.
 
 use std::ops::RangeInclusive;
 
@@ -41,7 +41,7 @@ fn integer(word: &str, element: Dtype, range: RangeInclusive<i128>) -> Result<i1
     let (digits, radix) = match magnitude.as_bytes() {
         [b'0', b'x' | b'X', ..] => (&magnitude[2..], 16),
         [b'0', b'0'..=b'9', ..] => (magnitude, 8),
-        // The host stops at the point, which is right for a fraction of zeros.
+        // IREE stops at the point, which is right for a fraction of zeros.
         _ => (
             magnitude
                 .split_once('.')
@@ -90,7 +90,7 @@ mod tests {
     }
 
     #[test]
-    fn what_the_host_would_wrap_or_cut_is_refused() {
+    fn what_iree_would_wrap_or_cut_is_refused() {
         let values = "i8=128 i8=-129 ui8=-1 ui8=256 i1=2 i64=9223372036854775808 i8=1.5 i32=1e3 i8=--1 i8=0x f16=65520 \
                       f32=1e39 f64=1e999 f32=1,2 3xf32=1,2 f32=one";
         for value in values.split(' ') {

@@ -26,23 +26,23 @@ pub const DEVICE_FLAG: &str = "--device=local-sync";
 
 /// Runs the last of `modules`.
 pub fn invoke<'a>(
-    host: &Tools,
+    iree: &Tools,
     modules: impl IntoIterator<Item = &'a PathBuf>,
     flags: &[OsString],
     settings: &Settings,
     verbose: bool,
 ) -> Result<Finished> {
-    let mut command = host.command("iree-run-module");
+    let mut command = iree.command("iree-run-module");
     command.envs(settings.variables()).arg(joined("--executable_plugin=", library(RUNTIME)?));
     command.args(modules.into_iter().map(|module| joined("--module=", module)));
     capture(command.args(flags), "Running", verbose)
 }
 
 /// Compiles a program of the VM's own dialect.
-fn assemble(program: &str, host: &Tools, module: &Path) -> Result<()> {
+fn assemble(program: &str, iree: &Tools, module: &Path) -> Result<()> {
     let source = module.with_extension("mlir");
     fs::write(&source, program).at(&source)?;
-    let mut command = host.command("iree-compile");
+    let mut command = iree.command("iree-compile");
     let finished =
         capture(command.arg("--compile-mode=vm").arg(&source).arg("-o").arg(module), "Compiling", false)?;
     if finished.status.success() { Ok(()) } else { Err(Error::Tool(finished.compiler_cause())) }

@@ -27,7 +27,7 @@ const LIST: &str = "!vm.list<!vm.ref<!hal.buffer_view>>";
 /// So many small frames make the VM's stack grow to about half of its limit of 1 MiB.
 const STACK_FRAMES: usize = 3000;
 
-/// The host's kernels take it for granted that an argument starts at a multiple of this.
+/// IREE's kernels take it for granted that an argument starts at a multiple of this.
 const ALIGNMENT_BYTES: usize = 64;
 
 /// The VM's calls have a fixed number of operands, so each rank of a result has its own.
@@ -59,7 +59,7 @@ impl Streams {
         function: &Function,
         feeds: &[Feed],
         calls: usize,
-        host: &Tools,
+        iree: &Tools,
         scratch: &Path,
     ) -> Result<Stream> {
         let (arguments, results) = vm_types(function)?;
@@ -78,7 +78,7 @@ impl Streams {
         let mut compiled = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if !compiled.contains_key(&program) {
             let folder = Scratch::new()?;
-            assemble(&program, host, &folder.path().join(MODULE))?;
+            assemble(&program, iree, &folder.path().join(MODULE))?;
             compiled.insert(program.clone(), folder);
         }
         Ok(Stream { module: compiled[&program].path().join(MODULE), inputs })

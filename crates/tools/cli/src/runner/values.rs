@@ -1,5 +1,5 @@
 //! The `--input` and `--expected_output` values of a run. They are checked here, where errors can name
-//! them: the host wraps a number that is out of range, and reads only as much of a file as it needs.
+//! them: IREE wraps a number that is out of range, and reads only as much of a file as it needs.
 
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
@@ -26,11 +26,11 @@ const MAX_SHOWN_CHARS: usize = 60;
 /// One value of the function.
 #[derive(Clone)]
 pub struct Value {
-    /// The flag for the host.
+    /// The flag for IREE.
     pub flag: OsString,
     /// The flag as the user wrote it.
     pub origin: String,
-    /// `None` for a bare number, and for a type that only the host knows.
+    /// `None` for a bare number, and for a type that only IREE knows.
     pub ty: Option<TensorType>,
     contents: Contents,
 }
@@ -43,7 +43,7 @@ enum Contents {
     File(PathBuf),
     /// The bytes of every element, of one for all, or of none for zeros.
     Numbers(Vec<u8>),
-    /// Left to the host.
+    /// Left to IREE.
     Text(String),
 }
 
@@ -87,7 +87,7 @@ impl Value {
         ty.tensor(bytes).ok_or_else(unknown)
     }
 
-    /// Refuses what the host would take and misread: integers of the other sign, and a scalar out of range.
+    /// Refuses what IREE would take and misread: integers of the other sign, and a scalar out of range.
     pub fn check(&self, index: usize, parameter: &Parameter) -> Result<()> {
         if let (Contents::Text(text), Some(ty)) = (&self.contents, &parameter.ty)
             && ty.shape.is_empty()
@@ -117,7 +117,7 @@ fn refusal(origin: &str, cause: impl Display) -> Error {
 
 /// Takes each `flag` out of `arguments`. Each NumPy array becomes a raw file in `scratch`.
 ///
-/// As in the host, `@x.npy` is a file's first array, `+x.npy` its next one, and `*x.npy` all that are left.
+/// As in IREE, `@x.npy` is a file's first array, `+x.npy` its next one, and `*x.npy` all that are left.
 pub fn take(arguments: &mut Arguments, flag: &str, scratch: &Path) -> Result<Vec<Value>> {
     let mut values = Vec::new();
     let mut next_array: Vec<(PathBuf, usize)> = Vec::new();
@@ -145,8 +145,8 @@ pub fn take(arguments: &mut Arguments, flag: &str, scratch: &Path) -> Result<Vec
         for array in arrays.get(range).ok_or_else(|| Error::file(path, "has no more arrays"))? {
             let copy = copy(values.len());
             fs::write(&copy, &array.data).at(&copy)?;
-            let flag = joined(format!("{flag}={}=@", array.host_type), &copy);
-            let ty = TensorType::parse(&array.host_type);
+            let flag = joined(format!("{flag}={}=@", array.iree_type), &copy);
+            let ty = TensorType::parse(&array.iree_type);
             values.push(Value { flag, origin: origin.clone(), ty, contents: Contents::File(copy) });
         }
     }
@@ -184,11 +184,11 @@ fn written_out(flag: &str, text: &OsStr, origin: String, copy: &Path) -> Result<
     // An ampersand asks for a buffer that the function writes.
     let ty =
         TensorType::parse_signless(head.trim().trim_start_matches('&')).filter(|ty| ty.bytes().is_some());
-    let mut flag_for_host = joined(format!("{flag}="), text);
+    let mut flag_for_iree = joined(format!("{flag}="), text);
     let contents = match (&ty, rest.unwrap_or_default()) {
         (_, [b'@', path @ ..]) => {
             fs::write(copy, read_raw(Path::new(OsStr::from_bytes(path)), ty.as_ref(), flag)?).at(copy)?;
-            flag_for_host = joined(format!("{flag}={head}=@"), copy);
+            flag_for_iree = joined(format!("{flag}={head}=@"), copy);
             Contents::File(copy.to_owned())
         }
         _ if is_data_name(Path::new(text)) => {
@@ -201,13 +201,13 @@ fn written_out(flag: &str, text: &OsStr, origin: String, copy: &Path) -> Result<
             if ty.element == Dtype::I1 && head.contains('x') && !bytes.is_empty() {
                 let all: Vec<_> = bytes.iter().copied().cycle().take(ty.bytes().unwrap_or(0)).collect();
                 fs::write(copy, all).at(copy)?;
-                flag_for_host = joined(format!("{flag}={head}=@"), copy);
+                flag_for_iree = joined(format!("{flag}={head}=@"), copy);
             }
             Contents::Numbers(bytes)
         }
         _ => Contents::Text(text.to_string_lossy().into_owned()),
     };
-    Ok(Value { flag: flag_for_host, origin, ty, contents })
+    Ok(Value { flag: flag_for_iree, origin, ty, contents })
 }
 
 /// The bytes of a raw file, which must be those of `ty` if that is known.

@@ -1,4 +1,4 @@
-//! MLIR, which the host reads itself.
+//! MLIR, which IREE reads itself.
 
 use std::path::Path;
 
@@ -28,7 +28,7 @@ pub(super) static BYTECODE: Handler = Handler {
     },
 };
 
-/// Text that the host can parse.
+/// Text that IREE can parse.
 pub fn to_mlir(path: &Path, text: String) -> Result<String> {
     let text = crate::ktir::to_mlir(path, text)?;
     nesting::check(&text).map_err(|error| Error::located(path, error))?;

@@ -85,16 +85,16 @@ enum Kind {
         takes_batch: bool,
         /// Refuses a bad file before any tool is looked for.
         check: fn(&Source) -> Result<()>,
-        /// Makes a file that the host can read. `None` if it reads the format itself.
+        /// Makes a file that IREE can read. `None` if it reads the format itself.
         import: Option<fn(&Source, &Workspace) -> Result<PathBuf>>,
-        /// Tells a failure of the host's compiler in the model's own terms, if an operator is its cause.
+        /// Tells a failure of IREE's compiler in the model's own terms, if an operator is its cause.
         blame: Option<Blame>,
     },
 }
 
 /// What an import may use.
 struct Workspace<'a> {
-    host: &'a Tools,
+    iree: &'a Tools,
     scratch: &'a Path,
     verbose: bool,
 }
@@ -248,10 +248,10 @@ impl Source {
         matches!(self.handler.kind, Kind::Text { .. }).then(|| str::from_utf8(&self.bytes).ok())?
     }
 
-    /// A file that the host's tools can read: the user's own, or one made in `scratch`.
-    pub fn for_host(&self, host: &Tools, scratch: &Path, verbose: bool) -> Result<PathBuf> {
+    /// A file that IREE's tools can read: the user's own, or one made in `scratch`.
+    pub fn for_iree(&self, iree: &Tools, scratch: &Path, verbose: bool) -> Result<PathBuf> {
         match self.handler.kind {
-            Kind::Binary { import: Some(import), .. } => import(self, &Workspace { host, scratch, verbose }),
+            Kind::Binary { import: Some(import), .. } => import(self, &Workspace { iree, scratch, verbose }),
             _ if self.needs_copy => write_copy(&self.path, &self.bytes, scratch),
             _ => Ok(self.path.clone()),
         }
@@ -267,9 +267,9 @@ impl Source {
     }
 
     /// The cause of a failed compile, with the operator that it is about if that can be found.
-    pub fn explain(&self, cause: String, host: &Tools, scratch: &Path) -> String {
+    pub fn explain(&self, cause: String, iree: &Tools, scratch: &Path) -> String {
         let Kind::Binary { blame: Some(blame), .. } = self.handler.kind else { return cause };
-        blame(self, &Workspace { host, scratch, verbose: false }, &cause).unwrap_or(cause)
+        blame(self, &Workspace { iree, scratch, verbose: false }, &cause).unwrap_or(cause)
     }
 
     pub fn bytes(&self) -> &[u8] {

@@ -1,4 +1,4 @@
-//! Finds the host, the importer and our own libraries.
+//! Finds IREE, the importer and our own libraries.
 
 mod install;
 
@@ -11,10 +11,10 @@ use std::process::{Command, Stdio};
 use crate::arguments::joined;
 use crate::error::{AtPath, Error, Result};
 
-const HOST_VARIABLE: &str = "CORALNPU_IREE_BIN";
+const IREE_VARIABLE: &str = "CORALNPU_IREE_BIN";
 
 /// Set for a program that is asked its version, in case it is one of our launchers.
-pub const PROBE_VARIABLE: &str = "CORALNPU_PROBING_HOST";
+pub const PROBE_VARIABLE: &str = "CORALNPU_PROBING_IREE";
 
 const PYTHON: &str = "python";
 
@@ -25,7 +25,7 @@ pub struct Package {
     tools: &'static [&'static str],
 }
 
-pub const HOST: Package = Package {
+pub const IREE: Package = Package {
     pins: include_str!("../../../../../third_party/iree.txt"),
     tools: &["iree-compile", "iree-opt", "iree-run-module"],
 };
@@ -36,16 +36,16 @@ pub struct Tools {
 }
 
 impl Tools {
-    /// The host in `CORALNPU_IREE_BIN`, else a matching one in our own Python environment or on `PATH`, else
+    /// The IREE in `CORALNPU_IREE_BIN`, else a matching one in our own Python environment or on `PATH`, else
     /// the pinned wheels.
-    pub fn host() -> Result<Self> {
-        let Some(chosen) = chosen_host() else { return HOST.find_or_install(own_environment().as_deref()) };
-        if HOST.is_in(&chosen) {
+    pub fn iree() -> Result<Self> {
+        let Some(chosen) = chosen_iree() else { return IREE.find_or_install(own_environment().as_deref()) };
+        if IREE.is_in(&chosen) {
             return Ok(Self { bin: path::absolute(&chosen).at(&chosen)? });
         }
-        let (version, tools) = (HOST.version(), HOST.tools.join(", "));
+        let (version, tools) = (IREE.version(), IREE.tools.join(", "));
         let cause =
-            format!("{HOST_VARIABLE} must hold IREE {version}'s {tools}; unset it to have them installed");
+            format!("{IREE_VARIABLE} must hold IREE {version}'s {tools}; unset it to have them installed");
         Err(Error::file(chosen, cause))
     }
 
@@ -90,14 +90,14 @@ impl Package {
         Self { pins, tools: &[PYTHON] }
     }
 
-    /// An interpreter that has the libraries: the host's, else one on `PATH`, else one that is installed for them.
-    pub fn python(&self, host: &Tools) -> Result<Command> {
-        Ok(self.find_or_install(Some(&host.bin))?.command(PYTHON))
+    /// An interpreter that has the libraries: IREE's, else one on `PATH`, else one that is installed for them.
+    pub fn python(&self, iree: &Tools) -> Result<Command> {
+        Ok(self.find_or_install(Some(&iree.bin))?.command(PYTHON))
     }
 
     fn pins(&self) -> impl Iterator<Item = &'static str> {
         let lines =
-            self.pins.lines().flat_map(|line| if line == "-r iree.txt" { HOST.pins } else { line }.lines());
+            self.pins.lines().flat_map(|line| if line == "-r iree.txt" { IREE.pins } else { line }.lines());
         lines.filter(|line| !line.is_empty() && !line.starts_with('#'))
     }
 
@@ -147,8 +147,8 @@ fn own_environment() -> Option<PathBuf> {
     Some(package.ancestors().nth(5)?.join("bin"))
 }
 
-fn chosen_host() -> Option<PathBuf> {
-    env::var_os(HOST_VARIABLE).filter(|value| !value.is_empty()).map(PathBuf::from)
+fn chosen_iree() -> Option<PathBuf> {
+    env::var_os(IREE_VARIABLE).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
 /// A file of the virtual environment whose programs are in `bin`.
@@ -172,7 +172,7 @@ mod tests {
 
     #[test]
     fn versions_are_compared_as_numbers() {
-        assert!(names_version("IREE compiler version 3.14.0rc20261115 @ 5332c", HOST.version()));
+        assert!(names_version("IREE compiler version 3.14.0rc20261115 @ 5332c", IREE.version()));
         assert!(!names_version("IREE compiler version 13.14.0 or 3.14.01", "3.14.0"));
     }
 }

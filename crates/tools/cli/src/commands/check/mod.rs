@@ -120,9 +120,9 @@ fn list(path: &Path, bytes: &[u8], ending: Option<&Ending>) -> Result<Listing> {
         _ if coralnpu_tflite::has_magic(bytes) => {
             read_tflite(bytes, ending.map(|it| &it.tensors[..])).map_err(|cause| failed(&cause))
         }
-        _ if bytes.starts_with(BYTECODE_MAGIC) => not_accepted(
-            "only the host reads MLIR bytecode; `coralnpu opt FILE -o FILE.mlir` makes text of it",
-        ),
+        _ if bytes.starts_with(BYTECODE_MAGIC) => {
+            not_accepted("only IREE reads MLIR bytecode; `coralnpu opt FILE -o FILE.mlir` makes text of it")
+        }
         "onnx" => read_onnx(bytes.to_vec()).map_err(|cause| failed(&cause)),
         "tflite" | "mlir" if coralnpu_onnx::has_magic(bytes) => {
             read_onnx(bytes.to_vec()).map_err(|cause| failed(&cause))
@@ -142,7 +142,7 @@ fn compile(source: &Source, target: &Target, request: &Request) -> std::result::
     if source.format == Format::Module {
         return Err(inconclusive(Error::file(&source.path, "is already compiled")));
     }
-    let host = Tools::host().map_err(inconclusive)?;
+    let iree = Tools::iree().map_err(inconclusive)?;
     load_plugin_flag(request.plugin.as_ref()).map_err(inconclusive)?;
     let mut flags = request.compiler_flags.clone();
     target.flags().iter().for_each(|flag| flags.default_to(flag));
@@ -156,7 +156,7 @@ fn compile(source: &Source, target: &Target, request: &Request) -> std::result::
     let scratch = Scratch::new().map_err(inconclusive)?;
     let module = scratch.path().join("module.vmfb");
     let placement =
-        compiler.compile(source, &host, scratch.path(), &module).map_err(|error| match error {
+        compiler.compile(source, &iree, scratch.path(), &module).map_err(|error| match error {
             Error::Install { .. } | Error::Usage(_) => inconclusive(error),
             refusal => Failure::Refused(refusal.to_string()),
         })?;

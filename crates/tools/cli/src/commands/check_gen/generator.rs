@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::host::Host;
+use super::iree::Iree;
 use super::signature::Signature;
 use super::template::Template;
 use crate::error::{Error, Result};
@@ -56,10 +56,10 @@ impl Generator {
     }
 
     /// A tensor of type `ty` from the numbers of an instance's `group`.
-    pub fn make(&self, ty: &TensorType, group: &[String], seed: u64, host: &mut Host) -> Result<Tensor> {
+    pub fn make(&self, ty: &TensorType, group: &[String], seed: u64, iree: &mut Iree) -> Result<Tensor> {
         let tensor = match self {
             Self::BuiltIn(pattern) => pattern.make(ty.element, group, seed).map_err(Error::Tool)?,
-            Self::File { path, bytes } => call(path, bytes, ty, group, host)?,
+            Self::File { path, bytes } => call(path, bytes, ty, group, iree)?,
         };
         if !ty.admits(&tensor.shape) {
             return Err(Error::Tool(format!(
@@ -85,13 +85,13 @@ impl fmt::Display for Generator {
 }
 
 /// Calls the file's function that gives a tensor of the right rank and element type.
-fn call(path: &Path, bytes: &[u8], ty: &TensorType, group: &[String], host: &mut Host) -> Result<Tensor> {
+fn call(path: &Path, bytes: &[u8], ty: &TensorType, group: &[String], iree: &mut Iree) -> Result<Tensor> {
     let module = if vmfb::has_magic(bytes) {
         vmfb::verify(bytes).map_err(|cause| Error::file(path, cause))?;
         path.to_owned()
     } else {
-        let program = Template::read(path)?.normalised(host)?;
-        host.compile(&program).map_err(|cause| Error::file(path, host.without_place(&cause)))?
+        let program = Template::read(path)?.normalised(iree)?;
+        iree.compile(&program).map_err(|cause| Error::file(path, iree.without_place(&cause)))?
     };
     let contents = String::from_utf8_lossy(&read_file(&module)?).into_owned();
     let mut functions =
@@ -108,7 +108,7 @@ fn call(path: &Path, bytes: &[u8], ty: &TensorType, group: &[String], host: &mut
         ));
     }
     let inputs: Vec<_> = group.iter().map(Into::into).collect();
-    let results = host.call(&module, function.name, &inputs, &[ty.element]);
+    let results = iree.call(&module, function.name, &inputs, &[ty.element]);
     Ok(results.map_err(|cause| Error::file(path, cause))?.remove(0))
 }
 

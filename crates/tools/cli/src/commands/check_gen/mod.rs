@@ -1,8 +1,8 @@
 //! `coralnpu check-gen`: tests that check themselves, from templates, shapes and element types.
 
 mod generator;
-mod host;
 mod instance;
+mod iree;
 mod manifest;
 mod signature;
 mod suite;
@@ -13,8 +13,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use self::generator::Generator;
-use self::host::Host;
 use self::instance::Instance;
+use self::iree::Iree;
 use self::template::{Recipe, Template};
 use super::Command;
 use crate::arguments::Arguments;
@@ -56,14 +56,14 @@ fn run(mut arguments: Arguments) -> Result<()> {
         |name| Generator::named(Path::new(if name == "default" { &default } else { name }), Path::new(""));
     let generators = generators.iter().map(named).collect::<Result<Vec<_>>>()?;
     let default = named(&default)?;
-    let mut host = Host::new()?;
+    let mut iree = Iree::new()?;
     let mut tests = Vec::new();
     for instance in &instances {
         let name = format!("{stem}_{}", instance.suffix());
         let recipe = Recipe { name: &name, instance, generators: &generators, default: &default, seed };
-        tests.push((folder.join(file_name(&name)), template.make_test(&recipe, &mut host)?));
+        tests.push((folder.join(file_name(&name)), template.make_test(&recipe, &mut iree)?));
     }
-    write_all(&tests, host.scratch())
+    write_all(&tests, iree.scratch())
 }
 
 fn file_name(test: &str) -> String {

@@ -1,4 +1,4 @@
-//! A function's name and types, from MLIR as the host prints it or from a module's own description.
+//! A function's name and types, from MLIR as IREE prints it or from a module's own description.
 
 use crate::mlir::tokens::{Token, Tokens};
 use crate::tensor::TensorType;

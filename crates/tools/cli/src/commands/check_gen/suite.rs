@@ -9,7 +9,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::generator::{Generator, Pattern};
-use super::host::Host;
+use super::iree::Iree;
 use super::manifest::{self, FOLDER_PREFIX, Test};
 use super::template::Recipe;
 use super::write_all;
@@ -40,7 +40,7 @@ pub fn run(manifest: &Path, mut arguments: Arguments) -> Result<()> {
     }
     let report = |word: &str, path: &Path| print_out(format!("{word} {}\n", path.display()));
 
-    let mut host = None;
+    let mut iree = None;
     match action {
         "list" => print_out(
             tests
@@ -49,8 +49,8 @@ pub fn run(manifest: &Path, mut arguments: Arguments) -> Result<()> {
                 .collect::<String>(),
         ),
         "add" => tests.iter().filter(|test| fault(test).is_some()).try_for_each(|test| {
-            let host = started(&mut host)?;
-            write_all(&[(test.path.clone(), generate(test, host)?)], host.scratch())?;
+            let iree = started(&mut iree)?;
+            write_all(&[(test.path.clone(), generate(test, iree)?)], iree.scratch())?;
             report("added", &test.path)
         }),
         "remove" => stale(manifest, &all).iter().try_for_each(|path| {
@@ -61,7 +61,7 @@ pub fn run(manifest: &Path, mut arguments: Arguments) -> Result<()> {
             let mut faults = Vec::new();
             for test in tests.iter().filter(|test| !test.is_large || test.path.exists()) {
                 let mut fault = fault(test);
-                if regenerate && fault.is_none() && stored(test) != Some(generate(test, started(&mut host)?)?)
+                if regenerate && fault.is_none() && stored(test) != Some(generate(test, started(&mut iree)?)?)
                 {
                     fault = Some("different");
                 }
@@ -82,16 +82,16 @@ pub fn run(manifest: &Path, mut arguments: Arguments) -> Result<()> {
     }
 }
 
-fn started(host: &mut Option<Host>) -> Result<&mut Host> {
-    let started = host.take().map_or_else(Host::new, Ok)?;
-    Ok(host.insert(started))
+fn started(iree: &mut Option<Iree>) -> Result<&mut Iree> {
+    let started = iree.take().map_or_else(Iree::new, Ok)?;
+    Ok(iree.insert(started))
 }
 
-fn generate(test: &Test, host: &mut Host) -> Result<String> {
+fn generate(test: &Test, iree: &mut Iree) -> Result<String> {
     let Test { name, instance, generators, seed, .. } = test;
     let recipe =
         Recipe { name, instance, generators, default: &Generator::BuiltIn(Pattern::Random), seed: *seed };
-    let body = test.template.make_test(&recipe, host)?;
+    let body = test.template.make_test(&recipe, iree)?;
     Ok(format!("{}\n{body}", header(test, &body)))
 }
 

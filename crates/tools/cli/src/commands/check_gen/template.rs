@@ -1,10 +1,10 @@
-//! Makes one test of a template: inputs, then static shapes, then the host's results.
+//! Makes one test of a template: inputs, then static shapes, then IREE's results.
 
 use std::path::{Path, PathBuf};
 
 use super::generator::Generator;
-use super::host::Host;
 use super::instance::Instance;
+use super::iree::Iree;
 use super::signature::{Signature, Slot};
 use super::write;
 use crate::error::{Error, Result};
@@ -31,7 +31,7 @@ pub struct Recipe<'a> {
     pub seed: u64,
 }
 
-/// The function `@main` of a program that the host has printed.
+/// The function `@main` of a program that IREE has printed.
 pub struct Main<'a> {
     /// The program before `func.func`, and after the body.
     pub around: [&'a str; 2],
@@ -49,25 +49,25 @@ impl Template {
         Ok(Self { path: path.to_owned(), text })
     }
 
-    /// The text as the host prints it, with its calls inlined.
-    pub fn normalised(&self, host: &Host) -> Result<String> {
+    /// The text as IREE prints it, with its calls inlined.
+    pub fn normalised(&self, iree: &Iree) -> Result<String> {
         let (text, respelling) =
             old_linalg::respell(&self.text).unwrap_or((self.text.clone(), Default::default()));
-        let printed = host.optimise(&text, &["--inline=default-pipeline=", "--symbol-dce"]);
+        let printed = iree.optimise(&text, &["--inline=default-pipeline=", "--symbol-dce"]);
         printed
-            .map_err(|cause| Error::Tool(respelling.restore(&cause.to_string(), &host.source(), &self.path)))
+            .map_err(|cause| Error::Tool(respelling.restore(&cause.to_string(), &iree.source(), &self.path)))
     }
 
-    pub fn make_test(&self, recipe: &Recipe<'_>, host: &mut Host) -> Result<String> {
-        let program = self.normalised(host)?;
+    pub fn make_test(&self, recipe: &Recipe<'_>, iree: &mut Iree) -> Result<String> {
+        let program = self.normalised(iree)?;
         let main = Main::find(&program).ok_or_else(|| Error::file(&self.path, "has no function @main"))?;
-        instantiate(&main, recipe, host).map_err(|cause| {
-            Error::file(&self.path, format!("instance {}: {}", recipe.instance, host.without_place(&cause)))
+        instantiate(&main, recipe, iree).map_err(|cause| {
+            Error::file(&self.path, format!("instance {}: {}", recipe.instance, iree.without_place(&cause)))
         })
     }
 }
 
-fn instantiate(main: &Main<'_>, recipe: &Recipe<'_>, host: &mut Host) -> Result<String> {
+fn instantiate(main: &Main<'_>, recipe: &Recipe<'_>, iree: &mut Iree) -> Result<String> {
     let arguments = tensor_types(&main.signature.arguments, "argument")?;
     let results = tensor_types(&main.signature.results, "result")?;
     let (wanted, groups) = (arguments.len(), &recipe.instance.groups);
@@ -82,17 +82,17 @@ fn instantiate(main: &Main<'_>, recipe: &Recipe<'_>, host: &mut Host) -> Result<
         let generator = recipe.generators.get(position).unwrap_or(recipe.default);
         let seed =
             recipe.seed << 32 ^ u64::from(crc32fast::hash(format!("{} {position}", recipe.name).as_bytes()));
-        let input = generator.make(ty, group, seed, host);
+        let input = generator.make(ty, group, seed, iree);
         inputs.push(input.map_err(|cause| Error::Tool(format!("argument {position}: {cause}")))?);
     }
 
     let mut passes = ["--canonicalize", "--coralnpu-refine-shapes"].repeat(REFINING_ROUNDS);
     passes.push("--canonicalize");
-    let program = host.optimise(&main.with_static_arguments(&inputs, &arguments, &results), &passes)?;
-    let module = host.compile(&program)?;
-    let passed = inputs.iter().enumerate().map(|(position, input)| host.pass(position, input));
+    let program = iree.optimise(&main.with_static_arguments(&inputs, &arguments, &results), &passes)?;
+    let module = iree.compile(&program)?;
+    let passed = inputs.iter().enumerate().map(|(position, input)| iree.pass(position, input));
     let elements: Vec<_> = results.iter().map(|ty| ty.element).collect();
-    let expected = host.call(&module, "main", &passed.collect::<Result<Vec<_>>>()?, &elements)?;
+    let expected = iree.call(&module, "main", &passed.collect::<Result<Vec<_>>>()?, &elements)?;
     let test = Main::find(&program).and_then(|main| write::test(recipe.name, &main, &inputs, &expected));
     test.ok_or_else(|| Error::Tool("@main must end in its only return".into()))
 }

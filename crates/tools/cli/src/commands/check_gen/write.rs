@@ -60,7 +60,7 @@ pub fn test(name: &str, main: &Main<'_>, inputs: &[Tensor], expected: &[Tensor])
     Some(text + "\n    return\n  }" + main.around[1].trim_end() + "\n")
 }
 
-/// The same bits, if `tensor` is unsigned. The host's barriers and checks take only signless integers.
+/// The same bits, if `tensor` is unsigned. IREE's barriers and checks take only signless integers.
 fn signless(tensor: &Tensor) -> Option<Tensor> {
     let Dtype::Unsigned(bits) = tensor.element else { return None };
     Some(Tensor { element: Dtype::Integer(bits), shape: tensor.shape.clone(), bytes: tensor.bytes.clone() })

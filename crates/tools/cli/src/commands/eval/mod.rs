@@ -77,13 +77,13 @@ fn run(mut arguments: Arguments) -> Result<()> {
     }
     let mut set = Set::open(data)?;
 
-    let (host, scratch) = (Tools::host()?, Scratch::new()?);
-    let compiled = npu.compile(&source, &host)?;
-    let subject = subject(&source, &compiled.function, &host, scratch.path())?;
+    let (iree, scratch) = (Tools::iree()?, Scratch::new()?);
+    let compiled = npu.compile(&source, &iree)?;
+    let subject = subject(&source, &compiled.function, &iree, scratch.path())?;
     // Without state the cases can be successive calls. With it, each starts anew.
     let is_stream = !compiled.function.interface.stateful && !subject.has_state();
     let streams = &Streams::default();
-    let bench = Bench { host: &host, samples: &[], is_stream, streams, verbose: npu.compiler.verbose };
+    let bench = Bench { iree: &iree, samples: &[], is_stream, streams, verbose: npu.compiler.verbose };
     let (classifier, outputs) = Classifier::new(&source, &*subject, &npu, &compiled, bench)?;
     let answer = Answer::new(file, &outputs, labels.as_ref(), threshold)?;
     set.label(&answer)?;

@@ -85,13 +85,13 @@ impl Job {
     /// Replaces the arrays that the kernel writes. Gives the table of `--layers`, if that was asked for.
     pub fn run(self, given: &mut [Option<Given>]) -> Result<Option<String>> {
         let Self { npu: Npu { compiler, settings }, source, scratch, flags, results } = self;
-        let (sink, host, verbose) = (Sink::open(&settings)?, Tools::host()?, compiler.verbose);
+        let (sink, iree, verbose) = (Sink::open(&settings)?, Tools::iree()?, compiler.verbose);
         let (module, records) = (scratch.join("module.vmfb"), scratch.join("statistics.jsonl"));
-        let placement = compiler.compile(&source, &host, &scratch, &module)?;
+        let placement = compiler.compile(&source, &iree, &scratch, &module)?;
         let format =
             if placement.is_some() || settings.format != Format::None { Format::Json } else { Format::None };
         let child = Settings { file: records.clone().into(), format, ..settings.clone() };
-        let finished = invoke(&host, [&module], &passable(flags, &scratch)?, &child, verbose)?;
+        let finished = invoke(&iree, [&module], &passable(flags, &scratch)?, &child, verbose)?;
         if !finished.status.success() {
             return Err(Error::file(&source.path, explain(&finished, &[])));
         }

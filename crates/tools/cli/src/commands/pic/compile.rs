@@ -112,7 +112,7 @@ impl Build {
         }
         let compile = |tile, layers| {
             let source = program.source(Options { tile, ..self.options })?;
-            Compiler { layers, ..compiler.clone() }.compile(&source, &Tools::host()?, scratch, output)
+            Compiler { layers, ..compiler.clone() }.compile(&source, &Tools::iree()?, scratch, output)
         };
         if self.wants_tiles() {
             let placement = compile(Some(TILE), !self.compiler.flags.mentions("--compile-to"))?;
@@ -132,10 +132,10 @@ impl Build {
             _ => return Err(unknown_value("--emit", stage, "pic or mlir")),
         };
         let source = program.source(Options { tile: self.wants_tiles().then_some(TILE), ..self.options })?;
-        let host = Tools::host()?;
-        let mut command = host.command("iree-opt");
-        command.arg(load_plugin_flag(self.compiler.plugin.as_ref())?).arg(source.for_host(
-            &host,
+        let iree = Tools::iree()?;
+        let mut command = iree.command("iree-opt");
+        command.arg(load_plugin_flag(self.compiler.plugin.as_ref())?).arg(source.for_iree(
+            &iree,
             scratch,
             self.compiler.verbose,
         )?);

@@ -91,7 +91,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
 
     let counts = build.compiler.layers || trace.is_some() || settings.format != Format::None;
     let format = if counts { Format::Json } else { Format::None };
-    let mut worker = Worker::start(&Tools::host()?, &Settings { format, ..settings.clone() }, scratch)?;
+    let mut worker = Worker::start(&Tools::iree()?, &Settings { format, ..settings.clone() }, scratch)?;
     let module = if source.is_some() { scratch.join("module.vmfb") } else { file.clone() };
     let placement =
         source.as_ref().map(|source| build.module(source, scratch, &module)).transpose()?.flatten();

@@ -1,6 +1,6 @@
-//! The process that holds a program's images and calls its image functions: `worker.py`, in the host's Python.
+//! The process that holds a program's images and calls its image functions: `worker.py`, in IREE's Python.
 //!
-//! The host's wheel has its runtime only as a Python module and as tools that end after one call.
+//! IREE's wheel has its runtime only as a Python module and as tools that end after one call.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -49,13 +49,13 @@ struct Reply {
 
 impl Worker {
     /// It loads its libraries while the caller compiles. `settings.file` is replaced.
-    pub fn start(host: &Tools, settings: &Settings, scratch: &Path) -> Result<Self> {
+    pub fn start(iree: &Tools, settings: &Settings, scratch: &Path) -> Result<Self> {
         let [script, log, statistics] =
             ["worker.py", "worker.log", "statistics.jsonl"].map(|it| scratch.join(it));
         fs::write(&script, include_str!("worker.py")).at(&script)?;
         let settings = Settings { file: statistics.clone().into(), ..settings.clone() };
         let statistics = File::create(&statistics).and_then(|_| File::open(&statistics)).at(&statistics)?;
-        let python = python_of(host);
+        let python = python_of(iree);
         let mut command = Command::new(&python);
         command.arg(script).arg(library(RUNTIME)?).envs(VARIABLES).envs(settings.variables());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(&log).at(&log)?);
@@ -101,7 +101,7 @@ impl Worker {
         let status = self.process.wait().map_or_else(|cause| cause.to_string(), |status| status.to_string());
         let log = String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned();
         let last = log.lines().next_back().filter(|_| log.starts_with("Traceback"));
-        let cause = last.map(|line| format!("the host's Python cannot load IREE's runtime: {line}"));
+        let cause = last.map(|line| format!("Python cannot load IREE's runtime: {line}"));
         cause
             .or_else(|| runtime_cause(&log))
             .unwrap_or(format!("IREE's runtime ended without a message ({status})"))
@@ -159,11 +159,11 @@ impl Drop for Worker {
     }
 }
 
-/// The interpreter that the host's runtime is installed for.
-fn python_of(host: &Tools) -> PathBuf {
+/// The interpreter that IREE's runtime is installed for.
+fn python_of(iree: &Tools) -> PathBuf {
     let mut line = String::new();
-    let script = File::open(host.bin.join("iree-run-module"));
+    let script = File::open(iree.bin.join("iree-run-module"));
     _ = script.and_then(|script| BufReader::new(script.take(4096)).read_line(&mut line));
     let named = line.strip_prefix("#!").map(str::trim).filter(|it| it.contains("python")).map(PathBuf::from);
-    named.into_iter().chain([host.bin.join("python3")]).find(|it| it.is_file()).unwrap_or("python3".into())
+    named.into_iter().chain([iree.bin.join("python3")]).find(|it| it.is_file()).unwrap_or("python3".into())
 }

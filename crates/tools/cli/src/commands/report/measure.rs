@@ -21,7 +21,7 @@ use crate::toolchain::Tools;
 
 /// What is the same for every model, system and change.
 pub struct Trial {
-    pub host: Tools,
+    pub iree: Tools,
     pub settings: Settings,
     pub function: Option<OsString>,
     /// If there are none, they are seeded.
@@ -42,10 +42,10 @@ impl Trial {
         change: impl Fn(&mut Port),
     ) -> Result<Report> {
         let (scratch, file, mut compiler) = (Scratch::new()?, &source.path, compiler.clone());
-        let (scratch, host) = (scratch.path(), &self.host);
+        let (scratch, iree) = (scratch.path(), &self.iree);
         let module = scratch.join("module.vmfb");
         compiler.suit(&self.settings)?;
-        let mut placement = compiler.compile(source, host, scratch, &module)?.unwrap_or_default();
+        let mut placement = compiler.compile(source, iree, scratch, &module)?.unwrap_or_default();
         let function = Function::choose(&module, file, self.function.as_deref())?;
         placement.keep_function(&function.name);
         let mut ports = function.inputs();
@@ -61,7 +61,7 @@ impl Trial {
         let settings =
             Settings { format, file: records.clone().into(), collect_dma: true, ..self.settings.clone() };
         let calls = Calls {
-            host,
+            iree,
             modules: std::slice::from_ref(&module),
             function: &function,
             inputs: &inputs,

@@ -76,7 +76,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
         );
     }
 
-    let trial = Trial { host: Tools::host()?, settings, function, inputs, fitting };
+    let trial = Trial { iree: Tools::iree()?, settings, function, inputs, fitting };
     let found = if compares {
         Found::Several(compare(&trial, &sources, &systems, &compiler)?)
     } else {

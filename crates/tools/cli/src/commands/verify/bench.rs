@@ -19,7 +19,7 @@ use crate::toolchain::Tools;
 /// What both sides run with.
 #[derive(Clone, Copy)]
 pub struct Bench<'a> {
-    pub host: &'a Tools,
+    pub iree: &'a Tools,
     pub samples: &'a [Sample],
     /// Whether the samples are successive calls.
     pub is_stream: bool,
@@ -43,7 +43,7 @@ impl Bench<'_> {
     /// What makes the samples successive calls. The first use compiles it.
     pub fn stream(&self, function: &Function, scratch: &Scratch) -> Result<Stream> {
         let feeds: Vec<_> = self.stacks(&function.file)?.into_iter().map(Feed::Stack).collect();
-        self.streams.stream(function, &feeds, self.samples.len(), self.host, scratch.path())
+        self.streams.stream(function, &feeds, self.samples.len(), self.iree, scratch.path())
     }
 
     /// The results of each sample, whose types are `specs`. `start` runs `iree-run-module` on modules and flags.

@@ -26,7 +26,7 @@ impl Trial<'_> {
         }
         let exposed: Vec<_> = rounded.iter().copied().filter(|&it| layers[it].result.is_none()).collect();
         let source = self.subject.exposing(&exposed)?;
-        let ours = self.outcome(&source, self.npu.compile(&source, self.bench.host)?)?.results;
+        let ours = self.outcome(&source, self.npu.compile(&source, self.bench.iree)?)?.results;
         let samples: Vec<_> =
             self.bench.samples.iter().zip(&ours).map(|(own, ours)| [&own[..], ours].concat()).collect();
         let reference = self.subject.reference(&source, &Bench { samples: &samples, ..self.bench })?;

@@ -35,14 +35,14 @@ pub struct Mlir<'a> {
 }
 
 impl<'a> Mlir<'a> {
-    pub fn new(source: &'a Source, function: &str, host: &Tools, scratch: &Path) -> Result<Self> {
+    pub fn new(source: &'a Source, function: &str, iree: &Tools, scratch: &Path) -> Result<Self> {
         let input = match source.text().and_then(old_linalg::respell) {
             Some((text, _)) => write_copy(&source.path, text, scratch)?,
-            None => source.for_host(host, scratch, false)?,
+            None => source.for_iree(iree, scratch, false)?,
         };
         let print = |flags: &[OsString]| -> Result<String> {
             let finished = capture(
-                host.command("iree-opt").arg(&input).args(generic::FLAGS).args(flags),
+                iree.command("iree-opt").arg(&input).args(generic::FLAGS).args(flags),
                 "Reading",
                 false,
             )?;
@@ -202,7 +202,7 @@ impl Subject for Mlir<'_> {
         let scratch = Scratch::new()?;
         let (input, module) =
             (write_copy(&source.path, &*text, scratch.path())?, scratch.path().join("module.vmfb"));
-        let mut compile = bench.host.command("iree-compile");
+        let mut compile = bench.iree.command("iree-compile");
         compile.arg(&input).args(CPU_FLAGS).arg("-o").arg(&module);
         succeeded(
             capture(&mut compile, "Compiling the reference", bench.verbose)?,
@@ -214,7 +214,7 @@ impl Subject for Mlir<'_> {
         let [_, specs] = self.signature(&text)?;
         let function = Function::choose(&module, &source.path, Some(self.function.as_ref()))?;
         let results = bench.run(&module, &function, &specs, |modules, flags| {
-            let mut run = bench.host.command("iree-run-module");
+            let mut run = bench.iree.command("iree-run-module");
             run.args(modules.iter().map(|module| joined("--module=", module))).args(flags);
             let finished = capture(&mut run, "Running the reference", bench.verbose)?;
             succeeded(finished, runtime_cause, source, &module).map(drop)

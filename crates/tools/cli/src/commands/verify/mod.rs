@@ -115,10 +115,10 @@ fn run(mut arguments: Arguments) -> Result<()> {
         ));
     }
 
-    let host = Tools::host()?;
+    let iree = Tools::iree()?;
     // The compiler goes first, since it explains best what is wrong with a model.
-    let compiled = npu.compile(&source, &host)?;
-    let subject = subject(&source, &compiled.function, &host, scratch.path())?;
+    let compiled = npu.compile(&source, &iree)?;
+    let subject = subject(&source, &compiled.function, &iree, scratch.path())?;
     let given = fit(&given, &compiled.function.inputs(), &fitting, scratch.path())?;
     let inputs = subject.inputs()?;
     let is_stream = compiled.function.interface.stateful || subject.has_state();
@@ -132,7 +132,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
         _ => (inputs::given(&inputs, &given, &compiled.function)?, "given".into()),
     };
     let streams = &Streams::default();
-    let bench = Bench { host: &host, samples: &samples, is_stream, streams, verbose: npu.compiler.verbose };
+    let bench = Bench { iree: &iree, samples: &samples, is_stream, streams, verbose: npu.compiler.verbose };
     let counted = match (samples.len(), is_stream) {
         (1, false) => "1 case".into(),
         (count, false) => format!("{count} cases"),
@@ -192,13 +192,13 @@ fn run(mut arguments: Arguments) -> Result<()> {
 pub fn subject<'a>(
     source: &'a Source,
     function: &Function,
-    host: &'a Tools,
+    iree: &'a Tools,
     scratch: &'a Path,
 ) -> Result<Box<dyn Subject + 'a>> {
     Ok(match source.format {
         Format::Tflite => Box::new(tflite::Tflite::new(source, function)?),
         Format::Onnx => Box::new(onnx::Onnx::new(source)?),
-        _ => Box::new(mlir::Mlir::new(source, &function.name, host, scratch)?),
+        _ => Box::new(mlir::Mlir::new(source, &function.name, iree, scratch)?),
     })
 }
 
@@ -235,7 +235,7 @@ impl Trial<'_> {
             chosen.iter().copied().filter(|&index| layers[index].result.is_none()).collect();
         let edited = (!exposed.is_empty()).then(|| self.subject.exposing(&exposed)).transpose()?;
         let source = edited.as_ref().unwrap_or(self.source);
-        let differences = self.outcome(source, self.npu.compile(source, self.bench.host)?)?.differences;
+        let differences = self.outcome(source, self.npu.compile(source, self.bench.iree)?)?.differences;
         let mut added = differences.len() - exposed.len()..;
         let positions = chosen.iter().filter_map(|&index| layers[index].result.or_else(|| added.next()));
         Ok(positions.map(|position| differences[position].clone()).collect())

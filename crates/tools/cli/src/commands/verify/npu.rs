@@ -44,11 +44,11 @@ impl Npu {
         Ok(Self { compiler, settings, function })
     }
 
-    pub fn compile(&self, source: &Source, host: &Tools) -> Result<Compiled> {
+    pub fn compile(&self, source: &Source, iree: &Tools) -> Result<Compiled> {
         let folder = Scratch::new()?;
         let module = folder.path().join("module.vmfb");
         let placement =
-            self.compiler.compile(source, host, folder.path(), &module).map_err(|error| match error {
+            self.compiler.compile(source, iree, folder.path(), &module).map_err(|error| match error {
                 Error::Usage(_) => {
                     Error::Usage("a comparison needs a compile that has the NPU among its devices".into())
                 }
@@ -65,7 +65,7 @@ impl Npu {
     /// The results of each case, whose types are `specs`.
     pub fn run(&self, compiled: &Compiled, specs: &[TensorType], bench: &Bench) -> Result<Vec<Vec<Tensor>>> {
         bench.run(&compiled.module, &compiled.function, specs, |modules, flags| {
-            let finished = invoke(bench.host, modules, flags, &self.settings, bench.verbose)?;
+            let finished = invoke(bench.iree, modules, flags, &self.settings, bench.verbose)?;
             if !finished.status.success() {
                 return Err(Error::file(&compiled.function.file, explain(&finished, &[])));
             }

@@ -42,7 +42,7 @@ pub fn run_script(
     let stacks: Vec<_> =
         bench.stacks(&source.path)?.into_iter().enumerate().map(save).collect::<Result<_>>()?;
     let arguments = arguments.into_iter().chain(stacks);
-    let printed = match script.run(bench.host, arguments, "Running the reference", bench.verbose)? {
+    let printed = match script.run(bench.iree, arguments, "Running the reference", bench.verbose)? {
         Ok(printed) => printed,
         Err(cause) => return Ok(Err(cause)),
     };

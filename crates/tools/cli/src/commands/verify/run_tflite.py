@@ -22,7 +22,7 @@ from results import save_results
 Array = NDArray[Any]
 Runner = Callable[[list[Array]], list[Array]]
 
-#: The start of the host's name for an element type, and that of NumPy's.
+#: The start of IREE's name for an element type, and that of NumPy's.
 KINDS = {"i": "int", "ui": "uint", "f": "float", "cf": "complex"}
 
 

@@ -15,12 +15,12 @@ import onnx
 from iree.compiler.extras import onnx_importer
 from onnx_weights import load_weights
 
-#: The host converts only the later forms of some operators, such as MaxPool.
+#: IREE converts only the later forms of some operators, such as MaxPool.
 LEAST_OPSET = 17
 
 STANDARD = {"", "ai.onnx"}
 
-#: Quantised operators that have no shape inference, or that the host gets wrong: the float operator of each,
+#: Quantised operators that have no shape inference, or that IREE gets wrong: the float operator of each,
 #: where its operands start, and where its result's scale is. A scale and a zero point follow an operand.
 QUANTIZED: dict[str, tuple[str, Sequence[int], int]] = {
     "QGemm": ("Gemm", [0, 3], 7),
@@ -85,7 +85,7 @@ def refuse(nodes: list[onnx.NodeProto], is_bad: Callable[[onnx.NodeProto], bool]
 
 
 def in_floats(node: onnx.NodeProto, types: dict[str, int]) -> list[onnx.NodeProto]:
-    """The host's integers have no sign, so a MaxPool of uint8 is done in floats."""
+    """IREE's integers have no sign, so a MaxPool of uint8 is done in floats."""
     if node.op_type != "MaxPool" or types.get(node.input[0]) != onnx.TensorProto.UINT8:
         return [node]
     (operand, result), pool = (node.input[0], node.output[0]), copy.deepcopy(node)
@@ -119,7 +119,7 @@ def infer_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def record_interface(function: Any, graph: onnx.GraphProto) -> None:
-    """The host records neither names nor types for a function that comes through Torch."""
+    """IREE records neither names nor types for a function that comes through Torch."""
 
     def describe(value: onnx.ValueInfoProto) -> dict[str, Any]:
         tensor = value.type.tensor_type

@@ -15,11 +15,11 @@ const IMPORT: Script = Script { package: &ONNX_IMPORTER, text: include_str!("for
 
 /// `why` is the cause for which our own importer does not take the model.
 pub fn import(source: &Source, model: &Model, why: &ImportError, workspace: &Workspace) -> Result<PathBuf> {
-    let &Workspace { host, scratch, verbose } = workspace;
+    let &Workspace { iree, scratch, verbose } = workspace;
     let flat = inlined(source, model, coralnpu_onnx::functions(model, true), workspace)?;
     let copy = write_copy(&source.path, flat, scratch)?;
     let (prepared, imported) = (scratch.join("prepared"), scratch.join("imported.mlirbc"));
-    let outcome = IMPORT.run(host, [&copy, source.folder(), &prepared, &imported], "Importing", verbose)?;
+    let outcome = IMPORT.run(iree, [&copy, source.folder(), &prepared, &imported], "Importing", verbose)?;
     let prepared = fs::read(&prepared).ok().and_then(|bytes| Model::read(&bytes[..]).ok());
     let obstacle = match &prepared {
         Some(prepared) => coralnpu_onnx::guard_iree(prepared).or(outcome.err()),

@@ -37,7 +37,7 @@ pub(super) fn cut(source: &Source, outputs: &[String]) -> Result<Vec<u8>> {
     let scratch = Scratch::new()?;
     let copy = write_copy(&source.path, &source.bytes, scratch.path())?;
     let arguments = [copy.as_os_str()].into_iter().chain(outputs.iter().map(AsRef::as_ref));
-    CUT.run(&Tools::host()?, arguments, "Importing", false)?.map_err(|cause| source.error(cause))
+    CUT.run(&Tools::iree()?, arguments, "Importing", false)?.map_err(|cause| source.error(cause))
 }
 
 fn read(source: &Source) -> Result<Model> {
@@ -66,7 +66,7 @@ fn inlined<'a>(
     let copy = write_copy(&source.path, &source.bytes, workspace.scratch)?;
     let arguments: [OsString; 2] = [copy.into(), serde_json::json!(sizes).to_string().into()];
     let arguments = arguments.into_iter().chain(operators.into_iter().map(Into::into));
-    let outcome = INLINE.run(workspace.host, arguments, "Importing", workspace.verbose)?;
+    let outcome = INLINE.run(workspace.iree, arguments, "Importing", workspace.verbose)?;
     outcome.map_err(|cause| source.error(format!("cannot be imported: {cause}")))
 }
 

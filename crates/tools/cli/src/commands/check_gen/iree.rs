@@ -1,4 +1,4 @@
-//! The host's tools, as the generator of tests uses them.
+//! IREE's tools, as the generator of tests uses them.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -15,16 +15,16 @@ use crate::scratch::Scratch;
 use crate::tensor::{Dtype, Tensor, TensorType};
 use crate::toolchain::{Tools, load_plugin_flag};
 
-pub struct Host {
+pub struct Iree {
     tools: Tools,
     scratch: Scratch,
     /// By the text that they were compiled from.
     modules: HashMap<String, PathBuf>,
 }
 
-impl Host {
+impl Iree {
     pub fn new() -> Result<Self> {
-        Ok(Self { tools: Tools::host()?, scratch: Scratch::new()?, modules: HashMap::new() })
+        Ok(Self { tools: Tools::iree()?, scratch: Scratch::new()?, modules: HashMap::new() })
     }
 
     pub fn scratch(&self) -> &Path {
