@@ -196,6 +196,40 @@ def test_env_names_files_that_exist():
     assert environment()["IREE_VERSION"] in execute(stock_tool("iree-compile"), "--version").stdout
 
 
+def test_each_command_has_help_however_it_is_asked_for():
+    printed = coralnpu("verify", "--help").stdout
+    assert "Usage: coralnpu verify" in printed
+    assert printed == coralnpu("help", "verify").stdout == coralnpu("verify", "--what", MATMUL, "-h").stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "offered"),
+    [
+        ("ver", ["verify"]),
+        ("run --dequ", ["--dequantize"]),
+        ("compile --coralnpu-dtcm-s", ["--coralnpu-dtcm-size-kb"]),
+        ("export --form h", ["host"]),
+        ("systems --coralnpu-", []),
+    ],
+)
+def test_bash_completes_commands_flags_and_values(words, offered):
+    script = f"""source <("{CORALNPU}" completions bash)
+        COMP_WORDS=(coralnpu {words}) COMP_CWORD={len(words.split())}
+        _coralnpu coralnpu "${{COMP_WORDS[-1]}}" "${{COMP_WORDS[-2]}}"
+        echo "${{COMPREPLY[@]}}"
+    """
+    assert execute("bash", "-c", script).stdout.split() == offered
+
+
+@pytest.mark.parametrize("shell", ["zsh", "fish"])
+def test_other_shells_get_a_script_too(shell, tmp_path):
+    script = coralnpu("completions", shell).stdout
+    assert "no-advice" in script and "coralnpu-dtcm-size-kb" in script
+    if shutil.which(shell):
+        (tmp_path / "script").write_text(script)
+        execute(shell, "-n", tmp_path / "script")
+
+
 def test_long_work_shows_progress_on_a_terminal(tmp_path):
     for tool in ("iree-opt", "iree-run-module"):
         (tmp_path / tool).symlink_to(stock_tool(tool))

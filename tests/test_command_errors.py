@@ -1,5 +1,7 @@
 """Bad input gets one line and a non-zero exit, and leaves existing output files whole."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -217,3 +219,33 @@ def test_a_result_that_differs_from_the_expected_one(matmul, tmp_path):
 def test_misuse_points_to_the_help(words):
     assert_one_line_failure(coralnpu(*words, check=False), "--help")
     assert "Usage:" in coralnpu("--help").stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "meant"),
+    [
+        (["rnu", MATMUL], "run"),
+        (["verfiy", MATMUL], "verify"),
+        (["verify", MATMUL, "--sead", "3"], "--seed"),
+        (["check", MATMUL, "--exactly"], "--exact"),
+        # These reach IREE, which alone knows that it lacks them.
+        (["compile", MATMUL, "--compile-to=input", "--layer"], "--layers"),
+        (["run", MATMUL, "--inptu=20x48xf32=1"], "--input"),
+        (["run", MATMUL, "--coralnpu-stats-format=json"], "--coralnpu_stats_format"),
+        (["report", MATMUL, "--coralnpu-dtcm-size=64"], None),
+        (["report", MATMUL, "--coralnpu-dtcm-sizekb=64"], "--coralnpu-dtcm-size-kb"),
+        (["frobnicate"], None),
+        (["export", MATMUL, "--frobnicate"], None),
+    ],
+)
+def test_a_mistyped_flag_or_command_gets_a_suggestion(words, meant):
+    done = coralnpu(*words, check=False)
+    assert_one_line_failure(done)
+    assert re.findall(r"did you mean (\S+)\?", done.stderr) == ([meant] if meant else [])
+
+
+@pytest.mark.parametrize(
+    ("command", "flag"), [("compile", "-O1"), ("compile", "--profile"), ("run", "--show-dir=shown")]
+)
+def test_the_flags_of_a_program_cannot_apply_to_a_model(command, flag, fails):
+    fails(command, MATMUL, flag, says=[MATMUL, ".pic program", flag.split("=")[0]])

@@ -2,50 +2,36 @@
 
 #![forbid(unsafe_code)]
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
+use clap::Parser;
 use coralnpu_image::{Codegen, Turn};
 use coralnpu_oracle::{Error, Launch, Oracle, find_images};
 use coralnpu_sim::Machine;
 use coralnpu_target::{Board, DEFAULT_EXTERNAL_LATENCY};
 
-const USAGE: &str = "\
-usage: coralnpu-oracle [--rtl=TEST_BENCH] [--latency=L] [--max-cycles=N] MODULE.vmfb...
-
-Runs each kernel on the built-in simulator and on Spike, from the same memory with random inputs, and
-fails unless they leave the same memory after the same number of instructions. Prints one CSV row a
-kernel, and the totals on stderr. Zvt kernels, which no oracle knows, are left out.
-
-  --rtl=TEST_BENCH  compare memory and cycles with a test bench of the RTL instead of Spike
-  --latency=L       cycles that external memory takes to answer (default 10)
-  --max-cycles=N    leave out the kernels that are estimated to take longer";
-
+#[derive(Parser)]
+#[command(
+    name = "coralnpu-oracle",
+    about = "\
+Runs each kernel on the built-in simulator and on Spike, from the same memory with random inputs, and \
+fails unless they leave the same memory after the same number of instructions. Prints one CSV row a \
+kernel, and the totals on stderr. Zvt kernels, which no oracle knows, are left out."
+)]
 struct Options {
+    /// Compare memory and cycles with a test bench of the RTL instead of Spike
+    #[arg(long, value_name = "TEST_BENCH")]
     rtl: Option<PathBuf>,
+    /// Cycles that external memory takes to answer
+    #[arg(long, value_name = "L", default_value_t = DEFAULT_EXTERNAL_LATENCY)]
     latency: u32,
+    /// Leave out the kernels that are estimated to take longer
+    #[arg(long, value_name = "N", default_value_t = u64::MAX, hide_default_value = true)]
     max_cycles: u64,
+    #[arg(value_name = "MODULE.vmfb", required = true)]
     modules: Vec<PathBuf>,
-}
-
-impl Options {
-    fn parse(arguments: impl Iterator<Item = OsString>) -> Option<Self> {
-        let mut options =
-            Self { rtl: None, latency: DEFAULT_EXTERNAL_LATENCY, max_cycles: u64::MAX, modules: Vec::new() };
-        for argument in arguments {
-            let text = argument.to_string_lossy();
-            match text.split_once('=') {
-                Some(("--rtl", path)) => options.rtl = Some(path.into()),
-                Some(("--latency", cycles)) => options.latency = cycles.parse().ok()?,
-                Some(("--max-cycles", cycles)) => options.max_cycles = cycles.parse().ok()?,
-                _ if text.starts_with('-') => return None,
-                _ => options.modules.push(argument.into()),
-            }
-        }
-        (!options.modules.is_empty()).then_some(options)
-    }
 }
 
 /// One kernel's figures: nanoseconds against Spike, and cycles against the RTL.
@@ -151,11 +137,7 @@ fn compare_all(options: &Options) -> Result<(), String> {
 }
 
 fn main() -> ExitCode {
-    let Some(options) = Options::parse(std::env::args_os().skip(1)) else {
-        eprintln!("{USAGE}");
-        return ExitCode::from(2);
-    };
-    match compare_all(&options) {
+    match compare_all(&Options::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(message) => {
             eprintln!("error: {message}");

@@ -11,7 +11,6 @@ mod error;
 mod files;
 mod formats;
 mod interrupt;
-mod ktir;
 mod launchers;
 mod layers;
 mod mlir;
@@ -31,17 +30,17 @@ use std::process::ExitCode;
 
 use coralnpu_stats::ERROR_PREFIX;
 
-use crate::arguments::Arguments;
+use crate::arguments::ToolFlags;
 use crate::commands::table;
-use crate::error::{Error, Result};
-use crate::process::{print_err, print_out};
+use crate::error::Error;
+use crate::process::print_err;
 
 fn main() -> ExitCode {
     let mut words = env::args_os();
     let launcher = launchers::named(&words.next().unwrap_or_default());
     let outcome = match launcher {
-        Some(name) => launchers::run(name, Arguments::new(words.collect())),
-        None => dispatch(words),
+        Some(name) => launchers::run(name, ToolFlags::new(words.collect())),
+        None => table::run(words.collect()),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -58,14 +57,5 @@ fn main() -> ExitCode {
             // IREE's tools end with 1 on a bad flag too.
             ExitCode::from(if matches!(error, Error::Usage(_)) && launcher.is_none() { 2 } else { 1 })
         }
-    }
-}
-
-fn dispatch(mut words: env::ArgsOs) -> Result<()> {
-    let command = words.next().unwrap_or_default();
-    match command.to_string_lossy().as_ref() {
-        "help" | "--help" | "-h" => print_out(table::overview()),
-        "--version" | "-V" => print_out(format!("coralnpu {}\n", env!("CARGO_PKG_VERSION"))),
-        name => table::run(name, Arguments::new(words.collect())),
     }
 }

@@ -2,23 +2,20 @@
 
 use std::ffi::OsString;
 
-use coralnpu_stats::settings::SYSTEM;
 use coralnpu_target::Target;
 
-use crate::arguments::{Arguments, joined};
+use crate::arguments::{ToolFlags, joined};
 use crate::error::Result;
 
 pub const COMPILER_FLAG: &str = "--coralnpu-system";
 
-/// Spells `--system` as the plugin does, so that it goes wherever the compiler's flags go.
-pub fn respell(arguments: &mut Arguments) -> Result<()> {
-    let systems = arguments.values(SYSTEM.flag)?;
-    arguments.extend(systems.into_iter().map(|system| joined(format!("{COMPILER_FLAG}="), system)));
-    Ok(())
+/// Spells each `--system` as the plugin does, so that it goes wherever the compiler's flags go.
+pub fn respelled(systems: &[OsString]) -> impl Iterator<Item = OsString> {
+    systems.iter().map(|system| joined(format!("{COMPILER_FLAG}="), system))
 }
 
 /// The system that the compiler's flags name, before any other flag changes it.
-pub fn named_in(flags: &Arguments) -> Result<Option<Target>> {
+pub fn named_in(flags: &ToolFlags) -> Result<Option<Target>> {
     let name = flags.clone().value(COMPILER_FLAG)?.filter(|name| !name.is_empty());
     Ok(name.map(coralnpu_system::load).transpose()?)
 }
@@ -30,7 +27,7 @@ pub fn lack_of_memory(message: &str) -> Option<String> {
 }
 
 /// Takes the system out of the compiler's flags, for a module that is not compiled again.
-pub fn take_for_runtime(flags: &mut Arguments, system: &mut OsString) -> Result<()> {
+pub fn take_for_runtime(flags: &mut ToolFlags, system: &mut OsString) -> Result<()> {
     named_in(flags)?;
     if let Some(name) = flags.value(COMPILER_FLAG)? {
         *system = name;

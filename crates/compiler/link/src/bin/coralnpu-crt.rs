@@ -1,15 +1,21 @@
 //! `coralnpu-crt FOLDER`: writes the start-up code and the linker scripts that the packages ship.
 
+use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::{env, fs};
+
+use clap::Parser;
+
+/// Writes the start-up code and the linker scripts that the packages ship
+#[derive(Parser)]
+#[command(name = "coralnpu-crt")]
+struct Options {
+    /// A folder that exists
+    folder: PathBuf,
+}
 
 fn main() -> ExitCode {
-    let folder = env::args_os().nth(1).map(PathBuf::from).filter(|folder| folder.is_dir());
-    let Some(folder) = folder else {
-        eprintln!("usage: coralnpu-crt EXISTING_FOLDER");
-        return ExitCode::from(2);
-    };
+    let Options { folder } = Options::parse();
     for (name, contents) in coralnpu_link::crt::files() {
         let path = folder.join(name);
         if let Err(error) = fs::write(&path, contents) {

@@ -108,7 +108,7 @@ fn start_runtime() -> Result<()> {
     static STARTED: OnceLock<()> = OnceLock::new();
     if STARTED.get().is_none() {
         let (library, sites) = (toolchain::library(toolchain::RUNTIME)?, toolchain::runtime_sites()?);
-        let mut arguments = vec![toolchain::host_version().as_bytes(), library.as_os_str().as_bytes()];
+        let mut arguments = vec![toolchain::iree_version().as_bytes(), library.as_os_str().as_bytes()];
         arguments.extend(sites.iter().map(|site| site.as_os_str().as_bytes()));
         let [] =
             RUNTIME.call("start", &arguments).map_err(|cause| Code::FailedPrecondition.because(cause))?;

@@ -2,9 +2,11 @@
 
 use std::os::unix::ffi::OsStrExt;
 
+use clap::Args;
+
 use super::Command;
-use crate::arguments::{Arguments, joined};
-use crate::error::{Error, Result};
+use crate::arguments::{Line, Passes, joined};
+use crate::error::Result;
 use crate::launchers;
 use crate::process::print_out;
 use crate::toolchain::{IREE, PLUGIN, RUNTIME, Tools, library};
@@ -12,14 +14,17 @@ use crate::toolchain::{IREE, PLUGIN, RUNTIME, Tools, library};
 pub const COMMAND: Command = Command {
     name: "env",
     summary: "Print the paths and versions in use",
-    help: Some(include_str!("../help/env.txt")),
+    declare: Flags::augment_args,
+    passes: Passes::Nothing,
     run,
 };
 
-fn run(arguments: Arguments) -> Result<()> {
-    if let Some(word) = arguments.words().first() {
-        return Err(Error::Usage(format!("env takes no arguments, and got {word:?}")));
-    }
+#[derive(Args)]
+#[command(about = "Prints the paths and versions in use, as KEY=value lines.")]
+struct Flags {}
+
+fn run(line: &Line) -> Result<()> {
+    let Flags {} = line.parse()?;
     let lines = [
         joined("IREE_BIN=", Tools::iree()?.bin),
         joined("CORALNPU_PLUGIN=", library(PLUGIN)?),

@@ -1,43 +1,76 @@
 //! `coralnpu export`: has the plugin write a model as firmware, and prints what that takes.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use clap::Args;
 use coralnpu_firmware::standalone::Summary;
 use coralnpu_firmware::{Form, Manifest, name};
 use coralnpu_report::placement_table;
 
-use super::{Command, take_json};
-use crate::arguments::{Arguments, joined};
-use crate::compiler::Compiler;
+use super::Command;
+use crate::arguments::{Line, Style, input_file, joined};
+use crate::compiler::{self, CompilerFlags};
 use crate::error::{Error, Result};
 use crate::process::print_out;
 use crate::scratch::Scratch;
-use crate::source::{Format, Selection, Source};
+use crate::source::{Call, Format, SelectionFlags, Source};
 use crate::toolchain::Tools;
 
 pub const COMMAND: Command = Command {
     name: "export",
     summary: "Write a model as firmware that needs no IREE",
-    help: Some(include_str!("../help/export.txt")),
+    declare: Flags::augment_args,
+    passes: compiler::PASSES,
     run,
 };
 
 /// The firmware is written by the end of this phase, and nothing reads the module.
 const STOP_EARLY: [&str; 2] = ["--compile-to=flow", "--emit-mlir-bytecode"];
 
-fn run(mut arguments: Arguments) -> Result<()> {
-    let folder = arguments.value("-o")?.filter(|it| !it.is_empty() && it != "-").map(PathBuf::from);
-    let (name, function) = (arguments.value("--name")?, arguments.value("--function")?);
-    let form = arguments.choice("--form", &Form::NAMES.map(|(name, _)| (name, name)))?;
-    let mut selection = Selection::take(&mut arguments)?;
+#[derive(Args)]
+#[command(
+    about = "Writes a model as firmware that needs no IREE: NAME.h and NAME.c with a driver for a host MCU, NAME.elf for \
+             the core alone, NAME.json, CMakeLists.txt and an example. Every layer must run on the NPU, with static \
+             shapes."
+)]
+struct Flags {
+    #[arg(value_parser = input_file())]
+    file: PathBuf,
+    /// The folder to write to
+    #[arg(short = 'o', value_name = "DIR")]
+    folder: PathBuf,
+    /// Starts the name of each file and symbol (default: the file's stem)
+    #[arg(long)]
+    name: Option<OsString>,
+    /// For a host MCU to drive, for the core alone, or both where the system allows
+    #[arg(long, default_value = Form::NAMES[0].0, value_parser = Form::NAMES.map(|(name, _)| name))]
+    form: String,
+    /// What to print; json is the contents of NAME.json
+    #[arg(long, value_enum, default_value_t)]
+    format: Style,
+    /// Print each layer's code path
+    #[arg(long)]
+    layers: bool,
+    /// One of several public functions, or a signature of a .tflite model
+    #[arg(long, value_name = "NAME")]
+    function: Option<OsString>,
+    /// For KTIR: compile in a number, or the shape of an array (64x32xf16 or @x.npy)
+    #[arg(long, value_name = "NAME=VALUE")]
+    arg: Vec<OsString>,
+    #[command(flatten)]
+    selection: SelectionFlags,
+    #[command(flatten)]
+    compiler: CompilerFlags,
+}
+
+fn run(line: &Line) -> Result<()> {
+    let Flags { file, folder, name, form, format, layers, function, arg, selection, compiler } =
+        line.parse()?;
+    let (mut selection, mut compiler) = (selection.selection()?, compiler.compiler(&line.others, layers));
     selection.sizes.is_padded = true;
-    let named = crate::ktir::take_arguments(&mut arguments)?;
-    let (layers, json) = (arguments.switch("--layers"), take_json(&mut arguments)?);
-    let mut compiler = Compiler::take(&mut arguments, layers)?;
-    let file = arguments.file()?.ok_or_else(|| Error::Usage("export needs a file".into()))?;
-    let folder = folder.ok_or_else(|| Error::Usage("export needs -o DIR".into()))?;
-    if let Some(word) = arguments.words().first() {
-        return Err(Error::Usage(format!("export has no flag {word:?}")));
+    if folder == Path::new("-") {
+        return Err(Error::Usage("export needs -o DIR".into()));
     }
     let name = match name {
         Some(name) => name.to_string_lossy().into_owned(),
@@ -47,8 +80,8 @@ fn run(mut arguments: Arguments) -> Result<()> {
     if folder.exists() && !folder.is_dir() {
         return Err(Error::file(folder, "is not a folder"));
     }
-    let source = Source::open(&file, &selection)?;
-    let source = crate::ktir::specialise(source, function.as_deref(), named, &mut Vec::new())?;
+    let call = Call { function: function.as_deref(), named: &arg, inputs: &[] };
+    let (source, _) = Source::open(&file, &selection)?.specialised(&call)?;
     match source.format {
         Format::Module => {
             return Err(Error::file(file, "is already compiled; export the model that it was made from"));
@@ -72,7 +105,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
     let placement = compiler.compile(&source, &Tools::iree()?, scratch, &scratch.join("module.mlirbc"))?;
     let manifest = Manifest::read(&folder, &name)
         .ok_or_else(|| Error::file(&file, "was not exported: the flags skip the plugin's passes"))?;
-    if json {
+    if format == Style::Json {
         return print_out(serde_json::to_string_pretty(&manifest).expect("it is plain data") + "\n");
     }
     print_out(placement.map(|it| placement_table(&it)).unwrap_or_default() + &summary(&manifest, &folder))

@@ -1,7 +1,11 @@
 //! `coralnpu list-ops`: the operations that the compiler knows.
 
+use std::ffi::OsString;
+
+use clap::Args;
+
 use super::Command;
-use crate::arguments::Arguments;
+use crate::arguments::{Line, Passes};
 use crate::error::{Error, Result};
 use crate::process::{capture, print_err, print_out};
 use crate::toolchain::{Tools, load_plugin_flag};
@@ -9,17 +13,26 @@ use crate::toolchain::{Tools, load_plugin_flag};
 pub const COMMAND: Command = Command {
     name: "list-ops",
     summary: "List the operations of one dialect, or of all",
-    help: Some(include_str!("../help/list-ops.txt")),
+    declare: Flags::augment_args,
+    passes: Passes::Nothing,
     run,
 };
 
-fn run(mut arguments: Arguments) -> Result<()> {
-    let plugin = load_plugin_flag(arguments.value("--plugin")?.as_ref())?;
-    let dialect = match arguments.words() {
-        [] => None,
-        [name] if !arguments.mentions("-") => Some(name.to_string_lossy()),
-        words => return Err(Error::Usage(format!("list-ops takes at most a dialect, and got {words:?}"))),
-    };
+#[derive(Args)]
+#[command(
+    about = "Prints the full name of each operation of a dialect, or of every dialect: MLIR's, StableHLO, IREE's and \
+             the plugin's."
+)]
+struct Flags {
+    dialect: Option<String>,
+    /// Load this compiler plugin instead of the one beside the command
+    #[arg(long, value_name = "PATH")]
+    plugin: Option<OsString>,
+}
+
+fn run(line: &Line) -> Result<()> {
+    let Flags { dialect, plugin } = line.parse()?;
+    let plugin = load_plugin_flag(plugin.as_ref())?;
     let mut command = Tools::iree()?.command("iree-opt");
     command.arg(plugin).args(["--coralnpu-list-ops", "--mlir-disable-threading", "-o", "/dev/null"]);
     let finished = capture(&mut command, "Listing", false)?;

@@ -1,39 +1,67 @@
 //! `coralnpu prepare`: saves the tensors that a model would be given for pictures, sounds or floats.
 
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::Args;
+
 use super::Command;
-use super::run::take_outputs;
-use crate::arguments::Arguments;
-use crate::compiler::Compiler;
+use super::run::stage_outputs;
+use crate::arguments::{Line, input_file};
+use crate::compiler::{self, CompilerFlags};
 use crate::data::results::Presentation;
-use crate::data::{Fitting, Port};
+use crate::data::{FittingFlags, Port};
 use crate::error::{Error, Result};
 use crate::outputs::Outputs;
 use crate::runner::fit::fit;
 use crate::runner::function::Function;
 use crate::runner::values::{self, Value};
 use crate::scratch::Scratch;
-use crate::source::{Format, Selection, Source};
+use crate::source::{Format, SelectionFlags, Source};
 use crate::toolchain::Tools;
 
 pub const COMMAND: Command = Command {
     name: "prepare",
     summary: "Save a picture, a sound or floats as the stored values that a model takes",
-    help: Some(concat!(include_str!("../help/prepare.txt"), include_str!("../help/data.txt"))),
+    declare: Flags::augment_args,
+    passes: compiler::PASSES,
     run,
 };
 
-fn run(mut arguments: Arguments) -> Result<()> {
+#[derive(Args)]
+#[command(
+    about = "Saves what `coralnpu run` would give a model or a .vmfb module, for a test of your firmware or for other \
+             tools."
+)]
+struct Flags {
+    #[arg(value_parser = input_file())]
+    model: PathBuf,
+    /// A PNG or JPEG picture, a WAV sound, or a .npy or .npz array; repeat for each input
+    #[arg(long, value_name = "@FILE")]
+    input: Vec<OsString>,
+    /// Where its stored values go; x.bin gives raw bytes. Without it, they are printed
+    #[arg(long, value_name = "@x.npy")]
+    output: Vec<OsString>,
+    /// One of several public functions, or a signature of a .tflite model
+    #[arg(long, value_name = "NAME")]
+    function: Option<OsString>,
+    #[command(flatten)]
+    fitting: FittingFlags,
+    #[command(flatten)]
+    selection: SelectionFlags,
+    #[command(flatten)]
+    compiler: CompilerFlags,
+}
+
+fn run(line: &Line) -> Result<()> {
+    let Flags { model: file, input, output, function, fitting, selection, compiler } = line.parse()?;
     let scratch = Scratch::new()?;
     let scratch = scratch.path();
     let mut outputs = Outputs::new(scratch);
-    let (selection, fitting) = (Selection::take(&mut arguments)?, Fitting::take(&mut arguments)?);
-    let (function, compiler) = (arguments.value("--function")?, Compiler::take(&mut arguments, false)?);
-    let given = values::take(&mut arguments, "--input", scratch)?;
-    let destinations = take_outputs(&mut arguments, &mut outputs)?;
-    let file = arguments.file()?.ok_or_else(|| Error::Usage("prepare needs a model".into()))?;
-    if let Some(flag) = arguments.words().first() {
-        return Err(Error::Usage(format!("prepare does not take {}", flag.display())));
-    }
+    let (selection, fitting) = (selection.selection()?, fitting.fitting()?);
+    let compiler = compiler.compiler(&line.others, false);
+    let (given, destinations) =
+        (values::read(&input, "--input", scratch)?, stage_outputs(&output, &mut outputs)?);
     let (source, iree) = (Source::open(&file, &selection)?, Tools::iree()?);
     let mut module = scratch.join("module.vmfb");
     match source.format {

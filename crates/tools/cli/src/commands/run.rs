@@ -5,14 +5,15 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use clap::Args;
 use coralnpu_report::Report;
 use coralnpu_stats::{Settings, Sink};
 
 use super::{Command, elf, pic};
-use crate::arguments::{Arguments, joined, unknown_value};
-use crate::compiler::Compiler;
-use crate::data::Fitting;
-use crate::data::results::{Presentation, check_count};
+use crate::arguments::{Line, Passes, input_file, joined, unknown_value};
+use crate::compiler::{self, Compiler, CompilerFlags, ProgramFlags};
+use crate::data::FittingFlags;
+use crate::data::results::{PresentationFlags, check_count};
 use crate::error::{AtPath, Error, Result};
 use crate::files::read_file;
 use crate::formats::npy;
@@ -21,11 +22,11 @@ use crate::outputs::Outputs;
 use crate::process::{print_err, print_out};
 use crate::runner::calls::Calls;
 use crate::runner::fit::fit;
-use crate::runner::flags::{expand_flagfiles, take_devices, take_settings};
+use crate::runner::flags::{SimulatorFlags, StatisticsFlags, host_devices};
 use crate::runner::function::Function;
 use crate::runner::{DEVICE_FLAG, checks, explain, values, write_records};
 use crate::scratch::Scratch;
-use crate::source::{Format, Selection, Source};
+use crate::source::{Call, Format, SelectionFlags, Source};
 use crate::system;
 use crate::toolchain::Tools;
 
@@ -54,47 +55,120 @@ const OTHER_FORMATS: [&str; 18] = [
 pub const COMMAND: Command = Command {
     name: "run",
     summary: "Run a module, or compile a model and run it",
-    help: Some(concat!(include_str!("../help/run.txt"), include_str!("../help/data.txt"))),
+    declare: Flags::augment_args,
+    passes: Passes::Flags,
     run,
 };
 
-fn run(arguments: Arguments) -> Result<()> {
-    let mut arguments = expand_flagfiles(&arguments)?;
-    system::respell(&mut arguments)?;
-    if elf::is_run_by(&arguments) {
-        return elf::run(arguments);
+const NOTES: &str = "\
+An input file may be a PNG or JPEG picture, a WAV sound, or a .npy or .npz array. Floats are quantised for a quantised \
+model, and integers are its stored values.
+
+An ELF file, such as an export's NAME.elf, is loaded once and started for each call. It takes the flags of inputs and \
+results, --system and the simulator's flags, with --simulator=builtin or spike.
+
+A .pic program, or its module, does its own input and output, and its exit status is the command's. It takes --layers, \
+--profile, --system, --device and the simulator's flags. A source's image ops go to the NPU only with --device=coralnpu.";
+
+#[derive(Args)]
+#[command(
+    about = "Runs a .vmfb or ELF file, or compiles a model as `coralnpu compile` would and runs it. Flags that are not \
+             listed go to iree-run-module.",
+    after_help = NOTES
+)]
+pub(super) struct Flags {
+    #[arg(value_parser = input_file())]
+    file: Option<PathBuf>,
+    /// One of several public functions, or a signature of a .tflite model
+    #[arg(long, value_name = "NAME")]
+    function: Option<OsString>,
+    /// An argument: @FILE, or as in "2x2xf32=1 2 3 4"; repeat for each. An array with one more leading axis holds
+    /// successive calls, whose results are stacked
+    #[arg(long, value_name = "VALUE")]
+    pub input: Vec<OsString>,
+    /// Write a result instead of printing it; repeat for each
+    #[arg(long, value_name = "@y.npy")]
+    pub output: Vec<OsString>,
+    /// Compare a result, and fail if it differs
+    #[arg(long = "expected_output", value_name = "VALUE")]
+    expected_output: Vec<OsString>,
+    /// Print where each layer ran, its code path and its cost
+    #[arg(long)]
+    pub layers: bool,
+    /// Write a trace for Perfetto, with tracks for the host, the core and DMA, or with each op of a .pic program
+    #[arg(long, value_name = "trace.json")]
+    pub profile: Option<PathBuf>,
+    /// coralnpu (default), or a host device to launch from, such as local-task
+    #[arg(long, value_name = "NAME")]
+    pub device: Vec<OsString>,
+    /// A module that FILE depends on. Without FILE, the last one is run
+    #[arg(long, value_name = "FILE")]
+    module: Vec<PathBuf>,
+    /// For KTIR: compile in a number, or the shape of an array (64x32xf16 or @x.npy)
+    #[arg(long, value_name = "NAME=VALUE")]
+    arg: Vec<OsString>,
+    #[command(flatten)]
+    pub presentation: PresentationFlags,
+    #[command(flatten)]
+    pub fitting: FittingFlags,
+    #[command(flatten)]
+    selection: SelectionFlags,
+    #[command(flatten)]
+    pub compiler: CompilerFlags,
+    #[command(flatten)]
+    pub simulator: SimulatorFlags,
+    #[command(flatten)]
+    pub statistics: StatisticsFlags,
+    #[command(flatten)]
+    pub program: ProgramFlags,
+    /// Where show_image writes 0.png, 1.png, ... (default: shown)
+    #[arg(long, value_name = "DIR", help_heading = "A .pic program")]
+    pub show_dir: Option<PathBuf>,
+}
+
+fn run(line: &Line) -> Result<()> {
+    let mut given: Flags = line.parse()?;
+    let file = given.file.take().or_else(|| given.module.pop());
+    let file = file.ok_or_else(|| Error::Usage("run needs a file".into()))?;
+    if elf::is_executable(&file) {
+        return elf::run(file, &given, line);
     }
-    if pic::is_run_by(&arguments) {
-        return pic::run(arguments);
+    // With `--function`, one image function runs as a model's would.
+    if given.function.is_none() && pic::is_program(&file) {
+        return pic::run(file, &given, line);
+    }
+    if let Some(flag) = given.program.first().or(given.show_dir.is_some().then(|| "--show-dir".into())) {
+        return Err(Error::file(file, format!("does not run as a .pic program, so {flag} cannot apply")));
     }
     let scratch = Scratch::new()?;
     let scratch = scratch.path();
     let mut outputs = Outputs::new(scratch);
-    let mut settings = take_settings(&mut arguments)?;
-    let selection = Selection::take(&mut arguments)?;
-    let layers = arguments.switch("--layers");
-    let profile = arguments.value("--profile")?.map(PathBuf::from);
+    let Flags { function, layers, profile, module: mut modules, .. } = given;
     let reports = layers || profile.is_some();
-    let mut compiler = Compiler::take(&mut arguments, reports)?;
+    let mut passed = line.others.clone();
+    let mut compiler = given.compiler.compiler(&passed.split_off(&compiler::PREFIXES), reports);
     let verbose = compiler.verbose;
-    let named = crate::ktir::take_arguments(&mut arguments)?;
-    let (fitting, presentation) = (Fitting::take(&mut arguments)?, Presentation::take(&mut arguments)?);
-    let mut inputs = values::take(&mut arguments, "--input", scratch)?;
-    let expected = values::take(&mut arguments, "--expected_output", scratch)?;
-    let mut flags = take_devices(&mut arguments)?;
+    let mut settings = given.simulator.settings(&given.statistics, &compiler.flags)?;
+    let selection = given.selection.selection()?;
+    let (fitting, presentation) = (given.fitting.fitting()?, given.presentation.presentation()?);
+    let mut inputs = values::read(&given.input, "--input", scratch)?;
+    let expected = values::read(&given.expected_output, "--expected_output", scratch)?;
+    let mut flags = host_devices(&given.device);
     if flags.is_empty() {
         flags.push(DEVICE_FLAG.into());
     }
-    let function = arguments.value("--function")?;
-    let destinations = take_outputs(&mut arguments, &mut outputs)?;
+    let destinations = stage_outputs(&given.output, &mut outputs)?;
     if !presentation.is_plain() && !expected.is_empty() {
         return Err(Error::Usage(
             "--expected_output compares stored values, so --dequantize and --top cannot apply".into(),
         ));
     }
-    let (mut modules, file) = take_modules(&mut arguments)?;
-    let source =
-        crate::ktir::specialise(Source::open(&file, &selection)?, function.as_deref(), named, &mut inputs)?;
+    let input_flags: Vec<_> = inputs.iter().map(|input| input.flag.as_os_str()).collect();
+    let call = Call { function: function.as_deref(), named: &given.arg, inputs: &input_flags };
+    let (source, spent) = Source::open(&file, &selection)?.specialised(&call)?;
+    for position in spent.into_iter().rev() {
+        inputs.remove(position);
+    }
     flags.extend(expected.iter().map(|value| value.flag.clone()));
     let profile = profile.map(|path| outputs.stage_result(&path, &file)).transpose()?;
     if source.format == Format::Module {
@@ -123,7 +197,7 @@ fn run(arguments: Arguments) -> Result<()> {
     if reports || settings.format != coralnpu_stats::Format::None {
         child.format = coralnpu_stats::Format::Json;
     }
-    flags.extend_from_slice(arguments.words());
+    flags.extend_from_slice(passed.words());
     let function = Function::choose(&module, &file, function.as_deref())?;
     let inputs = fit(&inputs, &function.inputs(), &fitting, scratch)?;
     // IREE saves the results that the command is to show.
@@ -204,9 +278,9 @@ fn run(arguments: Arguments) -> Result<()> {
 }
 
 /// The `--output` flags, with each file replaced by its stand-in.
-pub fn take_outputs(arguments: &mut Arguments, outputs: &mut Outputs) -> Result<Vec<OsString>> {
-    let stage = |value: OsString| match value.as_bytes() {
-        [] | [b'-'] => Ok(joined("--output=", &value)),
+pub fn stage_outputs(values: &[OsString], outputs: &mut Outputs) -> Result<Vec<OsString>> {
+    let stage = |value: &OsString| match value.as_bytes() {
+        [] | [b'-'] => Ok(joined("--output=", value)),
         [mode @ (b'@' | b'+'), path @ ..] if !path.is_empty() => {
             let path = Path::new(OsStr::from_bytes(path));
             if let Some(format) = OTHER_FORMATS
@@ -220,14 +294,7 @@ pub fn take_outputs(arguments: &mut Arguments, outputs: &mut Outputs) -> Result<
             let staged = outputs.stage(path, *mode == b'+')?;
             Ok(joined(format!("--output={}", char::from(*mode)), staged))
         }
-        _ => Err(unknown_value("--output", &value, "@FILE, +FILE or -")),
+        _ => Err(unknown_value("--output", value, "@FILE, +FILE or -")),
     };
-    arguments.values("--output")?.into_iter().map(stage).collect()
-}
-
-/// The modules that the main one depends on, and the main one: the file, or else the last `--module`.
-fn take_modules(arguments: &mut Arguments) -> Result<(Vec<PathBuf>, PathBuf)> {
-    let mut modules: Vec<_> = arguments.values("--module")?.into_iter().map(PathBuf::from).collect();
-    let main = arguments.file()?.or_else(|| modules.pop());
-    Ok((modules, main.ok_or_else(|| Error::Usage("run needs a file".into()))?))
+    values.iter().map(stage).collect()
 }

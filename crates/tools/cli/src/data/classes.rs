@@ -1,9 +1,8 @@
 //! A model's result as classes: which result has them, what they are called, and their order.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{Port, labels};
-use crate::arguments::Arguments;
 use crate::error::{Error, Result};
 use crate::files::{MAX_TEXT_BYTES, read_text};
 use crate::tensor::Tensor;
@@ -15,10 +14,8 @@ pub struct Labels {
 }
 
 impl Labels {
-    /// Takes out `--labels=FILE`.
-    pub fn take(arguments: &mut Arguments) -> Result<Option<Self>> {
-        let Some(file) = arguments.value("--labels")?.map(PathBuf::from) else { return Ok(None) };
-        Ok(Some(Self { names: labels::parse(&read_text(&file, MAX_TEXT_BYTES)?), file }))
+    pub fn read(file: &Path) -> Result<Self> {
+        Ok(Self { names: labels::parse(&read_text(file, MAX_TEXT_BYTES)?), file: file.to_owned() })
     }
 
     pub fn names(&self) -> &[String] {

@@ -1,9 +1,9 @@
 //! The flags that say how pictures and sounds become an input, and the scaling of values that both share.
 
-use std::ffi::OsStr;
+use clap::{Args, ValueEnum};
 
 use super::Port;
-use crate::arguments::{Arguments, unknown_value};
+use crate::arguments::{choice, number};
 use crate::error::{Error, Result};
 use crate::tensor::Dtype;
 
@@ -23,7 +23,7 @@ pub struct Fitting {
     pub hop: Option<usize>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Resize {
     Crop,
     Stretch,
@@ -40,45 +40,70 @@ pub enum Range {
 /// The real value is `gain * x + offset`, with a pair for each channel.
 pub struct Scaling(Vec<(f64, f64)>);
 
-fn numbers(text: &OsStr) -> Option<Vec<f64>> {
-    text.to_str()?.split(',').map(|it| it.trim().parse().ok().filter(|it: &f64| it.is_finite())).collect()
+#[derive(Args)]
+#[command(next_help_heading = "Pictures and sounds (asked for unless the model's metadata settles them)")]
+pub struct FittingFlags {
+    /// For a picture of another size. crop keeps the middle, and cuts or pads a sound's end
+    #[arg(long, value_name = "HOW")]
+    resize: Option<Resize>,
+    /// The real values of black and white, or of the lowest and the highest sample; stored spreads them over all
+    /// stored values. With it, a uint8 array holds pixels
+    #[arg(long, value_name = "LOW,HIGH|stored", value_parser = range)]
+    range: Option<Range>,
+    /// Subtracted after the range: one number for all channels, or three
+    #[arg(long, value_name = "M,M,M", value_parser = |text: &str| for_channels(text, |_| true))]
+    mean: Option<ForChannels>,
+    /// The divisor after that
+    #[arg(long, value_name = "S,S,S", value_parser = |text: &str| for_channels(text, |it| *it != 0.0))]
+    std: Option<ForChannels>,
+    /// The model takes blue first
+    #[arg(long)]
+    bgr: bool,
+    /// Where the channels are, if the input's shape leaves that open
+    #[arg(long = "layout", value_name = "ORDER", value_parser = choice([("hwc", false), ("chw", true)]))]
+    channels_first: Option<bool>,
+    /// The rate that the model takes. A sound at another is resampled
+    #[arg(long, value_name = "HZ", value_parser = number("1000 to 384000", |it: &u32| SAMPLE_RATES.contains(it)))]
+    sample_rate: Option<u32>,
+    /// Make a call for a window of a sound every N samples
+    #[arg(long, value_name = "N", value_parser = number("a number of samples above 0", |&it: &usize| it > 0))]
+    hop: Option<usize>,
 }
 
-impl Fitting {
-    pub fn take(arguments: &mut Arguments) -> Result<Self> {
-        let range = |text: std::ffi::OsString| match numbers(&text).as_deref() {
-            Some(&[low, high]) if low != high => Ok(Range::Real([low, high])),
-            _ if text == "stored" => Ok(Range::Stored),
-            _ => Err(unknown_value("--range", &text, "LOW,HIGH or stored")),
-        };
-        let mut list = |flag: &str, is_valid: fn(&f64) -> bool| {
-            let Some(text) = arguments.value(flag)? else { return Ok(Vec::new()) };
-            let list = numbers(&text).filter(|it| [1, 3].contains(&it.len()) && it.iter().all(is_valid));
-            list.ok_or_else(|| {
-                unknown_value(flag, &text, "a number, or three with commas; no deviation is 0")
-            })
-        };
-        let (mean, std) = (list("--mean", |_| true)?, list("--std", |it| *it != 0.0)?);
-        let fitting = Self {
-            mean,
-            std,
-            range: arguments.value("--range")?.map(range).transpose()?,
-            resize: arguments
-                .optional_choice("--resize", &[("crop", Resize::Crop), ("stretch", Resize::Stretch)])?,
-            channels_first: arguments.optional_choice("--layout", &[("hwc", false), ("chw", true)])?,
-            is_bgr: arguments.switch("--bgr"),
-            sample_rate: arguments
-                .number("--sample-rate", "1000 to 384000", |it| SAMPLE_RATES.contains(it))?,
-            hop: arguments.number("--hop", "a number of samples above 0", |&it| it > 0)?,
-        };
-        if !matches!(fitting.range, Some(Range::Real(_))) && fitting.mean.len() + fitting.std.len() > 0 {
+/// The value of one flag. Under its own name, clap would take a `Vec` for a repeated flag.
+type ForChannels = Vec<f64>;
+
+fn numbers(text: &str) -> Option<Vec<f64>> {
+    text.split(',').map(|it| it.trim().parse().ok().filter(|it: &f64| it.is_finite())).collect()
+}
+
+fn range(text: &str) -> std::result::Result<Range, &'static str> {
+    match numbers(text).as_deref() {
+        Some(&[low, high]) if low != high => Ok(Range::Real([low, high])),
+        _ if text == "stored" => Ok(Range::Stored),
+        _ => Err("LOW,HIGH or stored"),
+    }
+}
+
+fn for_channels(text: &str, is_valid: fn(&f64) -> bool) -> std::result::Result<ForChannels, &'static str> {
+    let list = numbers(text).filter(|it| [1, 3].contains(&it.len()) && it.iter().all(is_valid));
+    list.ok_or("a number, or three with commas; no deviation is 0")
+}
+
+impl FittingFlags {
+    pub fn fitting(&self) -> Result<Fitting> {
+        let &Self { resize, range, bgr: is_bgr, channels_first, sample_rate, hop, .. } = self;
+        let [mean, std] = [&self.mean, &self.std].map(|list| list.clone().unwrap_or_default());
+        if !matches!(range, Some(Range::Real(_))) && mean.len() + std.len() > 0 {
             return Err(Error::Usage(
                 "--mean and --std need the --range that they are in: 0,1 or 0,255".into(),
             ));
         }
-        Ok(fitting)
+        Ok(Fitting { resize, range, mean, std, channels_first, is_bgr, sample_rate, hop })
     }
+}
 
+impl Fitting {
     /// For pixels from 0 to 255. The error is the flag that is needed.
     pub fn of_pixels(&self, port: &Port) -> std::result::Result<Scaling, String> {
         let is_bytes = port.ty.element == Dtype::Unsigned(8);

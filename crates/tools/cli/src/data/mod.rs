@@ -12,7 +12,7 @@ mod sound;
 
 use coralnpu_pic_run::Pixels;
 
-pub use self::fitting::Fitting;
+pub use self::fitting::{Fitting, FittingFlags};
 pub use self::port::{Fitted, Port};
 use self::sound::Sound;
 use crate::formats::{npy, npz};

@@ -4,15 +4,15 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use clap::Args;
 use coralnpu_report::printable;
 use serde::Serialize;
 
 use super::Port;
 use super::classes::{Labels, ranked, reals};
-use crate::arguments::Arguments;
-use crate::commands::take_json;
+use crate::arguments::{Style, number};
 use crate::error::{AtPath, Error, Result};
 use crate::formats::npy;
 use crate::process::print_out;
@@ -47,19 +47,36 @@ struct Class {
     score: f64,
 }
 
-impl Presentation {
-    pub fn take(arguments: &mut Arguments) -> Result<Self> {
-        let wants_own_labels = arguments.bare("--labels");
-        let labels = Labels::take(arguments)?;
-        let top = arguments.number("--top", "a number of classes above 0", |&it: &usize| it > 0)?;
-        let top = top.or((wants_own_labels || labels.is_some()).then_some(DEFAULT_TOP));
-        let (dequantises, json) = (arguments.switch("--dequantize"), take_json(arguments)?);
+#[derive(Args)]
+#[command(next_help_heading = "Results")]
+pub struct PresentationFlags {
+    /// Give quantised results as real values
+    #[arg(long)]
+    dequantize: bool,
+    /// Print the N best classes of each row of scores, with the model's own names for them
+    #[arg(long, value_name = "N", value_parser = number("a number of classes above 0", |&it: &usize| it > 0))]
+    top: Option<usize>,
+    /// The same with these names, one a line; --top is then 5 by default
+    #[arg(long, value_name = "FILE")]
+    labels: Option<Option<PathBuf>>,
+    /// How to print the classes
+    #[arg(long, value_enum, default_value_t)]
+    format: Style,
+}
+
+impl PresentationFlags {
+    pub fn presentation(&self) -> Result<Presentation> {
+        let labels = self.labels.as_ref().and_then(Option::as_deref).map(Labels::read).transpose()?;
+        let (top, json) =
+            (self.top.or(self.labels.is_some().then_some(DEFAULT_TOP)), self.format == Style::Json);
         if json && top.is_none() {
             return Err(Error::Usage("--format=json is for the classes of --top or --labels".into()));
         }
-        Ok(Self { dequantises, top, labels, json })
+        Ok(Presentation { dequantises: self.dequantize, top, labels, json })
     }
+}
 
+impl Presentation {
     /// Whether results are shown as they are stored.
     pub fn is_plain(&self) -> bool {
         !self.dequantises && self.top.is_none()

@@ -78,7 +78,7 @@ fn run_on_copy(mut tool: Command, copy: &Path, original: &Path, respelling: &Res
 /// The program as plain UTF-8 in today's spelling, if it is text that is neither.
 fn modernised(path: &Path, bytes: &[u8]) -> Result<Option<(Vec<u8>, Respelling)>> {
     let Ok(clean) = text::decode(bytes) else { return Ok(None) };
-    let clean = crate::source::mlir::to_mlir(path, clean)?;
+    let clean = crate::source::readable_by_iree(path, clean)?;
     Ok(match old_linalg::respell(&clean) {
         Some((text, respelling)) => Some((text.into_bytes(), respelling)),
         None => (clean.as_bytes() != bytes).then(|| (clean.into_bytes(), Respelling::default())),

@@ -12,7 +12,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 
-use crate::arguments::Arguments;
+use crate::arguments::ToolFlags;
 use crate::error::{AtPath, Error, Result};
 use crate::toolchain::{PLUGIN, PROBE_VARIABLE, Tools, load_plugin_flag};
 
@@ -23,7 +23,7 @@ pub fn named(program: &OsStr) -> Option<&'static str> {
     NAMES.into_iter().find(|name| Path::new(program).ends_with(name))
 }
 
-pub fn run(name: &str, mut arguments: Arguments) -> Result<()> {
+pub fn run(name: &str, mut arguments: ToolFlags) -> Result<()> {
     // A search for IREE has found a launcher, which must not start a search of its own.
     if env::var_os(PROBE_VARIABLE).is_some() {
         return Err(Error::Exit(1));

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::{become_tool, ending};
-use crate::arguments::{Arguments, joined};
+use crate::arguments::{ToolFlags, joined};
 use crate::error::{AtPath, Result};
 use crate::files::read_file;
 use crate::interrupt;
 use crate::process::{print_err, print_out};
 use crate::runner::checks;
-use crate::runner::flags::{expand_flagfiles, is_too_long, passable, take_devices, take_settings, unquoted};
+use crate::runner::flags::{expand_flagfiles, host_devices, is_too_long, passable, take_settings, unquoted};
 use crate::scratch::Scratch;
 use crate::toolchain::{RUNTIME, Tools, library};
 
@@ -21,13 +21,13 @@ const DRIVER: &str = "        coralnpu: Coral NPU (RISC-V 32)\n";
 const DEVICE: &str = "coralnpu://\n";
 const DEVICE_DUMP: &str = "# --device=coralnpu://\n#   Coral NPU (RISC-V 32)\n";
 
-pub fn run(mut tool: Command, arguments: &Arguments) -> Result<()> {
-    let mut arguments = expand_flagfiles(arguments)?;
+pub fn run(mut tool: Command, arguments: &ToolFlags) -> Result<()> {
+    let mut arguments = ToolFlags::new(expand_flagfiles(arguments.words())?);
     // A module needs nothing of the compiler's plugin, which scripts name for every tool.
     arguments.values("--plugin")?;
     // A question is answered whatever the settings.
     let settings = take_settings(&mut arguments);
-    let mut words = take_devices(&mut arguments)?;
+    let mut words = host_devices(&arguments.values("--device")?);
     if let Some(answered) = arguments.words().iter().find_map(|word| answer(&mut tool, word)) {
         return answered;
     }
@@ -84,7 +84,7 @@ fn answer(tool: &mut Command, word: &OsString) -> Option<Result<()>> {
         "--list_devices" | "--list_devices=" => DEVICE,
         "--dump_devices" | "--dump_devices=" => DEVICE_DUMP,
         "--list_drivers" | "--list_drivers=" | "--list_drivers=true" => DRIVER,
-        "--help" => include_str!("../help/iree-run-module.txt"),
+        "--help" => include_str!("run_module_help.txt"),
         _ => return None,
     };
     let stock = tool.arg(word).stderr(Stdio::inherit()).output().at("iree-run-module");

@@ -5,10 +5,11 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use clap::Args;
 use coralnpu_stats::Settings;
-use coralnpu_stats::settings::KEYS;
+use coralnpu_stats::settings::{self, KEYS, Key};
 
-use crate::arguments::{Arguments, joined};
+use crate::arguments::{ToolFlags, joined};
 use crate::error::{AtPath, Error, Result};
 use crate::files::read_up_to;
 use crate::formats::text;
@@ -25,11 +26,55 @@ const MAX_FLAGFILE_BYTES: u64 = 128 << 20;
 /// Linux refuses a word of 128 KiB.
 const MAX_WORD_BYTES: usize = 100_000;
 
+/// The flags of what runs the kernels. `Settings` reads their values, as it does those of the variables.
+#[derive(Args)]
+#[command(next_help_heading = "The simulator")]
+pub struct SimulatorFlags {
+    /// builtin (default), mpact, spike, verilator, or fpga (also hw)
+    #[arg(long, value_name = "NAME")]
+    simulator: Option<OsString>,
+    /// Cycles to every external memory, in place of the system's own
+    #[arg(long = "coralnpu_memory_latency", value_name = "N")]
+    memory_latency: Option<OsString>,
+    /// Stop a kernel after N instructions (default 4000000000)
+    #[arg(long = "coralnpu_instruction_limit", value_name = "N")]
+    instruction_limit: Option<OsString>,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "The simulator")]
+pub struct StatisticsFlags {
+    /// Statistics for each kernel: none (default), pretty or json
+    #[arg(long = "coralnpu_stats_format", value_name = "F")]
+    stats_format: Option<OsString>,
+    /// Append them to this file; - is standard output (default: standard error)
+    #[arg(long = "coralnpu_stats_file", value_name = "FILE")]
+    stats_file: Option<OsString>,
+    /// Add each kernel's peak stack use (stack) or its DMA transfers (dma)
+    #[arg(long = "coralnpu_stats_collect", value_name = "LIST")]
+    stats_collect: Option<OsString>,
+}
+
+impl SimulatorFlags {
+    /// The settings for a module that is compiled with `compiler_flags`.
+    pub fn settings(&self, statistics: &StatisticsFlags, compiler_flags: &ToolFlags) -> Result<Settings> {
+        let given = [
+            (settings::SIMULATOR, &self.simulator),
+            (settings::MEMORY_LATENCY, &self.memory_latency),
+            (settings::INSTRUCTION_LIMIT, &self.instruction_limit),
+            (settings::STATS_FORMAT, &statistics.stats_format),
+            (settings::STATS_FILE, &statistics.stats_file),
+            (settings::STATS_COLLECT, &statistics.stats_collect),
+        ];
+        resolve(given.into_iter().filter_map(|(key, value)| Some((key, value.clone()?))), compiler_flags)
+    }
+}
+
 /// Replaces each `--flagfile` with the flags in it.
-pub fn expand_flagfiles(arguments: &Arguments) -> Result<Arguments> {
+pub fn expand_flagfiles(given: &[OsString]) -> Result<Vec<OsString>> {
     let mut words = Vec::new();
-    arguments.words().iter().try_for_each(|word| expand(word, 0, &mut words))?;
-    Ok(Arguments::new(words))
+    given.iter().try_for_each(|word| expand(word, 0, &mut words))?;
+    Ok(words)
 }
 
 fn expand(word: &OsStr, depth: usize, words: &mut Vec<OsString>) -> Result<()> {
@@ -73,29 +118,31 @@ pub fn passable(words: Vec<OsString>, scratch: &Path) -> Result<Vec<OsString>> {
     words.into_iter().enumerate().map(pass).collect()
 }
 
-/// Takes out the flags of the settings, and completes them from the variables.
-pub fn take_settings(arguments: &mut Arguments) -> Result<Settings> {
-    let mut flags = Vec::new();
+/// Takes the settings out of the flags of `iree-run-module`.
+pub fn take_settings(flags: &mut ToolFlags) -> Result<Settings> {
+    let mut given = Vec::new();
     for key in KEYS {
-        let value = arguments.value(key.flag)?;
-        flags.extend(value.map(|value| (key, OsStr::from_bytes(unquoted(value.as_bytes())).to_owned())));
+        given.extend(flags.value(key.flag)?.map(|value| (key, value)));
     }
-    let mut settings = Settings::resolve(&flags, std::env::var_os)?;
+    resolve(given, flags)
+}
+
+/// Completes the settings from the variables.
+fn resolve(given: impl IntoIterator<Item = (Key, OsString)>, others: &ToolFlags) -> Result<Settings> {
+    let plain =
+        |(key, value): (Key, OsString)| (key, OsStr::from_bytes(unquoted(value.as_bytes())).to_owned());
+    let mut settings = Settings::resolve(&Vec::from_iter(given.into_iter().map(plain)), std::env::var_os)?;
     // The module then holds the system, with whatever the other flags have changed in it.
-    if arguments.mentions(system::COMPILER_FLAG) {
+    if others.mentions(system::COMPILER_FLAG) {
         settings.system.clear();
     }
     Ok(settings)
 }
 
-/// Takes out the `--device` flags and gives the host's. The NPU alone is launched from `local-sync`.
-pub fn take_devices(arguments: &mut Arguments) -> Result<Vec<OsString>> {
-    let (npus, mut hosts): (Vec<_>, Vec<_>) =
-        arguments.values("--device")?.into_iter().partition(|it| is_npu(it));
-    if hosts.is_empty() && !npus.is_empty() {
-        hosts.push("local-sync".into());
-    }
-    Ok(hosts.iter().map(|device| joined("--device=", device)).collect())
+/// The `--device` flags of the host's among `devices`. The NPU alone is launched from `local-sync`.
+pub fn host_devices(devices: &[OsString]) -> Vec<OsString> {
+    let hosts: Vec<_> = devices.iter().filter(|it| !is_npu(it)).map(|it| joined("--device=", it)).collect();
+    if hosts.is_empty() && !devices.is_empty() { vec![super::DEVICE_FLAG.into()] } else { hosts }
 }
 
 /// Whether the value of a `--device` is the NPU.

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use super::flags::unquoted;
 use super::function::Parameter;
 use super::literal;
-use crate::arguments::{Arguments, joined};
+use crate::arguments::joined;
 use crate::data::Datum;
 use crate::error::{AtPath, Error, Result};
 use crate::files::{MAX_FILE_BYTES, read_file};
@@ -115,17 +115,17 @@ fn refusal(origin: &str, cause: impl Display) -> Error {
     Error::Tool(format!("{origin}: {cause}"))
 }
 
-/// Takes each `flag` out of `arguments`. Each NumPy array becomes a raw file in `scratch`.
+/// Reads each value that was `given` for `flag`. Each NumPy array becomes a raw file in `scratch`.
 ///
 /// As in IREE, `@x.npy` is a file's first array, `+x.npy` its next one, and `*x.npy` all that are left.
-pub fn take(arguments: &mut Arguments, flag: &str, scratch: &Path) -> Result<Vec<Value>> {
+pub fn read(given: &[OsString], flag: &str, scratch: &Path) -> Result<Vec<Value>> {
     let mut values = Vec::new();
     let mut next_array: Vec<(PathBuf, usize)> = Vec::new();
-    for text in arguments.values(flag)? {
+    for text in given {
         let origin = format!("{flag}={}", abridged(&text.to_string_lossy()));
         let copy = |index: usize| scratch.join(format!("{}{index}.bin", flag.trim_start_matches('-')));
-        let Some((mode, path)) = numpy_file(&text) else {
-            values.push(written_out(flag, &text, origin, &copy(values.len()))?);
+        let Some((mode, path)) = numpy_file(text) else {
+            values.push(written_out(flag, text, origin, &copy(values.len()))?);
             continue;
         };
         let bytes = read_file(path)?;

@@ -2,17 +2,25 @@
 
 use std::path::Path;
 
-use super::{Format, Handler, Kind};
+use super::{Format, Handler, Kind, Language, Stage, Translation};
 use crate::error::{Error, Result};
 use crate::files::MAX_FILE_BYTES;
 use crate::mlir::nesting;
 
 pub const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
 
-pub(super) static TEXT: Handler = Handler {
-    format: Format::MlirText,
-    extension: "mlir",
-    kind: Kind::Text { max_bytes: MAX_FILE_BYTES, to_mlir, stages: &[], flags: &[] },
+pub(super) static TEXT: Handler =
+    Handler { format: Format::MlirText, extension: "mlir", kind: Kind::Text(LANGUAGE) };
+
+/// What the rows of other languages differ from.
+pub(super) const LANGUAGE: Language = Language {
+    max_bytes: MAX_FILE_BYTES,
+    claims: None,
+    to_mlir,
+    stages: &[("mlir", Stage::Translated(to_mlir))],
+    flags: &[],
+    has_translations: false,
+    specialise: None,
 };
 
 pub(super) static BYTECODE: Handler = Handler {
@@ -29,8 +37,7 @@ pub(super) static BYTECODE: Handler = Handler {
 };
 
 /// Text that IREE can parse.
-pub fn to_mlir(path: &Path, text: String) -> Result<String> {
-    let text = crate::ktir::to_mlir(path, text)?;
+pub(super) fn to_mlir(path: &Path, text: String, _: Translation) -> Result<String> {
     nesting::check(&text).map_err(|error| Error::located(path, error))?;
     Ok(text)
 }

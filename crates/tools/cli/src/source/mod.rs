@@ -1,7 +1,9 @@
-//! Reads the user's file, tells its format from its contents, and makes MLIR of it.
+//! Reads the user's file, tells its format, and makes MLIR of it.
 //!
 //! To add a format, write its [`Handler`] in a file of this folder, and name it in [`Format`] and [`HANDLERS`].
+//! The compiler asks a [`Source`] what its format needs, and nothing here knows of the compiler.
 
+pub mod ktir;
 #[cfg(feature = "mind")]
 mod mind;
 pub mod mlir;
@@ -9,15 +11,18 @@ mod module;
 mod onnx;
 mod operators;
 pub mod pic;
+mod selection;
 mod tflite;
 
+use std::ffi::{OsStr, OsString};
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
 use coralnpu_onnx::Sizes;
 pub use coralnpu_tflite::Ending;
 
-use crate::arguments::{Arguments, unknown_value};
+pub use self::selection::{Selection, SelectionFlags, Translation};
+use crate::arguments::unknown_value;
 use crate::error::{Error, Result};
 use crate::files::{MAX_FILE_BYTES, read_some};
 use crate::formats::text;
@@ -28,6 +33,7 @@ use crate::toolchain::Tools;
 pub enum Format {
     MlirText,
     MlirBytecode,
+    Ktir,
     #[cfg(feature = "mind")]
     Mind,
     Pic,
@@ -38,7 +44,7 @@ pub enum Format {
 
 impl Format {
     pub fn is_mlir(self) -> bool {
-        matches!(self, Self::MlirText | Self::MlirBytecode)
+        matches!(self, Self::MlirText | Self::MlirBytecode | Self::Ktir)
     }
 }
 
@@ -47,6 +53,7 @@ static HANDLERS: &[&Handler] = &[
     &tflite::HANDLER,
     &onnx::HANDLER,
     &mlir::TEXT,
+    &ktir::HANDLER,
     &mlir::BYTECODE,
     #[cfg(feature = "mind")]
     &mind::HANDLER,
@@ -64,19 +71,58 @@ struct Handler {
 }
 
 type Blame = fn(&Source, &Workspace, &str) -> Option<String>;
-type Translate = fn(&Path, String) -> Result<String>;
+type Translate = fn(&Path, String, Translation) -> Result<String>;
+type Specialise = fn(&Source, &Call) -> Result<Option<Specialised>>;
+
+/// A text format. It is decoded, whatever its encoding and line ends, and becomes MLIR text in this process.
+struct Language {
+    max_bytes: u64,
+    /// For a dialect of MLIR that has a row of its own: whether a text is in it.
+    claims: Option<fn(&str) -> bool>,
+    to_mlir: Translate,
+    /// What `--emit` can print.
+    stages: &'static [(&'static str, Stage)],
+    /// Flags of the compiler that the language needs, unless the user sets them.
+    flags: &'static [&'static str],
+    /// Whether it has shapes of any size, and so a [`Translation`] to choose. It then stays on the host unless the
+    /// user asks for the NPU.
+    has_translations: bool,
+    /// Compiles in what is known of a call.
+    specialise: Option<Specialise>,
+}
+
+/// How a stage of a language is made.
+enum Stage {
+    Translated(Translate),
+    /// By these passes of the plugin, from its MLIR.
+    AfterPasses(fn(Translation) -> Vec<&'static str>),
+}
+
+/// What `--emit` prints.
+pub enum Emitted {
+    Text(String),
+    /// What `iree-opt` makes of the source with these passes.
+    AfterPasses(Box<Source>, Vec<&'static str>),
+}
+
+/// What the command line says of a call, before the compile.
+pub struct Call<'a> {
+    pub function: Option<&'a OsStr>,
+    /// The value of each `--arg`.
+    pub named: &'a [OsString],
+    /// Each `--input`, as the flag for IREE.
+    pub inputs: &'a [&'a OsStr],
+}
+
+struct Specialised {
+    mlir: String,
+    /// The positions of the inputs that were compiled in.
+    spent_inputs: Vec<usize>,
+}
 
 enum Kind {
-    /// Known by its extension. It is decoded, whatever its encoding and line ends, and becomes MLIR text in
-    /// this process.
-    Text {
-        max_bytes: u64,
-        to_mlir: Translate,
-        /// What `--emit` can print besides `mlir`.
-        stages: &'static [(&'static str, Translate)],
-        /// Flags of the compiler that the language needs, unless the user sets them.
-        flags: &'static [&'static str],
-    },
+    /// Known by its extension.
+    Text(Language),
     /// Known by its contents.
     Binary {
         /// As in "is not a TFLite model".
@@ -99,60 +145,15 @@ struct Workspace<'a> {
     verbose: bool,
 }
 
-/// What the user chooses of a model before it is imported.
-#[derive(Clone, Default)]
-pub struct Selection {
-    pub sizes: Sizes,
-    /// The names of the tensors at which it ends. If there are none, it keeps its own outputs.
-    pub outputs: Vec<String>,
-}
-
-impl Selection {
-    /// Takes out `--batch`, `--dim` and `--output-tensors`.
-    pub fn take(arguments: &mut Arguments) -> Result<Self> {
-        let batch = arguments.number("--batch", &format!("1 to {}", u16::MAX), |_| true)?;
-        let mut sizes = Sizes { batch, ..Sizes::default() };
-        for given in arguments.values("--dim")? {
-            let wrong = || {
-                unknown_value(
-                    "--dim",
-                    &given,
-                    "NAME=N, or NAME=..N with a bound of 2 to 65535, once for each name",
-                )
-            };
-            let (name, size) = given.to_str().and_then(|it| it.rsplit_once('=')).ok_or_else(wrong)?;
-            let is_new = !name.is_empty() && sizes.named.iter().chain(&sizes.bounds).all(|it| it.0 != name);
-            let (list, size) = match size.strip_prefix("..") {
-                Some(most) => {
-                    (&mut sizes.bounds, most.parse::<u16>().ok().filter(|it| *it > 1).map(usize::from))
-                }
-                None => (&mut sizes.named, size.parse::<u32>().ok().map(|it| it as usize)),
-            };
-            list.push((name.to_owned(), size.filter(|_| is_new).ok_or_else(wrong)?));
-        }
-        let mut outputs = Vec::new();
-        for list in arguments.values("--output-tensors")? {
-            for name in list.to_string_lossy().split(',') {
-                if name.is_empty() || outputs.iter().any(|other| other == name) {
-                    return Err(unknown_value(
-                        "--output-tensors",
-                        &list,
-                        "different names, with commas between them",
-                    ));
-                }
-                outputs.push(name.to_owned());
-            }
-        }
-        Ok(Self { sizes, outputs })
-    }
-}
-
 pub struct Source {
     pub path: PathBuf,
     pub format: Format,
     handler: &'static Handler,
     /// The file, or the MLIR that a text format became.
     bytes: Vec<u8>,
+    /// The text as it was written, of a language that has translations.
+    written: Option<String>,
+    translation: Translation,
     sizes: Sizes,
     /// Only for TFLite. An ONNX model is cut as it is read.
     ending: Option<Ending>,
@@ -163,7 +164,7 @@ pub struct Source {
 /// A program of a small language has a lower limit than a model.
 pub fn read_source(path: &Path) -> Result<Vec<u8>> {
     match by_extension(path) {
-        Some(&Handler { kind: Kind::Text { max_bytes, .. }, .. }) => read_some(path, max_bytes),
+        Some(&Handler { kind: Kind::Text(Language { max_bytes, .. }), .. }) => read_some(path, max_bytes),
         _ => read_some(path, MAX_FILE_BYTES),
     }
 }
@@ -176,7 +177,7 @@ impl Source {
 
     /// The same for a file that has been read.
     pub fn new(path: &Path, bytes: Vec<u8>, selection: &Selection) -> Result<Self> {
-        let Selection { sizes, outputs } = selection.clone();
+        let Selection { sizes, outputs, translation } = selection.clone();
         let handler = detect(path, &bytes)?;
         let takes_batch =
             handler.format.is_mlir() || matches!(handler.kind, Kind::Binary { takes_batch: true, .. });
@@ -195,6 +196,8 @@ impl Source {
             format: handler.format,
             handler,
             bytes,
+            written: None,
+            translation,
             sizes,
             ending: None,
             needs_copy,
@@ -209,34 +212,63 @@ impl Source {
                 );
             }
         }
-        match handler.kind {
-            Kind::Text { to_mlir, .. } => {
-                let mlir = to_mlir(path, text::decode(&source.bytes).map_err(|cause| source.error(cause))?)?;
-                source.needs_copy |= mlir.as_bytes() != source.bytes;
-                source.bytes = mlir.into_bytes();
-            }
-            Kind::Binary { check, .. } => check(&source)?,
+        if let Kind::Binary { check, .. } = handler.kind {
+            return check(&source).map(|()| source);
         }
-        Ok(source)
+        let text = text::decode(&source.bytes).map_err(|cause| source.error(cause))?;
+        let (handler, language) = language_of(handler, &text);
+        source.written = language.has_translations.then(|| text.clone());
+        let mlir = (language.to_mlir)(path, text, translation)?.into_bytes();
+        let needs_copy = source.needs_copy || mlir != source.bytes;
+        Ok(Self { format: handler.format, handler, bytes: mlir, needs_copy, ..source })
+    }
+
+    fn language(&self) -> Option<&'static Language> {
+        self.handler.language()
     }
 
     /// The flags of the compiler that this format needs, each with its value.
     pub fn flags(&self) -> &'static [&'static str] {
-        match self.handler.kind {
-            _ if self.text().is_some_and(coralnpu_ktir::read::is_ktir) => crate::ktir::FLAGS,
-            Kind::Text { flags, .. } => flags,
-            Kind::Binary { .. } => &[],
-        }
+        self.language().map_or(&[], |language| language.flags)
+    }
+
+    /// Whether its language has a [`Translation`] to choose, and stays on the host unless the user asks for the NPU.
+    pub fn has_translations(&self) -> bool {
+        self.written.is_some()
+    }
+
+    /// The program in tiles of a static shape, which tuned code needs, if its language has such a translation.
+    pub fn tiled(&self) -> Result<Option<Self>> {
+        let Some((language, text)) = self.language().zip(self.written.clone()) else { return Ok(None) };
+        let translation = Translation { is_tiled: true, ..self.translation };
+        let mlir = (language.to_mlir)(&self.path, text, translation)?;
+        Ok(Some(Self { translation, ..self.with_contents(mlir.into_bytes()) }))
+    }
+
+    /// With `call` compiled in, if its language does that. Also gives the positions of the inputs that it no
+    /// longer takes.
+    pub fn specialised(self, call: &Call) -> Result<(Self, Vec<usize>)> {
+        let specialised = match self.language().and_then(|language| language.specialise) {
+            Some(specialise) => specialise(&self, call)?,
+            None if call.named.is_empty() => None,
+            None => return Err(self.error("is not KTIR, and --arg applies only to that")),
+        };
+        Ok(match specialised {
+            Some(Specialised { mlir, spent_inputs }) => (Self::of_mlir(&self.path, mlir), spent_inputs),
+            None => (self, Vec::new()),
+        })
     }
 
     /// MLIR that was made from the file at `path`.
     pub fn of_mlir(path: &Path, text: String) -> Self {
-        let (handler, bytes) = (&mlir::TEXT, text.into_bytes());
+        let (handler, _) = language_of(&mlir::TEXT, &text);
         Self {
             path: path.to_owned(),
             format: handler.format,
             handler,
-            bytes,
+            bytes: text.into_bytes(),
+            written: None,
+            translation: Translation::default(),
             sizes: Sizes::default(),
             ending: None,
             needs_copy: true,
@@ -245,7 +277,7 @@ impl Source {
 
     /// The program as MLIR text, if its format is a text format.
     pub fn text(&self) -> Option<&str> {
-        matches!(self.handler.kind, Kind::Text { .. }).then(|| str::from_utf8(&self.bytes).ok())?
+        self.language().and_then(|_| str::from_utf8(&self.bytes).ok())
     }
 
     /// A file that IREE's tools can read: the user's own, or one made in `scratch`.
@@ -292,7 +324,7 @@ impl Source {
     /// An edited copy, which keeps the name.
     pub fn with_contents(&self, bytes: Vec<u8>) -> Self {
         let (path, sizes, ending) = (self.path.clone(), self.sizes.clone(), self.ending.clone());
-        Self { path, bytes, sizes, ending, needs_copy: true, ..*self }
+        Self { path, bytes, written: self.written.clone(), sizes, ending, needs_copy: true, ..*self }
     }
 
     pub fn ending(&self) -> Option<&Ending> {
@@ -309,21 +341,49 @@ impl Source {
     }
 }
 
-/// A program of a text format at one stage of its way to MLIR.
-pub fn emit(path: &Path, stage: &str) -> Result<String> {
+/// A program of a text format at one stage of its way to IREE.
+pub fn emit(path: &Path, stage: &str, translation: Translation) -> Result<Emitted> {
     let bytes = read_source(path)?;
-    let Kind::Text { to_mlir, stages, .. } = detect(path, &bytes)?.kind else {
+    let handler = detect(path, &bytes)?;
+    if handler.language().is_none() {
         return Err(Error::file(
             path,
             "is not a text format, so --emit cannot apply; --compile-to=input prints its MLIR",
         ));
+    }
+    let text = text::decode(&bytes).map_err(|cause| Error::file(path, cause))?;
+    let stages = language_of(handler, &text).1.stages;
+    match stages.iter().find(|(name, _)| *name == stage) {
+        Some((_, Stage::Translated(translate))) => translate(path, text, translation).map(Emitted::Text),
+        Some((_, Stage::AfterPasses(passes))) => {
+            let source = Source::new(path, bytes, &Selection { translation, ..Selection::default() })?;
+            Ok(Emitted::AfterPasses(source.into(), passes(translation)))
+        }
+        None => {
+            let names: Vec<_> = stages.iter().map(|(name, _)| *name).collect();
+            Err(unknown_value("--emit", stage, &names.join(" or ")))
+        }
+    }
+}
+
+/// MLIR text in any dialect, in a syntax that IREE parses.
+pub fn readable_by_iree(path: &Path, text: String) -> Result<String> {
+    (language_of(&mlir::TEXT, &text).1.to_mlir)(path, text, Translation::default())
+}
+
+impl Handler {
+    fn language(&self) -> Option<&Language> {
+        if let Kind::Text(language) = &self.kind { Some(language) } else { None }
+    }
+}
+
+/// The row of `text`: that of a dialect that claims it, or else `handler`, which is a text format's.
+fn language_of(handler: &'static Handler, text: &str) -> (&'static Handler, &'static Language) {
+    let claims = |it: &&Handler| {
+        it.extension == handler.extension && it.language().and_then(|it| it.claims).is_some_and(|it| it(text))
     };
-    let stages = [stages, &[("mlir", to_mlir)]].concat();
-    let Some((_, translate)) = stages.iter().find(|(name, _)| *name == stage) else {
-        let names: Vec<_> = stages.iter().map(|(name, _)| *name).collect();
-        return Err(unknown_value("--emit", stage, &names.join(" or ")));
-    };
-    translate(path, text::decode(&bytes).map_err(|cause| Error::file(path, cause))?)
+    let handler = HANDLERS.iter().copied().find(claims).unwrap_or(handler);
+    (handler, handler.language().expect("it is a text format"))
 }
 
 fn by_extension(path: &Path) -> Option<&'static Handler> {
@@ -368,7 +428,8 @@ fn detect(path: &Path, bytes: &[u8]) -> Result<&'static Handler> {
         Some(handler) => Ok(handler),
         None if text::decode(bytes).is_ok() => Ok(&mlir::TEXT),
         None => {
-            let known: Vec<_> = HANDLERS.iter().map(|handler| format!(".{}", handler.extension)).collect();
+            let mut known: Vec<_> = HANDLERS.iter().map(|it| format!(".{}", it.extension)).collect();
+            known.dedup();
             Err(Error::file(path, format!("has an unknown format; expected one of {}", known.join(", "))))
         }
     }

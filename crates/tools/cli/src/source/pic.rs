@@ -1,67 +1,63 @@
 //! Programs of the `.pic` image language.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use coralnpu_pic::Options;
 
-use super::{Format, Handler, Kind, Source};
+use super::{Format, Handler, Kind, Language, Source, Stage, Translation, mlir};
 use crate::error::{Error, Result};
-use crate::files::{MAX_TEXT_BYTES, read_text};
+use crate::files::MAX_TEXT_BYTES;
 
-/// For the commands that treat a program's image functions as a model. `commands::pic` has `compile` and `run`.
 pub(super) static HANDLER: Handler = Handler {
     format: Format::Pic,
     extension: "pic",
-    kind: Kind::Text {
+    kind: Kind::Text(Language {
         max_bytes: MAX_TEXT_BYTES,
-        to_mlir: |path, text| {
-            Program { path: path.to_owned(), text }.to_mlir(Options {
-                level: 2,
-                export: true,
-                ..Options::default()
-            })
-        },
-        stages: &[],
+        to_mlir,
+        stages: &[
+            ("pic", Stage::AfterPasses(folds)),
+            ("mlir", Stage::AfterPasses(|translation| [&folds(translation)[..], &LOWERING].concat())),
+        ],
         // A kernel of huge weights is summed in f64.
         flags: &["--iree-input-demote-f64-to-f32=false"],
-    },
+        has_translations: true,
+        ..mlir::LANGUAGE
+    }),
 };
 
-/// A source text.
-pub struct Program {
-    path: PathBuf,
-    text: String,
+/// Both passes of a small blur of this many pixels fit the default DTCM, and common camera frames are whole numbers
+/// of such tiles.
+const TILE: [usize; 2] = [24, 80];
+
+/// The passes after the folds and the profile.
+const LOWERING: [&str; 6] = [
+    "--pic-filters-to-convolution",
+    "--pic-outline",
+    "--pic-store-program",
+    "--pic-tile",
+    "--pic-lower",
+    "--cse",
+];
+
+fn folds(Translation { level, is_profiled, .. }: Translation) -> Vec<&'static str> {
+    let passes = [(level >= 1).then_some("--pic-canonicalize"), is_profiled.then_some("--pic-profile")];
+    passes.into_iter().flatten().collect()
 }
 
-impl Program {
-    /// Reports the program's errors now, before any tool is looked for.
-    pub fn read(path: &Path) -> Result<Self> {
-        let program = Self { path: path.to_owned(), text: read_text(path, MAX_TEXT_BYTES)? };
-        program.to_mlir(Options::default()).map(|_| program)
-    }
+fn to_mlir(path: &Path, text: String, translation: Translation) -> Result<String> {
+    let Translation { level, is_profiled: profile, is_exported: export, is_tiled } = translation;
+    let options = Options { level, profile, export, tile: is_tiled.then_some(TILE) };
+    coralnpu_pic::to_mlir(&path.to_string_lossy(), &text, options)
+        .map_err(|error| at_line(path, &text, &error))
+}
 
-    pub fn source(&self, options: Options) -> Result<Source> {
-        let (path, bytes) = (self.path.clone(), self.to_mlir(options)?.into_bytes());
-        Ok(Source {
-            path,
-            format: Format::Pic,
-            handler: &HANDLER,
-            bytes,
-            sizes: Default::default(),
-            ending: None,
-            needs_copy: true,
-        })
-    }
+/// An error of a run of `source`, with the line that it is about.
+pub fn error(source: &Source, error: &coralnpu_pic::Error) -> Error {
+    at_line(&source.path, source.written.as_deref().unwrap_or_default(), error)
+}
 
-    /// The error, with the line that it is about.
-    pub fn error(&self, error: &coralnpu_pic::Error) -> Error {
-        Error::at_line(located(&self.path, error), &self.text, error.at.line, error.at.column)
-    }
-
-    fn to_mlir(&self, options: Options) -> Result<String> {
-        coralnpu_pic::to_mlir(&self.path.to_string_lossy(), &self.text, options)
-            .map_err(|error| self.error(&error))
-    }
+fn at_line(path: &Path, text: &str, error: &coralnpu_pic::Error) -> Error {
+    Error::at_line(located(path, error), text, error.at.line, error.at.column)
 }
 
 pub fn located(file: &Path, error: &coralnpu_pic::Error) -> String {

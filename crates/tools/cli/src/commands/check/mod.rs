@@ -6,13 +6,14 @@ use std::fs;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 
+use clap::Args;
 use coralnpu_check::operators::{Format as Listed, Listing, read_mlir, read_onnx, read_tflite};
 use coralnpu_check::{Code, Compilation, Envelope, Failure, Finding, Screen, Target, bench};
 use coralnpu_report::printable;
 
-use self::request::Request;
-use super::{Command, take_json};
-use crate::arguments::Arguments;
+use self::request::{Flags, Request};
+use super::Command;
+use crate::arguments::{Line, Passes};
 use crate::compiler::Compiler;
 use crate::error::{AtPath, Error, Result};
 use crate::formats::text;
@@ -25,21 +26,23 @@ use crate::toolchain::{Tools, load_plugin_flag};
 pub const COMMAND: Command = Command {
     name: "check",
     summary: "Say which part of a model can go to the NPU, and whether it fits",
-    help: Some(include_str!("../../help/check.txt")),
+    declare: Flags::augment_args,
+    passes: Passes::FlagsStarting(&["--coralnpu-", "--iree-"]),
     run,
 };
 
-fn run(mut arguments: Arguments) -> Result<()> {
-    let json = take_json(&mut arguments)?;
-    let exact = arguments.switch("--exact");
+fn run(line: &Line) -> Result<()> {
+    // A misuse is reported in the envelope too, so these two cannot wait for the whole line to parse.
+    let json = line.own.clone().value("--format")?.is_some_and(|format| format == "json");
+    let exact = line.own.mentions("--exact");
     let mut envelope = Envelope::new(exact);
     let mut repeated_flags = Vec::new();
-    match Request::parse(arguments) {
+    match Request::parse(line) {
         Ok(request) => {
             check_all(&request, exact, &mut envelope);
             repeated_flags = request.repeated_flags;
         }
-        Err(error) => envelope.raise(Code::Usage, error),
+        Err(error) => envelope.raise(Code::Usage, line.with_suggestion(error)),
     }
     if json {
         print_out(envelope.to_json())?;
@@ -143,16 +146,9 @@ fn compile(source: &Source, target: &Target, request: &Request) -> std::result::
         return Err(inconclusive(Error::file(&source.path, "is already compiled")));
     }
     let iree = Tools::iree().map_err(inconclusive)?;
-    load_plugin_flag(request.plugin.as_ref()).map_err(inconclusive)?;
-    let mut flags = request.compiler_flags.clone();
-    target.flags().iter().for_each(|flag| flags.default_to(flag));
-    let compiler = Compiler {
-        plugin: request.plugin.clone(),
-        flags,
-        layers: true,
-        verbose: request.verbose,
-        is_stored: true,
-    };
+    load_plugin_flag(request.compiler.plugin.as_ref()).map_err(inconclusive)?;
+    let mut compiler = Compiler { is_stored: true, ..request.compiler.clone() };
+    target.flags().iter().for_each(|flag| compiler.flags.default_to(flag));
     let scratch = Scratch::new().map_err(inconclusive)?;
     let module = scratch.path().join("module.vmfb");
     let placement =

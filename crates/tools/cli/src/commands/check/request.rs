@@ -1,15 +1,61 @@
 //! The flags of `coralnpu check`.
 
-use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use clap::Args;
 use coralnpu_check::{Limits, Table};
 
-use crate::arguments::{Arguments, unknown_value};
+use crate::arguments::{Line, Style};
+use crate::compiler::{Compiler, CompilerFlags};
 use crate::error::{AtPath, Error, Result};
 use crate::files::{MAX_TEXT_BYTES, read_text};
-use crate::source::Selection;
+use crate::source::{Selection, SelectionFlags};
+
+#[derive(Args)]
+#[command(
+    about = "Says which part of each .tflite, .onnx or .mlir model might go to the NPU, and which surely stays on the \
+             host. It compares operator names with a table, asks whether a .tflite model imports, and needs no compiler.",
+    after_help = "A size may be a list of candidates, as in --sram-kib=512,1024.\n\
+                  The exit status is 0 whatever the verdict, 1 for a model that is unreadable or refused, and 2 for a \
+                  certain no-fit or a misuse."
+)]
+pub struct Flags {
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// Compile each model, with the flags of the compiler, and say whether it fits
+    #[arg(long)]
+    exact: bool,
+    /// What to print
+    #[arg(long, value_enum, default_value_t)]
+    format: Style,
+    /// coralnpu (default), coralnpu-rvv or coralnpu-highmem; of several, the first that fits. It changes the core of
+    /// a --system
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    target: Vec<String>,
+    /// The limit on a kernel's code, instead of the target's ITCM
+    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = kib)]
+    itcm_kib: Vec<u32>,
+    /// The limit on its data; to compile for a smaller DTCM, pass --coralnpu-dtcm-size-kb=N
+    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = kib)]
+    dtcm_kib: Vec<u32>,
+    /// The budget for tensors
+    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = kib)]
+    arena_kib: Vec<u32>,
+    /// The SRAM that must hold the module and that budget
+    #[arg(long, value_name = "N", value_delimiter = ',', value_parser = kib)]
+    sram_kib: Vec<u32>,
+    /// Screen with this table of operators, instead of the built-in ones
+    #[arg(long, value_name = "FILE")]
+    table: Vec<PathBuf>,
+    /// Look here for stored measurements of the model
+    #[arg(long, value_name = "DIR")]
+    perf_dir: Option<PathBuf>,
+    #[command(flatten)]
+    selection: SelectionFlags,
+    #[command(flatten)]
+    compiler: CompilerFlags,
+}
 
 pub struct Request {
     pub files: Vec<PathBuf>,
@@ -18,60 +64,45 @@ pub struct Request {
     /// The JSON files of `--perf-dir`, if that was given.
     pub point_files: Option<Vec<PathBuf>>,
     pub limits: Limits,
-    pub compiler_flags: Arguments,
+    pub compiler: Compiler,
     pub selection: Selection,
-    pub plugin: Option<OsString>,
-    pub verbose: bool,
     /// Those that matter to a later `--exact` run.
     pub repeated_flags: Vec<String>,
 }
 
 impl Request {
-    pub fn parse(mut arguments: Arguments) -> Result<Self> {
-        let tables = arguments.values("--table")?;
-        let folder = arguments.value("--perf-dir")?;
-        let verbose = arguments.switch("--verbose");
-        let given = arguments.clone();
-
-        let targets = take_list(&mut arguments, "--target")?;
-        let mut kib = |flag| take_kib(&mut arguments, flag);
-        let limits = Limits {
-            itcm: kib("--itcm-kib")?,
-            dtcm: kib("--dtcm-kib")?,
-            arena: kib("--arena-kib")?,
-            sram: kib("--sram-kib")?,
-        };
-        let (selection, plugin) = (Selection::take(&mut arguments)?, arguments.value("--plugin")?);
+    pub fn parse(line: &Line) -> Result<Self> {
+        let flags: Flags = line.parse()?;
+        let mut compiler = flags.compiler.compiler(&line.others, true);
+        crate::system::named_in(&compiler.flags)?;
         // A dump could go to standard output, which is the report's.
-        let dumps = arguments.split_off(&["--coralnpu-dump-"]);
-        let compiler_flags = arguments.split_off(&["--coralnpu-", "--iree-"]);
-        crate::system::named_in(&compiler_flags)?;
-        if let Some(flag) = dumps.words().iter().chain(arguments.split_off(&["-"]).words()).next() {
+        if let Some(flag) = compiler.flags.split_off(&["--coralnpu-dump-"]).words().first() {
             return Err(Error::Usage(format!("check does not take {}", flag.display())));
         }
-        if arguments.words().is_empty() {
-            return Err(Error::Usage("check needs a file".into()));
-        }
-        let repeated = given.words().iter().filter(|word| !arguments.words().contains(word));
+        let mut repeated = line.own.clone();
+        repeated.split_off(&["--exact", "--format", "--table", "--perf-dir", "--verbose"]);
+        repeated.extend(line.others.words());
 
-        let read_table = |path: &OsString| {
-            read_with(Path::new(path), |text| Table::parse(path.to_string_lossy().into_owned(), text))
-        };
+        let read_table =
+            |path: &PathBuf| read_with(path, |text| Table::parse(path.to_string_lossy().into_owned(), text));
         Ok(Self {
-            files: arguments.words().iter().map(PathBuf::from).collect(),
-            targets,
-            tables: if tables.is_empty() {
+            files: flags.files,
+            targets: flags.target.iter().map(|name| name.trim().to_owned()).collect(),
+            tables: if flags.table.is_empty() {
                 Table::built_in()
             } else {
-                tables.iter().map(read_table).collect::<Result<_>>()?
+                flags.table.iter().map(read_table).collect::<Result<_>>()?
             },
-            point_files: folder.map(|folder| json_files(Path::new(&folder))).transpose()?,
-            limits,
-            compiler_flags,
-            selection,
-            plugin,
-            verbose,
-            repeated_flags: repeated.map(|word| word.to_string_lossy().into_owned()).collect(),
+            point_files: flags.perf_dir.as_deref().map(json_files).transpose()?,
+            limits: Limits {
+                itcm: flags.itcm_kib,
+                dtcm: flags.dtcm_kib,
+                arena: flags.arena_kib,
+                sram: flags.sram_kib,
+            },
+            compiler,
+            selection: flags.selection.selection()?,
+            repeated_flags: repeated.words().iter().map(|word| word.to_string_lossy().into_owned()).collect(),
         })
     }
 }
@@ -84,21 +115,8 @@ pub fn read_with<T, E: ToString>(
     parse(&read_text(path, MAX_TEXT_BYTES)?).map_err(|cause| Error::file(path, cause))
 }
 
-/// Takes out a flag that may be repeated, or have a list with commas.
-fn take_list(arguments: &mut Arguments, flag: &str) -> Result<Vec<String>> {
-    let values = arguments.values(flag)?;
-    let items = |value: &OsString| {
-        value.to_string_lossy().split(',').map(|it| it.trim().to_owned()).collect::<Vec<_>>()
-    };
-    Ok(values.iter().flat_map(items).collect())
-}
-
-fn take_kib(arguments: &mut Arguments, flag: &str) -> Result<Vec<u32>> {
-    let parse = |item: String| {
-        let unknown = || unknown_value(flag, &item, &format!("1 to {}", u32::MAX));
-        item.parse().ok().filter(|&kib| kib > 0).ok_or_else(unknown)
-    };
-    take_list(arguments, flag)?.into_iter().map(parse).collect()
+fn kib(text: &str) -> std::result::Result<u32, String> {
+    text.trim().parse().ok().filter(|&kib| kib > 0).ok_or_else(|| format!("1 to {}", u32::MAX))
 }
 
 fn json_files(folder: &Path) -> Result<Vec<PathBuf>> {

@@ -5,7 +5,7 @@ mod tensors;
 
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use coralnpu_firmware::standalone::{DMA_FAILED, Program, TRAPPED, UNFINISHED};
 use coralnpu_stats::record::{Area, OK, SCHEMA};
@@ -14,42 +14,43 @@ use coralnpu_target::Region;
 
 use self::board::Board;
 use self::tensors::{Inputs, Results};
-use super::{pic, run};
-use crate::arguments::Arguments;
-use crate::data::Fitting;
-use crate::data::results::{Presentation, check_count};
+use super::run;
+use crate::arguments::{Line, flags_of};
+use crate::data::FittingFlags;
+use crate::data::results::{PresentationFlags, check_count};
 use crate::error::{Error, Result};
 use crate::files::read_file;
 use crate::outputs::Outputs;
 use crate::runner::fit::fit;
-use crate::runner::flags::{take_devices, take_settings};
+use crate::runner::flags::{SimulatorFlags, StatisticsFlags};
 use crate::runner::{values, write_records};
 use crate::scratch::Scratch;
 use crate::system;
 
-pub fn is_run_by(arguments: &Arguments) -> bool {
-    let has_magic = |path: &Path| {
-        // Reading a pipe would take its contents from the real reader.
-        let mut magic = [0; 4];
-        path.is_file()
-            && File::open(path).and_then(|mut it| it.read_exact(&mut magic)).is_ok()
-            && magic == *b"\x7fELF"
-    };
-    pic::files(arguments)
-        .any(|path| path.extension().is_some_and(|it| it.eq_ignore_ascii_case("elf")) || has_magic(path))
+pub fn is_executable(path: &Path) -> bool {
+    let mut magic = [0; 4];
+    // Reading a pipe would take its contents from the real reader.
+    let is_read = path.is_file() && File::open(path).and_then(|mut it| it.read_exact(&mut magic)).is_ok();
+    is_read && magic == *b"\x7fELF" || path.extension().is_some_and(|it| it.eq_ignore_ascii_case("elf"))
 }
 
-pub fn run(mut arguments: Arguments) -> Result<()> {
+pub fn run(file: PathBuf, flags: &run::Flags, line: &Line) -> Result<()> {
     let scratch = Scratch::new()?;
     let mut outputs = Outputs::new(scratch.path());
-    let mut settings = take_settings(&mut arguments)?;
-    system::take_for_runtime(&mut arguments, &mut settings.system)?;
-    let (fitting, presentation) = (Fitting::take(&mut arguments)?, Presentation::take(&mut arguments)?);
-    let given = values::take(&mut arguments, "--input", scratch.path())?;
-    let destinations = run::take_outputs(&mut arguments, &mut outputs)?;
-    take_devices(&mut arguments)?;
-    let file = arguments.file()?.ok_or_else(|| Error::Usage("run needs a file".into()))?;
-    if let Some(flag) = arguments.words().first() {
+    let mut passed = flags.compiler.compiler(&line.others, false).flags;
+    let mut settings = flags.simulator.settings(&flags.statistics, &passed)?;
+    system::take_for_runtime(&mut passed, &mut settings.system)?;
+    let (fitting, presentation) = (flags.fitting.fitting()?, flags.presentation.presentation()?);
+    let given = values::read(&flags.input, "--input", scratch.path())?;
+    let destinations = run::stage_outputs(&flags.output, &mut outputs)?;
+    let applying = [
+        flags_of::<SimulatorFlags>(),
+        flags_of::<StatisticsFlags>(),
+        flags_of::<FittingFlags>(),
+        flags_of::<PresentationFlags>(),
+        ["--input", "--output", "--device", "--system", "--module"].map(String::from).into(),
+    ];
+    if let Some(flag) = line.first_flag_outside(&applying.concat()).or(passed.words().first()) {
         return Err(Error::file(file, format!("is an executable, so {} cannot apply", flag.display())));
     }
     if !matches!(settings.simulator, Simulator::Builtin | Simulator::Spike) {

@@ -5,9 +5,11 @@ mod chunks;
 mod outcome;
 mod set;
 
+use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
+use clap::Args;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
@@ -15,18 +17,19 @@ use self::answer::Answer;
 use self::chunks::Chunks;
 use self::outcome::{Case, Outcome, Unreadable};
 use self::set::Set;
+use super::Command;
 use super::verify::bench::Bench;
-use super::verify::npu::{Compiled, Npu};
+use super::verify::npu::{Compiled, Npu, NpuFlags};
 use super::verify::{Subject, subject};
-use super::{Command, take_json};
-use crate::arguments::Arguments;
+use crate::arguments::{Line, Style, input_file, number};
+use crate::compiler;
 use crate::data::classes::Labels;
-use crate::data::{Fitted, Fitting, Misfit, Port};
+use crate::data::{Fitted, Fitting, FittingFlags, Misfit, Port};
 use crate::error::{Error, Result};
 use crate::process::{print_err, print_out, with_bar};
 use crate::runner::stream::Streams;
 use crate::scratch::Scratch;
-use crate::source::{Format, Selection, Source};
+use crate::source::{Format, SelectionFlags, Source};
 use crate::tensor::{Dtype, Tensor, TensorType};
 use crate::toolchain::Tools;
 
@@ -41,9 +44,39 @@ const REFERENCE_PACE: [Duration; 2] = [Duration::from_millis(300), Duration::fro
 pub const COMMAND: Command = Command {
     name: "eval",
     summary: "Count a classifier's right answers on a labelled set, on the NPU and on the reference",
-    help: Some(concat!(include_str!("../../help/eval.txt"), include_str!("../../help/data.txt"))),
+    declare: Flags::augment_args,
+    passes: compiler::PASSES,
     run,
 };
+
+#[derive(Args)]
+#[command(
+    about = "Counts how many cases of a labelled set a classifier gets right, on the NPU and on the reference of \
+             `coralnpu verify`."
+)]
+struct Flags {
+    #[arg(value_parser = input_file())]
+    model: PathBuf,
+    /// A folder with a subfolder of files for each class, or an .npz file with the arrays `inputs` and `labels`. A
+    /// subfolder has its class's name or number. With neither, the classes are the subfolders in alphabetical order
+    #[arg(value_parser = input_file())]
+    dataset: PathBuf,
+    /// The names of the classes, one a line. Default: those in the model's metadata
+    #[arg(long, value_name = "FILE")]
+    labels: Option<PathBuf>,
+    /// For a model with one score: the real value above which the class is 1
+    #[arg(long, value_name = "X", value_parser = number("a number", |it: &f64| it.is_finite()))]
+    threshold: Option<f64>,
+    /// What to print
+    #[arg(long, value_enum, default_value_t)]
+    format: Style,
+    #[command(flatten)]
+    npu: NpuFlags,
+    #[command(flatten)]
+    selection: SelectionFlags,
+    #[command(flatten)]
+    fitting: FittingFlags,
+}
 
 struct Classifier<'a> {
     source: &'a Source,
@@ -56,18 +89,13 @@ struct Classifier<'a> {
     outputs: Vec<TensorType>,
 }
 
-fn run(mut arguments: Arguments) -> Result<()> {
-    let (json, selection) = (take_json(&mut arguments)?, Selection::take(&mut arguments)?);
-    let (fitting, labels) = (Fitting::take(&mut arguments)?, Labels::take(&mut arguments)?);
-    let threshold = arguments.number("--threshold", "a number", |it: &f64| it.is_finite())?;
-    let npu = Npu::take(&mut arguments)?;
-    let files = arguments.files();
-    if let Some(flag) = arguments.words().first().cloned().or(fitting.hop.map(|_| "--hop".into())) {
-        return Err(Error::Usage(format!("eval does not take {}", flag.display())));
+fn run(line: &Line) -> Result<()> {
+    let Flags { model, dataset, labels, threshold, format, npu, selection, fitting } = line.parse()?;
+    let (file, data, selection, fitting) = (&model, &dataset, selection.selection()?, fitting.fitting()?);
+    let (labels, npu) = (labels.as_deref().map(Labels::read).transpose()?, Npu::new(npu, line)?);
+    if fitting.hop.is_some() {
+        return Err(Error::Usage("eval does not take --hop".into()));
     }
-    let [file, data] = &files[..] else {
-        return Err(Error::Usage("eval needs a model, and a folder or an .npz file".into()));
-    };
     let source = Source::open(file, &selection)?;
     if source.format == Format::Module {
         return Err(Error::file(
@@ -94,7 +122,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
     warning
         .iter()
         .for_each(|warning| print_err(format!("coralnpu: warning: {}: {warning}\n", data.display())));
-    print_out(if json { outcome.to_json() } else { outcome.to_text() })
+    print_out(if format == Style::Json { outcome.to_json() } else { outcome.to_text() })
 }
 
 impl<'a> Classifier<'a> {

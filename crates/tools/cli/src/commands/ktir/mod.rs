@@ -6,53 +6,112 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use clap::{Args, ValueEnum};
 use coralnpu_ktir::ir::Function;
 use coralnpu_ktir::latency::{Hardware, Pipeline, Report};
 use coralnpu_ktir::read::read;
 use coralnpu_ktir::run::{self, Argument, Array, Options, Outcome};
 use serde_json::Value;
 
-use self::npu::Npu;
+use self::npu::{Npu, NpuFlags};
 use super::Command;
-use crate::arguments::Arguments;
+use crate::arguments::{Line, Style, choice, flags_of, input_file, number};
+use crate::compiler;
 use crate::error::{AtPath, Error, Result};
 use crate::files::{MAX_TEXT_BYTES, read_text};
 use crate::formats::npy;
-use crate::ktir::{self, Given};
 use crate::outputs::Outputs;
 use crate::process::{print_err, print_out, with_progress};
 use crate::scratch::Scratch;
+use crate::source::ktir::{self, Given};
 
 pub const COMMAND: Command = Command {
     name: "ktir",
     summary: "Run a KTIR tile kernel, and estimate its latency on IBM's Spyre",
-    help: Some(include_str!("../../help/ktir.txt")),
+    declare: Flags::augment_args,
+    passes: compiler::PASSES,
     run,
 };
 
-fn run(mut arguments: Arguments) -> Result<()> {
-    let name = arguments.value("--function")?;
-    let folder = arguments.value("--out-dir")?.map(PathBuf::from);
-    let as_json = arguments.choice("--latency", &[("text", false), ("json", true)])?;
-    let pipelines = [
-        ("serial", Pipeline::Serial),
-        ("overlapped", Pipeline::Overlapped),
-        ("overlapped_3way", Pipeline::Overlapped3Way),
-    ];
-    let pipeline = arguments.choice("--pipeline", &pipelines)?;
-    let (options, only_verifies) = (take_options(&mut arguments)?, arguments.switch("--verify-only"));
-    let on_npu = arguments.choice("--engine", &[("interpreter", false), ("npu", true)])?;
-    let npu = on_npu.then(|| Npu::take(&mut arguments)).transpose()?;
-    let named = ktir::take_arguments(&mut arguments)?;
-    let file = arguments.file()?.ok_or_else(|| Error::Usage("ktir needs a file".into()))?;
-    if let Some(flag) = arguments.words().first() {
-        let hint = if on_npu { "" } else { " of the interpreter" };
-        return Err(Error::Usage(format!("ktir: {} is not a flag{hint}", flag.display())));
+const PIPELINES: [(&str, Pipeline); 3] = [
+    ("serial", Pipeline::Serial),
+    ("overlapped", Pipeline::Overlapped),
+    ("overlapped_3way", Pipeline::Overlapped3Way),
+];
+
+#[derive(Args)]
+#[command(
+    about = "Runs a KTIR tile kernel, and prints an estimate of its latency on IBM's Spyre (not on the Coral NPU)."
+)]
+struct Flags {
+    #[command(flatten)]
+    kernel: KernelFlags,
+    #[command(flatten)]
+    npu: NpuFlags,
+}
+
+/// Those of either engine.
+#[derive(Args)]
+struct KernelFlags {
+    #[arg(value_parser = input_file())]
+    file: PathBuf,
+    /// Needed only if the file has several
+    #[arg(long, value_name = "NAME")]
+    function: Option<OsString>,
+    /// An argument, by its name in the source: @x.npy or a number; repeat for each
+    #[arg(long, value_name = "NAME=VALUE")]
+    arg: Vec<OsString>,
+    /// Write each array, as the kernel left it, to DIR/NAME.npy
+    #[arg(long, value_name = "DIR")]
+    out_dir: Option<PathBuf>,
+    /// Where the arrays come from. Only npu takes --layers and the flags of the compiler and the simulator
+    #[arg(long, value_name = "NAME", default_value = "interpreter")]
+    engine: Engine,
+    /// How to print the estimate
+    #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
+    latency: Style,
+    /// num_cores, clock_ghz, hbm_bandwidth_tb_s, ring_bandwidth_tb_s, lx_size_mb, simd_elements_per_cycle,
+    /// systolic_rows or transcendental_penalty; repeat for each
+    #[arg(long, value_name = "NAME=NUMBER")]
+    hardware: Vec<OsString>,
+    /// How far transfers and computation overlap
+    #[arg(long, value_name = "NAME", default_value = "serial", value_parser = choice(PIPELINES))]
+    pipeline: Pipeline,
+    /// Add the critical core's ops to the report
+    #[arg(long)]
+    trace: bool,
+    /// Only warn when two cores write different values to one address
+    #[arg(long)]
+    allow_races: bool,
+    /// Use at most N threads; no result depends on it
+    #[arg(long, value_name = "N", value_parser = number("a positive number", |&threads: &usize| threads > 0))]
+    threads: Option<usize>,
+    /// Read and verify the file, and run nothing
+    #[arg(long)]
+    verify_only: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Engine {
+    Interpreter,
+    Npu,
+}
+
+fn run(line: &Line) -> Result<()> {
+    let Flags { kernel: flags, npu } = line.parse()?;
+    let KernelFlags { file, function: name, out_dir: folder, pipeline, trace, allow_races, .. } = flags;
+    let hardware = hardware(&flags.hardware).map_err(|cause| Error::Usage(format!("--hardware: {cause}")))?;
+    let options = Options { hardware, threads: flags.threads.unwrap_or(0), trace, allow_races };
+    let npu = (flags.engine == Engine::Npu).then(|| Npu::new(&npu, line)).transpose()?;
+    let named = ktir::read_arguments(&flags.arg)?;
+    let for_npu = line.first_flag_outside(&flags_of::<KernelFlags>()).or(line.others.words().first());
+    if let Some(flag) = for_npu.filter(|_| npu.is_none()) {
+        return Err(Error::Usage(format!("ktir: {} is not a flag of the interpreter", flag.display())));
     }
 
     let source = read_text(&file, MAX_TEXT_BYTES)?;
     let module = read(&source).map_err(|cause| Error::located(&file, cause))?;
-    if only_verifies {
+    if flags.verify_only {
         return Ok(());
     }
     let mut function = ktir::choose(&file, module, name.as_deref())?;
@@ -75,7 +134,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
     }
 
     let report = Report::new(&options.hardware, &outcome.counters, pipeline);
-    if as_json {
+    if flags.latency == Style::Json {
         print_err(layers.unwrap_or_default());
         print_out(serde_json::to_string_pretty(&report).expect("a report is plain data") + "\n")
     } else {
@@ -84,16 +143,6 @@ fn run(mut arguments: Arguments) -> Result<()> {
                 + &layers.map(|table| format!("\nOn the Coral NPU\n{table}")).unwrap_or_default(),
         )
     }
-}
-
-fn take_options(arguments: &mut Arguments) -> Result<Options> {
-    Ok(Options {
-        hardware: hardware(&arguments.values("--hardware")?)
-            .map_err(|cause| Error::Usage(format!("--hardware: {cause}")))?,
-        threads: arguments.number("--threads", "a positive number", |&threads| threads > 0)?.unwrap_or(0),
-        trace: arguments.switch("--trace"),
-        allow_races: arguments.switch("--allow-races"),
-    })
 }
 
 fn hardware(settings: &[OsString]) -> std::result::Result<Hardware, String> {

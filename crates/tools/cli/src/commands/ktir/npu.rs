@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use clap::Args;
 use coralnpu_ktir::ir::{Binding, Function};
 use coralnpu_ktir::print::print;
 use coralnpu_ktir::tensor::Tensor;
@@ -11,15 +12,15 @@ use coralnpu_ktir_lower::{Parameter, signature};
 use coralnpu_report::Report;
 use coralnpu_stats::{Format, Settings, Sink};
 
-use crate::arguments::{Arguments, joined};
-use crate::compiler::Compiler;
+use crate::arguments::{Line, joined};
+use crate::compiler::{Compiler, CompilerFlags};
 use crate::error::{AtPath, Error, Result};
-use crate::ktir::Given;
 use crate::layers::read_records;
 use crate::process::print_err;
-use crate::runner::flags::{passable, take_settings};
+use crate::runner::flags::{SimulatorFlags, StatisticsFlags, passable};
 use crate::runner::{DEVICE_FLAG, explain, invoke, write_records};
 use crate::source::Source;
+use crate::source::ktir::Given;
 use crate::toolchain::Tools;
 
 pub struct Npu {
@@ -37,11 +38,23 @@ pub struct Job {
     results: Vec<(usize, PathBuf)>,
 }
 
+#[derive(Args)]
+pub struct NpuFlags {
+    /// Print where each layer ran, its code path and its cost
+    #[arg(long)]
+    layers: bool,
+    #[command(flatten)]
+    compiler: CompilerFlags,
+    #[command(flatten)]
+    simulator: SimulatorFlags,
+    #[command(flatten)]
+    statistics: StatisticsFlags,
+}
+
 impl Npu {
-    pub fn take(arguments: &mut Arguments) -> Result<Self> {
-        let settings = take_settings(arguments)?;
-        let layers = arguments.switch("--layers");
-        let mut compiler = Compiler::take(arguments, layers)?;
+    pub fn new(flags: &NpuFlags, line: &Line) -> Result<Self> {
+        let mut compiler = flags.compiler.compiler(&line.others, flags.layers);
+        let settings = flags.simulator.settings(&flags.statistics, &compiler.flags)?;
         compiler.suit(&settings)?;
         Ok(Self { compiler, settings })
     }

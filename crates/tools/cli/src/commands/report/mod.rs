@@ -9,21 +9,22 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use clap::Args;
 use coralnpu_report::{Comparison, Entry, Report};
 use rayon::prelude::*;
 
 use self::measure::Trial;
-use super::{Command, take_json};
-use crate::arguments::{Arguments, joined};
-use crate::compiler::Compiler;
-use crate::data::Fitting;
+use super::Command;
+use crate::arguments::{Line, Style, ToolFlags, input_file, joined};
+use crate::compiler::{self, Compiler, CompilerFlags};
+use crate::data::FittingFlags;
 use crate::error::{AtPath, Error, Result};
 use crate::outputs::Outputs;
 use crate::process::{print_out, with_bar};
-use crate::runner::flags::take_settings;
+use crate::runner::flags::{SimulatorFlags, StatisticsFlags};
 use crate::runner::values;
 use crate::scratch::Scratch;
-use crate::source::{Format, Selection, Source};
+use crate::source::{Format, Selection, SelectionFlags, Source};
 use crate::system;
 use crate::toolchain::Tools;
 
@@ -36,9 +37,45 @@ const WRITING_FLAGS: [&str; 5] =
 pub const COMMAND: Command = Command {
     name: "report",
     summary: "Show what each layer costs and what to change, or compare models and systems",
-    help: Some(concat!(include_str!("../../help/report.txt"), include_str!("../../help/data.txt"))),
+    declare: Flags::augment_args,
+    passes: compiler::PASSES,
     run,
 };
+
+#[derive(Args)]
+#[command(
+    about = "Compiles a model as `coralnpu compile` would and runs it once. Prints its time, flash and RAM, its costliest \
+             layers, the changes that would save cycles, and each layer's operators, cycles, bound and memory. With \
+             several models or several --system flags, compares each model on each system.",
+    after_help = "With --coralnpu-roofline-speedup-threshold=1, what a roofline model finds faster on the host stays there."
+)]
+struct Flags {
+    #[arg(value_name = "FILE", required = true, value_parser = input_file())]
+    files: Vec<PathBuf>,
+    /// Also write a page with charts and each kernel's code, or JSON for a .json; may be repeated
+    #[arg(short = 'o', value_name = "report.html")]
+    destinations: Vec<PathBuf>,
+    /// What to print
+    #[arg(long, value_enum, default_value_t)]
+    format: Style,
+    /// Try no changes. Each of the three to seven costs a compile and a run
+    #[arg(long)]
+    no_advice: bool,
+    /// An argument, as for `coralnpu run`; repeat for each. Default: seeded random values
+    #[arg(long, value_name = "VALUE")]
+    input: Vec<OsString>,
+    /// One of several public functions, or a signature of a .tflite model
+    #[arg(long, value_name = "NAME")]
+    function: Option<OsString>,
+    #[command(flatten)]
+    selection: SelectionFlags,
+    #[command(flatten)]
+    compiler: CompilerFlags,
+    #[command(flatten)]
+    simulator: SimulatorFlags,
+    #[command(flatten)]
+    fitting: FittingFlags,
+}
 
 enum Found {
     /// With the folder of its kernels.
@@ -46,29 +83,34 @@ enum Found {
     Several(Comparison),
 }
 
-fn run(mut arguments: Arguments) -> Result<()> {
+fn run(line: &Line) -> Result<()> {
+    let Flags {
+        files,
+        destinations,
+        format,
+        no_advice,
+        input,
+        function,
+        selection,
+        compiler,
+        simulator,
+        fitting,
+    } = line.parse()?;
     let scratch = Scratch::new()?;
     let scratch = scratch.path();
-    let json = take_json(&mut arguments)?;
-    let destinations: Vec<_> = arguments.values("-o")?.into_iter().map(PathBuf::from).collect();
-    let (statistics, advises) =
-        (arguments.split_off(&["--coralnpu_stats_"]), !arguments.switch("--no-advice"));
-    let settings = take_settings(&mut arguments)?;
-    let (selection, function) = (Selection::take(&mut arguments)?, arguments.value("--function")?);
-    let (fitting, inputs) =
-        (Fitting::take(&mut arguments)?, values::take(&mut arguments, "--input", scratch)?);
-    let mut compiler = Compiler::take(&mut arguments, true)?;
+    let mut compiler = compiler.compiler(&line.others, true);
+    let settings = simulator.settings(&StatisticsFlags::default(), &compiler.flags)?;
+    let (selection, fitting) = (selection.selection()?, fitting.fitting()?);
+    let inputs = values::read(&input, "--input", scratch)?;
     let systems = compiler.flags.clone().values(system::COMPILER_FLAG)?;
     systems.iter().filter(|it| !it.is_empty()).try_for_each(|it| coralnpu_system::load(it).map(drop))?;
-    let files = arguments.files();
     let compares = files.len() > 1 || systems.len() > 1;
-    let clashing = if compares { compiler.flags.split_off(&WRITING_FLAGS) } else { Arguments::default() };
-    if let Some(flag) = statistics.words().iter().chain(arguments.words()).chain(clashing.words()).next() {
-        let what = if compares { "a comparison" } else { "report" };
-        return Err(Error::Usage(format!("{what} does not take {}", flag.display())));
+    let clashing = if compares { compiler.flags.split_off(&WRITING_FLAGS) } else { ToolFlags::default() };
+    if let Some(flag) = clashing.words().first() {
+        return Err(Error::Usage(format!("a comparison does not take {}", flag.display())));
     }
     let sources: Vec<_> = files.iter().map(|file| open(file, &selection)).collect::<Result<_>>()?;
-    let first = sources.first().ok_or_else(|| Error::Usage("report needs a file".into()))?;
+    let first = &sources[0];
     let (mut outputs, mut staged) = (Outputs::new(scratch), Vec::new());
     for output in destinations.iter().filter(|output| output.as_os_str() != "-") {
         staged.extend(
@@ -84,7 +126,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
         compiler.flags.extend([joined(format!("{KERNELS_FLAG}="), &kernels)]);
         let mut report = trial.measure(first, &compiler)?;
         // A system from the environment is one that the module was not planned for.
-        if advises && report.is_estimated() && trial.settings.system.is_empty() {
+        if !no_advice && report.is_estimated() && trial.settings.system.is_empty() {
             compiler.flags.split_off(&WRITING_FLAGS);
             report.consider(changes::try_all(&trial, first, &compiler, &report)?);
         }
@@ -96,7 +138,7 @@ fn run(mut arguments: Arguments) -> Result<()> {
     }
     outputs.commit()?;
     print_out(match found {
-        _ if json => found.json(),
+        _ if format == Style::Json => found.json(),
         _ if staged.len() < destinations.len() => found.page()?,
         Found::One(report, _) => report.to_text(),
         Found::Several(comparison) => comparison.to_text(),

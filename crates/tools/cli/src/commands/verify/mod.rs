@@ -11,18 +11,21 @@ pub mod reference;
 mod tflite;
 
 use std::cell::LazyCell;
-use std::path::Path;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
+use clap::Args;
 use coralnpu_report::printable;
 
 use self::bench::Bench;
 use self::compare::Difference;
 use self::drift::Drift;
-use self::npu::{Compiled, Npu, Share};
+use self::npu::{Compiled, Npu, NpuFlags, Share};
 use self::reference::Reference;
 use super::Command;
-use crate::arguments::Arguments;
-use crate::data::Fitting;
+use crate::arguments::{Line, input_file, number};
+use crate::compiler;
+use crate::data::FittingFlags;
 use crate::error::{Error, Result};
 use crate::process::print_out;
 use crate::runner::fit::fit;
@@ -31,7 +34,7 @@ use crate::runner::stream::Streams;
 use crate::runner::values;
 use crate::scratch::Scratch;
 use crate::seeded::{self, Input};
-use crate::source::{Format, Selection, Source};
+use crate::source::{Format, SelectionFlags, Source};
 use crate::tensor::Tensor;
 use crate::toolchain::Tools;
 
@@ -42,9 +45,55 @@ const DEFAULT_CALLS: u8 = 20;
 pub const COMMAND: Command = Command {
     name: "verify",
     summary: "Compare a model's results on the NPU with an independent reference",
-    help: Some(concat!(include_str!("../../help/verify.txt"), include_str!("../../help/data.txt"))),
+    declare: Flags::augment_args,
+    passes: compiler::PASSES,
     run,
 };
+
+const NOTES: &str = "\
+The reference is tflite-micro for .tflite (LiteRT where that cannot run the model), onnxruntime for .onnx, and stock IREE \
+on the CPU for MLIR. The model is compiled as `coralnpu compile` would. If it has state, the cases are successive calls, \
+and each side keeps its state between them.
+
+By default integers must be equal. A float32 may differ by 1e-4, an f16 by 4e-3 and a bf16 by 3e-2, times the largest \
+magnitude in its tensor if that is above 1. Against LiteRT or onnxruntime, a quantised or dequantised result may differ by \
+one step. A quantised .onnx model that differs by more still passes if each of its layers is within one step on the same \
+inputs.
+
+With --coralnpu-roofline-speedup-threshold=1, small layers stay on the host.";
+
+#[derive(Args)]
+#[command(
+    about = "Runs a model on the NPU and on an independent reference, and prints the largest difference. If that is too \
+             large, names the first layer that differs and exits with status 1.",
+    after_help = NOTES
+)]
+struct Flags {
+    #[arg(value_parser = input_file())]
+    model: PathBuf,
+    /// An argument, as for `coralnpu run`; repeat for each. Arrays with one more leading dimension hold several
+    /// cases. Without it, inputs are random
+    #[arg(long, value_name = "VALUE")]
+    input: Vec<OsString>,
+    /// The seed of the random inputs
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = number("a whole number", |_: &u64| true))]
+    seed: u64,
+    /// How many cases of them (default 3, or 20 calls of a model with state)
+    #[arg(long, value_name = "N", value_parser = number("1 to 255", |&count: &u8| count > 0))]
+    samples: Option<u8>,
+    /// The largest difference that is allowed, in place of the defaults below
+    #[arg(long, value_name = "X", value_parser = number("a number of at least 0", |&it: &f64| it >= 0.0))]
+    tolerance: Option<f64>,
+    /// Print the largest difference of every layer
+    #[arg(long)]
+    layers: bool,
+    #[command(flatten)]
+    npu: NpuFlags,
+    #[command(flatten)]
+    selection: SelectionFlags,
+    #[command(flatten)]
+    fitting: FittingFlags,
+}
 
 /// A model in one of the formats that have a reference.
 pub trait Subject: Sync {
@@ -93,20 +142,21 @@ struct Outcome {
     differences: Vec<Difference>,
 }
 
-fn run(mut arguments: Arguments) -> Result<()> {
-    let selection = Selection::take(&mut arguments)?;
-    let seed = arguments.number("--seed", "a whole number", |_: &u64| true)?.unwrap_or(0);
-    let count = arguments.number("--samples", "1 to 255", |&count: &u8| count > 0)?;
-    let tolerance = arguments.number("--tolerance", "a number of at least 0", |&it: &f64| it >= 0.0)?;
-    let show_layers = arguments.switch("--layers");
-    let scratch = Scratch::new()?;
-    let fitting = Fitting::take(&mut arguments)?;
-    let given = values::take(&mut arguments, "--input", scratch.path())?;
-    let npu = Npu::take(&mut arguments)?;
-    let file = arguments.file()?.ok_or_else(|| Error::Usage("verify needs a model".into()))?;
-    if let Some(flag) = arguments.words().first() {
-        return Err(Error::Usage(format!("verify does not take {}", flag.display())));
-    }
+fn run(line: &Line) -> Result<()> {
+    let Flags {
+        model: file,
+        input,
+        seed,
+        samples: count,
+        tolerance,
+        layers: show_layers,
+        npu,
+        selection,
+        fitting,
+    } = line.parse()?;
+    let (selection, fitting, scratch) = (selection.selection()?, fitting.fitting()?, Scratch::new()?);
+    let given = values::read(&input, "--input", scratch.path())?;
+    let npu = Npu::new(npu, line)?;
     let source = Source::open(&file, &selection)?;
     if source.format == Format::Module {
         return Err(Error::file(

@@ -4,15 +4,16 @@ use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
 
+use clap::Args;
 use coralnpu_report::{Placed, Placement};
 use coralnpu_stats::Settings;
 
 use super::bench::Bench;
-use crate::arguments::Arguments;
-use crate::compiler::Compiler;
+use crate::arguments::Line;
+use crate::compiler::{Compiler, CompilerFlags};
 use crate::error::{Error, Result};
 use crate::process::{print_err, print_out};
-use crate::runner::flags::take_settings;
+use crate::runner::flags::{SimulatorFlags, StatisticsFlags};
 use crate::runner::function::Function;
 use crate::runner::{explain, invoke};
 use crate::scratch::Scratch;
@@ -36,12 +37,25 @@ pub struct Compiled {
 /// How much of a model is on the NPU.
 pub struct Share(Placement);
 
+#[derive(Args)]
+pub struct NpuFlags {
+    /// One of several public functions, or a signature of a .tflite model
+    #[arg(long, value_name = "NAME")]
+    function: Option<OsString>,
+    #[command(flatten)]
+    compiler: CompilerFlags,
+    #[command(flatten)]
+    simulator: SimulatorFlags,
+    #[command(flatten)]
+    statistics: StatisticsFlags,
+}
+
 impl Npu {
-    pub fn take(arguments: &mut Arguments) -> Result<Self> {
-        let (settings, function) = (take_settings(arguments)?, arguments.value("--function")?);
-        let mut compiler = Compiler::take(arguments, true)?;
+    pub fn new(flags: NpuFlags, line: &Line) -> Result<Self> {
+        let mut compiler = flags.compiler.compiler(&line.others, true);
+        let settings = flags.simulator.settings(&flags.statistics, &compiler.flags)?;
         compiler.suit(&settings)?;
-        Ok(Self { compiler, settings, function })
+        Ok(Self { compiler, settings, function: flags.function })
     }
 
     pub fn compile(&self, source: &Source, iree: &Tools) -> Result<Compiled> {

@@ -9,15 +9,24 @@ use coralnpu_ktir::run::{Number, in_order};
 use coralnpu_ktir::{print, read};
 use coralnpu_tokens::split_shape;
 
-use crate::arguments::Arguments;
+use super::{Call, Format, Handler, Kind, Language, Source, Specialised, Stage, Translation, mlir};
 use crate::error::{Error, Result};
 use crate::files::read_file;
 use crate::formats::npy;
-use crate::runner::values::Value;
-use crate::source::Source;
 
-/// A kernel must give what the interpreter does, for NaN and infinities too.
-pub const FLAGS: &[&str] = &["--coralnpu-fast-math=false"];
+pub(super) static HANDLER: Handler = Handler {
+    format: Format::Ktir,
+    extension: "mlir",
+    kind: Kind::Text(Language {
+        claims: Some(read::is_ktir),
+        to_mlir,
+        stages: &[("mlir", Stage::Translated(to_mlir))],
+        // A kernel must give what the interpreter does, for NaN and infinities too.
+        flags: &["--coralnpu-fast-math=false"],
+        specialise: Some(specialise),
+        ..mlir::LANGUAGE
+    }),
+};
 
 /// The value of one `--arg`.
 pub enum Given {
@@ -33,13 +42,13 @@ pub struct Shaped {
     pub element: Dtype,
 }
 
-/// Gives `ktdp` ops the generic syntax, which is all that IREE parses. Any other text stays as it is.
-pub fn to_mlir(path: &Path, text: String) -> Result<String> {
-    if !read::has_custom_syntax(&text) {
-        return Ok(text);
+/// Gives `ktdp` ops the generic syntax, which is all that IREE parses.
+fn to_mlir(path: &Path, mut text: String, translation: Translation) -> Result<String> {
+    if read::has_custom_syntax(&text) {
+        let module = read::read(&text).map_err(|cause| Error::located(path, cause))?;
+        text = module.functions.iter().map(|it| print::print(it, &path.to_string_lossy())).collect();
     }
-    let module = read::read(&text).map_err(|cause| Error::located(path, cause))?;
-    Ok(module.functions.iter().map(|function| print::print(function, &path.to_string_lossy())).collect())
+    mlir::to_mlir(path, text, translation)
 }
 
 impl Shaped {
@@ -68,8 +77,8 @@ impl Given {
     }
 
     /// The value of an `--input` of IREE, if it says enough.
-    fn of_input(input: &Value) -> Option<Self> {
-        let flag = input.flag.to_string_lossy();
+    fn of_input(flag: &OsStr) -> Option<Self> {
+        let flag = flag.to_string_lossy();
         let value = flag.strip_prefix("--input=")?;
         let (ty, contents) = value.split_once('=').unwrap_or((value, value));
         match Shaped::parse(ty) {
@@ -79,16 +88,16 @@ impl Given {
     }
 }
 
-/// Takes out each `--arg=NAME=VALUE`.
-pub fn take_arguments(arguments: &mut Arguments) -> Result<Vec<(String, Given)>> {
-    let parse = |word: OsString| {
+/// Reads the `NAME=VALUE` of each `--arg`.
+pub fn read_arguments(words: &[OsString]) -> Result<Vec<(String, Given)>> {
+    let parse = |word: &OsString| {
         let equals = word.as_bytes().iter().position(|&byte| byte == b'=');
         let equals =
             equals.ok_or_else(|| Error::Usage(format!("--arg: expected NAME=VALUE, and got {word:?}")))?;
         let name = String::from_utf8_lossy(&word.as_bytes()[..equals]).trim_start_matches('%').to_owned();
         Given::parse(&name, OsStr::from_bytes(&word.as_bytes()[equals + 1..])).map(|given| (name, given))
     };
-    arguments.values("--arg")?.into_iter().map(parse).collect()
+    words.iter().map(parse).collect()
 }
 
 /// Leaves the function called `name`, or the only one.
@@ -113,34 +122,24 @@ pub fn bind(path: &Path, function: &mut Function, given: &[Option<Given>]) -> Re
     coralnpu_ktir::run::check_arrays(function).map_err(|cause| Error::located(path, cause))
 }
 
-/// Compiles `named` into a KTIR source, and what `inputs` show of the other arguments. A scalar that is compiled
-/// in is no longer an input.
-pub fn specialise(
-    source: Source,
-    name: Option<&OsStr>,
-    named: Vec<(String, Given)>,
-    inputs: &mut Vec<Value>,
-) -> Result<Source> {
-    let path = source.path.clone();
-    let text = match source.text().filter(|text| read::is_ktir(text)) {
-        None if !named.is_empty() => {
-            return Err(Error::file(path, "is not KTIR, and --arg applies only to that"));
-        }
-        Some(text) if name.is_some() || !named.is_empty() || !inputs.is_empty() => text,
-        _ => return Ok(source),
-    };
-    let mut function =
-        choose(&path, read::read_located(text).map_err(|cause| Error::located(&path, cause))?, name)?;
-    let mut given = in_order(&function, named).map_err(|cause| Error::located(&path, cause))?;
-    let mut passed: Vec<_> = given.iter_mut().filter(|it| !matches!(it, Some(Given::Number(_)))).collect();
-    if passed.len() == inputs.len() {
-        let mut passed = passed.iter_mut();
-        inputs.retain(|input| {
-            let given = passed.next().expect("there is one for each input");
-            **given = given.take().or_else(|| Given::of_input(input));
-            !matches!(given, Some(Given::Number(_)))
-        });
+/// Compiles in the named arguments, and what the inputs show of the others. A scalar that is compiled in is no
+/// longer an input.
+fn specialise(source: &Source, call: &Call) -> Result<Option<Specialised>> {
+    if call.function.is_none() && call.named.is_empty() && call.inputs.is_empty() {
+        return Ok(None);
     }
-    bind(&path, &mut function, &given)?;
-    Ok(Source::of_mlir(&path, print::print(&function, &path.to_string_lossy())))
+    let (path, named) = (&source.path, read_arguments(call.named)?);
+    let module = read::read_located(source.text().unwrap_or_default());
+    let mut function = choose(path, module.map_err(|cause| Error::located(path, cause))?, call.function)?;
+    let mut given = in_order(&function, named).map_err(|cause| Error::located(path, cause))?;
+    let passed: Vec<_> = given.iter_mut().filter(|it| !matches!(it, Some(Given::Number(_)))).collect();
+    let mut spent_inputs = Vec::new();
+    if passed.len() == call.inputs.len() {
+        for (position, (given, input)) in passed.into_iter().zip(call.inputs).enumerate() {
+            *given = given.take().or_else(|| Given::of_input(input));
+            spent_inputs.extend(matches!(given, Some(Given::Number(_))).then_some(position));
+        }
+    }
+    bind(path, &mut function, &given)?;
+    Ok(Some(Specialised { mlir: print::print(&function, &path.to_string_lossy()), spent_inputs }))
 }
