@@ -17,7 +17,7 @@ from coralnpu.ktir._library import Json
 
 def _decode(data: bytes) -> str:
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_wide else "utf-8", errors="replace").rstrip("\x1a")
+    return data.decode("utf-16" if is_wide else "utf-8", errors="replace")
 
 
 def _element(dtype: np.dtype[Any]) -> str:

@@ -10,16 +10,8 @@ pub enum Error {
 
 /// The text as plain UTF-8. Bytes of another encoding, which can only be in comments and strings, are replaced.
 pub fn decode(bytes: &[u8]) -> Result<String, Error> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    };
-    // DOS tools end a file with Ctrl-Z.
-    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\x1a');
+    // It follows a byte-order mark to UTF-16, and drops the mark.
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     if let Some(offset) = text.find('\0') {
         return Err(Error::Binary(offset));
     }
@@ -36,7 +28,7 @@ mod tests {
     #[test]
     fn every_saved_form_gives_the_same_text() {
         let forms: [&[u8]; 5] =
-            [b"a\nb", b"\xef\xbb\xbfa\r\nb", b"a\rb\x1a", b"\xff\xfea\0\n\0b\0", b"\xfe\xff\0a\0\n\0b"];
+            [b"a\nb", b"\xef\xbb\xbfa\r\nb", b"a\rb", b"\xff\xfea\0\n\0b\0", b"\xfe\xff\0a\0\n\0b"];
         for form in forms {
             assert_eq!(decode(form).unwrap(), "a\nb");
         }
