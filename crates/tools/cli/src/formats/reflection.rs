@@ -74,7 +74,8 @@ impl Flatbuffer {
         // Opening a pipe would take its contents from the real reader.
         let length = path.metadata().ok().filter(|it| it.is_file())?.len();
         let module = Self { file: File::open(path).ok()?, length };
-        let start = if module.bytes(0)? == *b"PK" { 30 + module.u16(26)? + module.u16(28)? } else { 0 };
+        let start =
+            if module.bytes(0)? == *b"PK" { super::vmfb::flatbuffer_offset(&module.file)? } else { 0 };
         (module.bytes(start + 8)? == *b"IREE").then_some(())?;
         let root = module.follow(start + 4)?;
         Some((module, root))
