@@ -84,11 +84,8 @@ fn a_load_waits_for_its_own_memory_and_overlaps_its_rows() {
 
 #[test]
 fn caching_changes_no_count() {
-    let mut state = 1u64;
-    let mut random = |bound: usize| {
-        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (state >> 33) as usize % bound
-    };
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut random = |bound: usize| rng.usize(..bound);
     let lines = include_str!("../../isa/tests/llvm_words.txt").lines().filter(|line| !line.starts_with('#'));
     let all: Vec<Inst> =
         lines.map(|line| Inst::decode(u32::from_str_radix(&line[..8], 16).unwrap()).unwrap()).collect();

@@ -67,11 +67,8 @@ fn reaches(successors: &[Vec<usize>], from: usize, to: usize, avoided: Option<us
 #[test]
 fn the_loops_of_random_branches_are_those_of_the_definition() {
     const LENGTH: usize = 12;
-    let mut seed = 7u64;
-    let mut below = |bound: usize| {
-        seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (seed >> 33) as usize % bound
-    };
+    let mut rng = fastrand::Rng::with_seed(7);
+    let mut below = |bound: usize| rng.usize(..bound);
     let mut nested = 0;
     for _ in 0..2000 {
         let mut step = |index: usize| {

@@ -7,29 +7,14 @@ use coralnpu_graph::*;
 use coralnpu_image::{Image, Turn};
 use coralnpu_sim::{External, Machine, Run};
 use coralnpu_target::{DDR, Target};
+use fastrand::Rng;
 
-/// A seeded xorshift generator.
-pub struct Random(pub u64);
-
-impl Random {
-    pub fn next(&mut self) -> u64 {
-        self.0 ^= self.0 << 13;
-        self.0 ^= self.0 >> 7;
-        self.0 ^= self.0 << 17;
-        self.0
-    }
-
-    pub fn between(&mut self, low: i64, high: i64) -> i64 {
-        low + (self.next() % (high - low + 1) as u64) as i64
-    }
-
-    /// A signed value of at most `bits` bits, in which every magnitude and both extremes are likely.
-    pub fn of_bits(&mut self, bits: u32) -> i64 {
-        match self.between(0, 15) {
-            0 => i64::MIN >> (64 - bits),
-            1 => i64::MAX >> (64 - bits),
-            _ => self.next() as i64 >> self.between(i64::from(64 - bits), 63),
-        }
+/// A signed value of at most `bits` bits, in which every magnitude and both extremes are likely.
+pub fn of_bits(random: &mut Rng, bits: u32) -> i64 {
+    match random.u8(..16) {
+        0 => i64::MIN >> (64 - bits),
+        1 => i64::MAX >> (64 - bits),
+        _ => random.i64(..) >> random.u32(64 - bits..64),
     }
 }
 

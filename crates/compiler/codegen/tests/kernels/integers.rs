@@ -3,8 +3,9 @@
 use coralnpu_graph::Binary::*;
 use coralnpu_graph::Element::{I8, I16, I32, I64};
 use coralnpu_graph::{Binary, Body, Cast, IntPredicate, ScalarId, ScalarOp, Unary};
+use fastrand::Rng;
 
-use crate::harness::{Build, Column, Random, evaluate};
+use crate::harness::{Build, Column, evaluate, of_bits};
 
 const LENGTH: usize = 203;
 
@@ -33,19 +34,18 @@ fn scaled(x: i64, multiplier: i64, shift: i64, twice: bool) -> i32 {
 
 #[test]
 fn requantisation_is_exact_for_any_shift_zero_point_and_clamp() {
-    let mut random = Random(1);
+    let mut random = Rng::with_seed(1);
     for case in 0..96 {
         let (element, twice) = ([I8, I16, I32][case % 3], case % 4 != 3);
-        let (least, most) =
-            [(32, 45), (33, 62), (24, 36), (2, 62), (31, 31), (32, 32)][random.between(0, 5) as usize];
+        let (least, most) = [(32, 45), (33, 62), (24, 36), (2, 62), (31, 31), (32, 32)][random.usize(0..=5)];
         let mut column =
-            |value: &dyn Fn(&mut Random) -> i64| (0..LENGTH).map(|_| value(&mut random)).collect::<Vec<_>>();
-        let xs = column(&|it| it.of_bits(element.bits()));
-        let shifts = column(&|it| it.between(least, most));
+            |value: &dyn Fn(&mut Rng) -> i64| (0..LENGTH).map(|_| value(&mut random)).collect::<Vec<_>>();
+        let xs = column(&|it| of_bits(it, element.bits()));
+        let shifts = column(&|it| it.i64(least..=most));
         // A power of two makes many exact halves, which is where the roundings differ.
         let multipliers =
-            column(&|it| if it.between(0, 1) == 0 { 1 << 30 } else { it.between(0, i32::MAX.into()) });
-        let zero_point = [-128, 127, 0, random.between(-128, 127)][case / 4 % 4];
+            column(&|it| if it.i64(0..=1) == 0 { 1 << 30 } else { it.i64(0..=i32::MAX.into()) });
+        let zero_point = [-128, 127, 0, random.i64(-128..=127)][case / 4 % 4];
         let (low, high) = [
             (-128, 127),
             (zero_point, 127),
@@ -123,11 +123,11 @@ const WITHOUT_DIVISION: [Binary; 13] =
 /// Random expressions over operands of mixed widths, which exercise the choice of lane width.
 #[test]
 fn random_expressions_wrap_as_their_types_do() {
-    let mut random = Random(2);
+    let mut random = Rng::with_seed(2);
     for case in 0..300 {
         let elements = [I8, I16, I32, I64].map(|widest| if case % 2 == 0 { widest } else { I8 });
         let inputs =
-            elements.map(|element| (0..37).map(|_| random.of_bits(element.bits())).collect::<Vec<_>>());
+            elements.map(|element| (0..37).map(|_| of_bits(&mut random, element.bits())).collect::<Vec<_>>());
         let columns: Vec<Column> =
             elements.iter().zip(&inputs).map(|(&element, values)| Column::Input(element, values)).collect();
         let mut want = Vec::new();
@@ -139,7 +139,7 @@ fn random_expressions_wrap_as_their_types_do() {
                 known.push(next);
             }
             let (last, values) = &known[known.len() - 1];
-            let (element, dropped) = [(I8, 0), (I16, 0), (I32, 0), (I32, 32)][random.between(0, 3) as usize];
+            let (element, dropped) = [(I8, 0), (I16, 0), (I32, 0), (I32, 32)][random.usize(0..=3)];
             want = values.iter().map(|&value| reference(AddI, value >> dropped, 0, element.bits())).collect();
             let wide = body.to(I64, *last);
             let part = body.with(ShrSI, wide, dropped);
@@ -150,29 +150,29 @@ fn random_expressions_wrap_as_their_types_do() {
 }
 
 /// One more operation, on the latest value and on an earlier one or a constant.
-fn random_step(random: &mut Random, body: &mut Body, known: &[(ScalarId, Vec<i64>)]) -> (ScalarId, Vec<i64>) {
-    let element = [I8, I16, I32, I32, I64][random.between(0, 4) as usize];
+fn random_step(random: &mut Rng, body: &mut Body, known: &[(ScalarId, Vec<i64>)]) -> (ScalarId, Vec<i64>) {
+    let element = [I8, I16, I32, I32, I64][random.usize(0..=4)];
     let bits = element.bits();
-    let converted = |random: &mut Random, body: &mut Body, (id, values): &(ScalarId, Vec<i64>)| {
+    let converted = |random: &mut Rng, body: &mut Body, (id, values): &(ScalarId, Vec<i64>)| {
         let from = body.scalars[*id].element.bits();
-        let zero_extends = from < bits && random.between(0, 3) == 0;
+        let zero_extends = from < bits && random.i64(0..=3) == 0;
         let cast =
             body.push(element, ScalarOp::Cast(if zero_extends { Cast::Unsigned } else { Cast::Signed }, *id));
         let mask = if zero_extends { (1 << from) - 1 } else { -1 };
         (cast, values.iter().map(|&value| reference(AndI, value, mask, bits)).collect::<Vec<_>>())
     };
     let (a, left) = converted(random, body, &known[known.len() - 1]);
-    let (mut b, mut right) = match random.between(0, 2) {
+    let (mut b, mut right) = match random.i64(0..=2) {
         0 => {
-            let constant = random.of_bits(bits);
+            let constant = of_bits(random, bits);
             (body.literal(element, constant), vec![constant; left.len()])
         }
         _ => {
-            let earlier = &known[random.between(0, known.len() as i64 - 1) as usize];
+            let earlier = &known[random.usize(..known.len())];
             converted(random, body, earlier)
         }
     };
-    let choice = random.between(0, if element == I64 { 14 } else { 20 }) as usize;
+    let choice = random.usize(..=if element == I64 { 14 } else { 20 });
     let mut constrain = |body: &mut Body, op, constant| {
         b = body.with(op, b, constant);
         right.iter_mut().for_each(|value| *value = reference(op, *value, constant, bits));

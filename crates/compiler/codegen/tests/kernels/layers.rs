@@ -5,8 +5,9 @@ use coralnpu_graph::Binary::{AddI, SubI};
 use coralnpu_graph::Element::{F32, I8};
 use coralnpu_graph::*;
 use coralnpu_target::Target;
+use fastrand::Rng;
 
-use crate::harness::{Build, Random, input, map, map_into, run, step, try_tuned, tuned};
+use crate::harness::{Build, input, map, map_into, run, step, try_tuned, tuned};
 
 pub fn plus(shape: &[usize], amount: i64) -> Dispatch {
     map(shape, &[I8], |body, it| body.with(AddI, it[0], amount))
@@ -17,8 +18,8 @@ pub fn copy_into(shape: &[usize], output_shape: &[usize], offsets: &[usize], str
     map_into(shape, &[I8], (output_shape, slice), |_, it| it[0])
 }
 
-fn bytes(random: &mut Random, count: usize) -> Vec<u8> {
-    (0..count).map(|_| random.next() as u8).collect()
+fn bytes(random: &mut Rng, count: usize) -> Vec<u8> {
+    (0..count).map(|_| random.u8(..)).collect()
 }
 
 #[test]
@@ -27,7 +28,7 @@ fn activations_that_fit_cross_the_bus_once_each_way() {
     let first = input(&mut model, 8192);
     let last = (0..5).fold(first, |tensor, _| step(&mut model, plus(&[64, 128], 3), &[tensor], None));
     model.outputs.push(last);
-    let (target, data) = (Target::default(), bytes(&mut Random(4), 8192));
+    let (target, data) = (Target::default(), bytes(&mut Rng::with_seed(4), 8192));
     let image = tuned(&model, &target);
     let outcome = run(&image, &target, std::slice::from_ref(&data));
     assert_eq!(outcome.outputs[0], data.iter().map(|it| it.wrapping_add(15)).collect::<Vec<_>>());
@@ -37,9 +38,9 @@ fn activations_that_fit_cross_the_bus_once_each_way() {
 
 #[test]
 fn padding_is_written_around_its_producer() {
-    let mut random = Random(5);
+    let mut random = Rng::with_seed(5);
     for case in 0..40 {
-        let mut sizes = |low, high| [0; 3].map(|_| random.between(low, high) as usize);
+        let mut sizes = |low, high| [0; 3].map(|_| random.usize(low..=high));
         let (shape, before, after, strides) =
             (sizes(1, 30), sizes(0, 2), sizes(0, 2), sizes(1, 1 + case % 2));
         let padded = [0, 1, 2].map(|d| before[d] + (shape[d] - 1) * strides[d] + 1 + after[d]);

@@ -2,8 +2,9 @@
 
 use coralnpu_graph::Element::{Bf16, F32, I1};
 use coralnpu_graph::{Binary, Cast, FloatPredicate, ScalarOp, Unary};
+use fastrand::Rng;
 
-use crate::harness::{Build, Column, Random, evaluate};
+use crate::harness::{Build, Column, evaluate};
 
 const EDGES: [f32; 16] = [
     0.0,
@@ -29,11 +30,11 @@ fn bits(values: &[f32]) -> Vec<i64> {
 }
 
 fn samples() -> Vec<f32> {
-    let mut random = Random(3);
+    let mut random = Rng::with_seed(3);
     let mut sample = |i| match i % 3 {
-        0 => f32::from_bits(random.next() as u32),
-        1 => random.between(-100_000, 100_000) as f32 / 1000.0,
-        _ => random.between(-200_000, 200_000) as f32 / 100_000.0,
+        0 => f32::from_bits(random.u32(..)),
+        1 => random.i64(-100_000..=100_000) as f32 / 1000.0,
+        _ => random.i64(-200_000..=200_000) as f32 / 100_000.0,
     };
     (0..6000).map(&mut sample).chain(EDGES).collect()
 }
