@@ -70,6 +70,17 @@ def test_pictures_as_people_save_them(plain, tmp_path):
         np.testing.assert_allclose(prepared(plain, tmp_path / name, EXACT), wanted, 0, 0 if expected else 3)
 
 
+@pytest.mark.parametrize("size", [(16, 12), (64, 48)])
+def test_transparency_shows_white_and_hides_its_colours(plain, tmp_path, size):
+    alpha = np.resize(np.array([0, 0, 255, 128, 1, 254, 0], np.uint8), size[::-1])
+    (image := photo(size).convert("RGBA")).putalpha(Image.fromarray(alpha))
+    image.save(file := tmp_path / "x.png")
+    shown = Image.alpha_composite(Image.new("RGBA", size, "white"), image).convert("RGB")
+    expected = stored(shown.resize((16, 12), Image.BILINEAR))
+    found = prepared(plain, file, EXACT, "--resize=stretch")
+    np.testing.assert_allclose(found, expected, atol=0 if size == (16, 12) else 1)
+
+
 @pytest.mark.parametrize("size", [(160, 60), (64, 200), (8, 8)])
 def test_resizing_is_pillows(plain, tmp_path, size):
     (image := photo(size)).save(file := tmp_path / "x.png")

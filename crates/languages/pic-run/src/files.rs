@@ -37,9 +37,13 @@ pub fn make_folder(path: &Path) -> Outcome<()> {
 
 pub fn load(path: &Path) -> Outcome<Pixels> {
     let file = fs::File::open(path).map(io::BufReader::new);
-    file.map_err(Box::from)
+    let mut pixels = file
+        .map_err(Box::from)
         .and_then(decode)
-        .map_err(|cause| format!("cannot load '{}': {}", path.display(), cause_of(cause)))
+        .map_err(|cause| format!("cannot load '{}': {}", path.display(), cause_of(cause)))?;
+    // The language's `load_image` ignores a file's alpha.
+    pixels.bytes.as_chunks_mut::<4>().0.iter_mut().for_each(|pixel| pixel[3] = u8::MAX);
+    Ok(pixels)
 }
 
 /// Whether `bytes` start as a file that [`decode_image`] takes.
@@ -47,7 +51,7 @@ pub fn is_image(bytes: &[u8]) -> bool {
     image::guess_format(bytes).is_ok_and(|format| format.reading_enabled())
 }
 
-/// The error is the cause alone.
+/// With the file's alpha. The error is the cause alone.
 pub fn decode_image(bytes: &[u8]) -> Outcome<Pixels> {
     decode(Cursor::new(bytes)).map_err(cause_of)
 }
@@ -95,9 +99,7 @@ fn decode(file: impl io::BufRead + io::Seek) -> Attempt<Pixels> {
     let mut image = DynamicImage::from_decoder(decoder).map_err(damaged)?;
     image.apply_orientation(orientation);
     let size = [image.height() as usize, image.width() as usize];
-    let mut bytes = image.into_rgba8().into_raw();
-    bytes.as_chunks_mut::<4>().0.iter_mut().for_each(|pixel| pixel[3] = u8::MAX);
-    Ok(Pixels { size, bytes })
+    Ok(Pixels { size, bytes: image.into_rgba8().into_raw() })
 }
 
 fn encode(&Pixels { size: [height, width], ref bytes }: &Pixels, path: &Path) -> Attempt<Vec<u8>> {

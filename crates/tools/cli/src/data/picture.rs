@@ -85,8 +85,11 @@ pub fn fit(pixels: &Pixels, port: &Port, fitting: &Fitting) -> Result<Fitted, Mi
         (resize, scaling) => return Err(Misfit::Flags(resize.into_iter().chain(scaling.err()).collect())),
     };
     let run = frame.channel_run(&scaling)?;
-    let resized = fitting.resize.filter(|_| differs).map(|how| resized(pixels, &frame, how));
-    let rgba = resized.as_ref().unwrap_or(&pixels.bytes).as_chunks::<4>().0;
+    // Before a resize, which would mix hidden colours into the pixels beside them.
+    let blended = on_white(pixels);
+    let opaque = blended.as_ref().unwrap_or(pixels);
+    let resized = fitting.resize.filter(|_| differs).map(|how| resized(opaque, &frame, how));
+    let rgba = resized.as_ref().unwrap_or(&opaque.bytes).as_chunks::<4>().0;
     let real = |index: usize| {
         let channel = index / run % channels;
         let pixel = rgba[if frame.channels_first { index % run } else { index / channels }].map(f64::from);
@@ -97,6 +100,18 @@ pub fn fit(pixels: &Pixels, port: &Port, fitting: &Fitting) -> Result<Fitted, Mi
         scaling.real(value, channel)
     };
     Ok(port.store(frame.shape.clone(), (0..height * width * channels).map(real)))
+}
+
+/// The picture as a viewer shows it, unless it is opaque. A transparent pixel keeps a colour, which nobody has seen.
+fn on_white(pixels: &Pixels) -> Option<Pixels> {
+    let shown = |&[red, green, blue, alpha]: &[u8; 4]| {
+        let over =
+            |colour: u8| u8::MAX - ((u16::from(u8::MAX - colour) * u16::from(alpha) + 127) / 255) as u8;
+        [over(red), over(green), over(blue), u8::MAX]
+    };
+    let all = pixels.bytes.as_chunks::<4>().0;
+    let is_opaque = all.iter().all(|&[.., alpha]| alpha == u8::MAX);
+    (!is_opaque).then(|| Pixels { size: pixels.size, bytes: all.iter().flat_map(shown).collect() })
 }
 
 /// Bilinear, over a window that grows as the picture shrinks. A crop keeps the middle.
