@@ -1,6 +1,7 @@
-"""What programs can depend on stays: commands, flags, variables, JSON fields and Python names.
+"""What the manual shows stays: commands, flags, variables, JSON fields and Python names.
 
-data/surface.txt lists them. `UPDATE_SNAPSHOTS=1` adds what is new, and nothing is ever taken out.
+data/surface.txt lists them, and `UPDATE_SNAPSHOTS=1` renews it. A name may leave the product only with an
+upgrade step in the changelog. One that the manual does not show is free to change.
 The stored modules of each container version are in test_runtime.py, test_dynamic_shapes.py and
 test_launches.py.
 """
@@ -16,22 +17,22 @@ from dev.firmware import export
 from tests.support import DATA, DIGITS, MATMUL, SEVEN, matmul_operands
 
 SURFACE = DATA / "surface.txt"
+MANUAL = "\n".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
 
 
 def command_line():
     for command in re.findall(r"^  ([a-z-]+)  +[A-Za-z]", coralnpu("--help").stdout, re.MULTILINE):
         yield f"command {command}"
         printed = coralnpu(command, "--help").stdout
-        pattern = r"^ +(--coralnpu-[\w-]+)" if command == "opt" else r"(?<![\w-])(--[a-z][\w-]*\w)(?![\w*-])"
+        pattern = r"^ +(--coralnpu-[\w-]+)" if command == "opt" else r"^ {2,6}(?:-\w, )?(--[\w-]+)"
         yield from (f"flag {command} {flag}" for flag in re.findall(pattern, printed, re.MULTILINE))
 
 
 def variables():
     """Those that the manual names and the product reads or prints."""
-    manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
     sources = [*ROOT.glob("crates/*/*/src/**/*.rs"), *ROOT.glob("src/**/*.rs"), *ROOT.glob("python/**/*.py")]
     product = "".join(path.read_text() for path in sources)
-    names = set(re.findall(r"\b(?:CORALNPU|IREE_PJRT)_[A-Z_]*[A-Z]\b", manual))
+    names = set(re.findall(r"\b(?:CORALNPU|IREE_PJRT)_[A-Z_]*[A-Z]\b", MANUAL))
     return [f"variable {name}" for name in {name for name in names if name in product} | set(environment())]
 
 
@@ -95,11 +96,43 @@ def python_names():
                     yield from (f"{path}{suffix}({it})" for it in inspect.signature(member).parameters)
 
 
-def test_nothing_that_was_offered_is_gone_and_all_that_is_offered_is_listed(tmp_path):
+def words_of_code(markdown):
+    """The names in its blocks and between its backticks."""
+    code = re.findall(r"```.*?```|`[^`]+`", markdown, re.DOTALL)
+    return set(re.findall(r"[\w-]+", " ".join(code)))
+
+
+def own_names(line):
+    """A flag or a field is named by its last word, and a parameter by its function's name too."""
+    words = re.findall(r"[\w-]+", line)
+    return set(words[-2:] if line.endswith(")") else words[-1:])
+
+
+def gone_without_a_step(listed, offered, changelog):
+    steps = words_of_code("".join(re.findall(r"^### To change\n(.*?)(?=^#|\Z)", changelog, re.M | re.S)[:1]))
+    return sorted(line for line in listed - offered if not own_names(line) <= steps)
+
+
+def test_a_name_may_go_only_with_an_upgrade_step():
+    listed = {"flag run --kept", "flag run --told", "flag run --gained", "python coralnpu.load(quiet)"}
+    changelog = "### Gained\n`--gained`\n### To change\n| `--told=1` is gone, and `quiet` | Remove them |\n"
+    assert gone_without_a_step(listed, {"flag run --kept"}, changelog) == [
+        "flag run --gained",
+        "python coralnpu.load(quiet)",
+    ]
+
+
+def test_what_the_manual_shows_is_listed_and_nothing_listed_is_gone(tmp_path):
     offered = {*command_line(), *variables(), *json_fields(tmp_path), *python_names()}
     listed = set(SURFACE.read_text().splitlines())
+    assert gone_without_a_step(listed, offered, (ROOT / "CHANGELOG.md").read_text()) == []
+
+    # The manual gives the fields of `check` as a schema.
+    in_schema = set(re.findall(r'"(\w+)":', (ROOT / "docs/check.schema.json").read_text()))
+    in_manual = words_of_code(MANUAL)
+    shown = {
+        it for it in offered if own_names(it) <= (in_schema if it.startswith("json check.") else in_manual)
+    }
     if os.environ.get("UPDATE_SNAPSHOTS"):
-        listed |= offered
-        SURFACE.write_text("".join(f"{line}\n" for line in sorted(listed)))
-    assert sorted(listed - offered) == []
-    assert sorted(offered - listed) == []
+        SURFACE.write_text("".join(f"{line}\n" for line in sorted(shown)))
+    assert SURFACE.read_text().splitlines() == sorted(shown)

@@ -43,9 +43,7 @@ class _Origin:
 class Model:
     """One function of a loaded module, whose state lasts from call to call. `load` makes it."""
 
-    def __init__(
-        self, name: str, function: Invoker, device: runtime.HalDevice, origin: _Origin | None = None
-    ) -> None:
+    def __init__(self, name: str, function: Invoker, device: runtime.HalDevice, origin: _Origin) -> None:
         self._origin = origin
         self._name, self._function, self._device = name, function, device
         self._interface = _interface.read(function.vm_function)
@@ -161,21 +159,16 @@ class Model:
 
     def _ask(self, folder: Path, command: str, *words: str, **options: Any) -> str:
         """Runs a command that compiles the model's file again, and gives its JSON."""
-        origin = self._known_origin()
+        origin = self._origin
         own = [origin.path, *words, f"--function={origin.function}", *origin.flags]
         return _tools.ask(folder, command, *own, *_tools.flags(options), "--format=json")
 
     def _ask_module(self, folder: Path, command: str, *words: str, **options: Any) -> str:
-        origin = self._known_origin()
+        origin = self._origin
         (module := folder / f"{Path(origin.path).stem}.vmfb").write_bytes(origin.module)
         return _tools.ask(
             folder, command, module, *words, f"--function={origin.function}", *_tools.flags(options)
         )
-
-    def _known_origin(self) -> _Origin:
-        if self._origin is None:
-            raise ModelError(f"{self._name}: was not made by coralnpu.load")
-        return self._origin
 
     def __repr__(self) -> str:
         return f"<coralnpu.Model {self._name}: {self.signature}>"

@@ -24,9 +24,7 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub external_bytes: Option<u64>,
     pub memory: Memory,
-    #[serde(default)]
     pub system: System,
-    #[serde(default)]
     pub launch: Launch,
     /// Empty unless it was asked for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
