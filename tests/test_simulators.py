@@ -36,12 +36,15 @@ def digits(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def core(digits):
+def core(digits, tmp_path_factory):
     """The driver of Spike, which its first use builds."""
     digits[0].run([np.load(SEVEN)], "--simulator=spike", results=2)
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "coralnpu"
-    drivers = [path for path in cache.glob("spike-driver-*") if not path.suffix]
-    return max(drivers, key=lambda path: path.stat().st_mtime)
+    # Each installation has a driver of its own in the user's cache. A failed build leaves the name of ours.
+    empty = tmp_path_factory.mktemp("cache")
+    words = ["run", digits[0].path, f"--input=@{SEVEN}", "--simulator=spike"]
+    coralnpu(*words, env={"XDG_CACHE_HOME": str(empty), "CXX": "false"}, check=False)
+    [lock] = empty.glob("coralnpu/*.lock")
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "coralnpu" / lock.stem
 
 
 def build_mock(folder, *flags):

@@ -124,13 +124,14 @@ def test_a_kernel_that_overflows_is_a_no_fit(tmp_path):
 
 
 def test_the_first_target_with_room_is_reported(tmp_path):
-    # The tensor between the products takes 64 KiB, which only the larger DTCM can hold.
+    # %c takes 64 KiB, which only the larger DTCM can hold. It is read twice, so it cannot go by in rows.
     model = write(
         tmp_path / "m.mlir",
         """func.func @main(%a: tensor<128x4xf32>, %b: tensor<4x128xf32>) -> tensor<128x4xf32> {
           %c = stablehlo.dot %a, %b : (tensor<128x4xf32>, tensor<4x128xf32>) -> tensor<128x128xf32>
           %d = stablehlo.dot %c, %a : (tensor<128x128xf32>, tensor<128x4xf32>) -> tensor<128x4xf32>
-          return %d : tensor<128x4xf32>
+          %e = stablehlo.dot %c, %d : (tensor<128x128xf32>, tensor<128x4xf32>) -> tensor<128x4xf32>
+          return %e : tensor<128x4xf32>
         }""",
     )
     envelope = check(

@@ -53,7 +53,9 @@ def test_a_sample_of_random_nodes():
 
 def test_a_case_tries_each_attribute_that_the_manual_lists(node_tests):
     rows = csv.DictReader((ROOT / "docs/onnx-operators.csv").read_text().splitlines())
-    listed = {(row["operator"].split("::")[-1], it) for row in rows for it in ["", *row["attributes"].split()]}
+    listed = {
+        (row["operator"].split("::")[-1], it) for row in rows for it in ["", *row["attributes"].split()]
+    }
     nodes = [node for case in node_tests + drawn.cases(range(3000)) for node in case.model.graph.node]
     tried = {(node.op_type, name) for node in nodes for name in ["", *(it.name for it in node.attribute)]}
     assert len(listed) > 400
