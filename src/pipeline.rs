@@ -13,7 +13,7 @@ use crate::options::{OptionError, Options};
 use crate::passes::*;
 
 /// Run before IREE converts its input.
-static ON_INPUT: [&Pass; 6] = [
+static ON_INPUT: &[&Pass] = &[
     &name_source::PASS,
     &choose_function::PASS,
     &lower_ktdp::PASS,
@@ -26,7 +26,7 @@ static ON_INPUT: [&Pass; 6] = [
 static ON_DEVICES: &Pass = &find_devices::PASS;
 
 /// Run at preprocessing, to shape what IREE then fuses.
-static ON_LINALG: [&Pass; 8] = [
+static ON_LINALG: &[&Pass] = &[
     &export_unsigned::PASS,
     &keep_state::PASS,
     &trim_windows::PASS,
@@ -38,10 +38,10 @@ static ON_LINALG: [&Pass; 8] = [
 ];
 
 /// Run just before IREE evaluates constants.
-static ON_CONSTANTS: [&Pass; 2] = [&fold_weights::PASS, &guard_initializers::PASS];
+static ON_CONSTANTS: &[&Pass] = &[&fold_weights::PASS, &guard_initializers::PASS];
 
 /// Run in this order once dispatches are formed.
-static ON_DISPATCHES: [&Pass; 15] = [
+static ON_DISPATCHES: &[&Pass] = &[
     &place::PASS,
     &shorten_erfc::PASS,
     &compile::PASS,
@@ -60,7 +60,7 @@ static ON_DISPATCHES: [&Pass; 15] = [
 ];
 
 /// Run only by name, in `iree-opt`.
-static FOR_TOOLS: [&Pass; 2] = [&list_ops::PASS, &refine_shapes::PASS];
+static FOR_TOOLS: &[&Pass] = &[&list_ops::PASS, &refine_shapes::PASS];
 
 /// Runs once IREE has formed its commands, or straight after the others if it never does.
 static ON_COMMANDS: &Pass = &profile_affinity::PASS;
@@ -68,12 +68,12 @@ static ON_COMMANDS: &Pass = &profile_affinity::PASS;
 pub static ALL_PASSES: LazyLock<Vec<&Pass>> = LazyLock::new(|| {
     [
         &pic::PASSES.map(|(pass, _)| pass)[..],
-        &FOR_TOOLS,
-        &ON_INPUT,
+        FOR_TOOLS,
+        ON_INPUT,
         &[ON_DEVICES],
-        &ON_LINALG,
-        &ON_CONSTANTS,
-        &ON_DISPATCHES[..],
+        ON_LINALG,
+        ON_CONSTANTS,
+        ON_DISPATCHES,
         &[ON_COMMANDS],
     ]
     .concat()
@@ -115,7 +115,7 @@ pub fn extend_preprocessing(list: PassList, options: Result<Options, OptionError
         pass.schedule(list, &options, |_| true);
     }
     // `postpone` counts on this order.
-    for pass in ON_CONSTANTS.into_iter().chain(ON_DISPATCHES).chain([ON_COMMANDS]) {
+    for pass in ON_CONSTANTS.iter().chain(ON_DISPATCHES).chain([&ON_COMMANDS]) {
         schedule_if_flow_follows(pass);
     }
 }

@@ -24,6 +24,11 @@ def activation(d: Draw) -> Node:
     return Node([np.asarray(x)], attributes, opset=24 if d.operator == "Swish" else 23)
 
 
+@draws("com.microsoft::QuickGelu")
+def quick_gelu(d: Draw) -> Node:
+    return Node([d.floats(d.shape(), -5, 5)], {"alpha": d.maybe(d.real(0.1, 2))})
+
+
 @draws("Gelu com.microsoft::Gelu")
 def gelu(d: Draw) -> Node:
     return Node([d.floats(d.shape(), -5, 5)], {"approximate": d.pick(None, "none", "tanh")})

@@ -74,6 +74,11 @@ pub fn apply<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
     of_number(call, |x| (activation.body)(x, &parameters))
 }
 
+pub fn quick_gelu<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
+    let alpha = call.float("alpha", 1.702);
+    of_number(call, |x| x * (x * alpha).logistic())
+}
+
 /// Floats between two bounds. Those of a quantised layer wait for its `QuantizeLinear`.
 pub fn bounded<'b>(x: &NodeValue<'b>, bounds: [f32; 2]) -> Result<NodeValue<'b>> {
     match x.scaled() {

@@ -307,6 +307,7 @@ pub static TABLE: &[Operator] = table! {
     "com.microsoft::QLinearSoftmax", 5, Bytes, "axis opset",
         One(|it| spelled_out(it, &[(0, 0)], (None, 3), |it| by_rows(it, normalize::softmax)));
     "com.microsoft::QuantizeLinear", 3, Floats, "axis", One(quantize::quantize), iree "unsigned";
+    "com.microsoft::QuickGelu", 1, Floats, "alpha", One(activation::quick_gelu);
     "com.microsoft::RotaryEmbedding", 4, Floats,
         "interleaved is_packed_batching num_heads rotary_embedding_dim scale", One(attention::rotary_of_onnxruntime);
     "com.microsoft::SkipSimplifiedLayerNormalization", 4, Floats, "epsilon",
