@@ -132,3 +132,12 @@ def test_the_next_weights_are_fetched_while_a_layer_computes(tmp_path):
     plain, fetching = (net.check(x, tmp_path, *flags) for flags in ([], [DMA]))
     assert "beside DMA" in fetching.plan
     assert fetching.cycles < 0.96 * plain.cycles
+
+
+def test_nothing_is_fetched_beside_a_layer_that_keeps_the_bus_busy(tmp_path):
+    net = Layers()
+    x = net.input(net.draw, [1, 1, 1, 128])
+    for channels in (128, 8, 128):
+        x = net.convolve(x, channels)
+    plain, fetching = (net.check(x, tmp_path, *flags) for flags in ([], [DMA]))
+    assert fetching.cycles <= plain.cycles

@@ -5,6 +5,7 @@ use coralnpu_target::{Place, ROW_BYTES, Target};
 use super::choose::Options;
 use crate::flow::Nesting;
 use crate::kernel::{prefetch, scalar};
+use crate::loops::volume;
 
 /// With fewer, to start the engine and to wait for it takes longer than to copy them.
 const LEAST_BYTES: usize = 512;
@@ -28,11 +29,14 @@ pub fn find(options: &[Option<Options>], nestings: &[Nesting], target: &Target) 
         if scalar::is_copy(options.nest) {
             return None;
         }
-        let hidden = options.least_cycles().saturating_sub(rows(0)) / (rows(1) - rows(0));
-        let own = Ahead { during: index, bytes: hidden as usize * ROW_BYTES as usize };
         let is_worthwhile =
             |it: &Ahead| options.constant_bytes >= LEAST_BYTES && 2 * it.bytes >= options.constant_bytes;
-        last.replace(own).filter(is_worthwhile)
+        let ahead = last.filter(is_worthwhile);
+        // A nest that uses each constant once keeps the bus busy with them, and the engine shares that bus.
+        let streams = ahead.is_none() && volume(options.nest.extents()) <= options.constant_bytes;
+        let hidden = options.least_cycles().saturating_sub(rows(0)) / (rows(1) - rows(0));
+        last = (!streams).then_some(Ahead { during: index, bytes: hidden as usize * ROW_BYTES as usize });
+        ahead
     };
     options.iter().zip(nestings).enumerate().map(each).collect()
 }
