@@ -92,3 +92,31 @@ def test_a_stored_module_of_container_version_2_still_runs(tmp_path):
     run = Module(tmp_path / "m.vmfb", []).run([a, b])
     np.testing.assert_array_equal(run.outputs[0], np.maximum(a @ b + 1, 0))
     assert run.statistics
+
+
+BY_ONES = """
+func.func @main(%x: tensor<{x}xf32>) -> tensor<{y}xf32> {{
+  %axis = arith.constant {axis} : index
+  %zero = arith.constant 0.0 : f32
+  %ones = arith.constant dense<1.0> : tensor<{ones}xf32>
+  %n = tensor.dim %x, %axis : tensor<{x}xf32>
+  %empty = tensor.empty(%n) : tensor<{y}xf32>
+  %zeros = linalg.fill ins(%zero : f32) outs(%empty : tensor<{y}xf32>) -> tensor<{y}xf32>
+  %y = linalg.matmul ins({factors}) outs(%zeros : tensor<{y}xf32>) -> tensor<{y}xf32>
+  return %y : tensor<{y}xf32>
+}}"""
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_the_last_tile_of_a_product_stays_within_its_result(tmp_path, axis):
+    """No weights lie after the result, so the simulator sees a load that goes past it."""
+    x, ones, y = [("?x16", "16x8", "?x8"), ("16x?", "8x16", "8x?")][axis]
+    names, types = ["%x", "%ones"], [f"tensor<{it}xf32>" for it in (x, ones)]
+    factors = " : ".join(", ".join(reversed(it) if axis else it) for it in (names, types))
+    module = Compiled(tmp_path, BY_ONES.format(x=x, y=y, ones=ones, axis=axis, factors=factors), NPU)
+    assert module.codegens == ["general"]
+    for length in (1, 3, 7, 9, 17):
+        rows, _ = operands(length, 16, 1)
+        expected = rows @ np.ones((16, 8))
+        given, expected = (rows.T.copy(), expected.T) if axis else (rows, expected)
+        np.testing.assert_array_equal(module.run(given)[0], expected)

@@ -10,6 +10,7 @@ use super::linker::{Linked, OBJECT_FILE, Object};
 use super::scratch::{self, Scratch};
 use super::{Failure, Job, half, limits, math};
 use crate::options::Options;
+use crate::read::linalg::Linalg;
 
 /// Code with more LLVM operations than this for each word of ITCM is not worth LLVM's time.
 const HOPELESS_OPS_PER_WORD: usize = 4;
@@ -21,6 +22,8 @@ pub struct Attempt {
     /// `None` keeps IREE's own tile sizes and its unrolling.
     pub tiles: Option<TileLimits>,
     pub vectors: bool,
+    /// Whether a tile may take several steps of a dynamic loop, so that the last one needs a mask.
+    pub masks: bool,
     /// Whether `library.mlir` is compiled in.
     pub library: bool,
     /// The last attempt always gets as far as a size in bytes.
@@ -44,20 +47,29 @@ impl Attempt {
         // A dynamic job is one workgroup, and IREE would give that only one of a static number of tiles.
         if job.is_dynamic() {
             let whole = TileLimits { vector: u64::MAX, workgroup: 0 };
-            rewrite_tiles(&module, |config| coralnpu_link::shrink_tiles(config, whole));
+            rewrite_tiles(&module, |_, config| coralnpu_link::shrink_tiles(config, whole));
+        }
+        if !self.masks {
+            rewrite_tiles(&module, |op, config| {
+                let linalg = Linalg::new(op);
+                coralnpu_link::step_singly(config, |it| linalg.as_ref().is_none_or(|op| op.extent(it).is_none()))
+            });
         }
         if let Some(limits) = self.tiles {
-            rewrite_tiles(&module, |config| coralnpu_link::shrink_tiles(config, limits));
+            rewrite_tiles(&module, |_, config| coralnpu_link::shrink_tiles(config, limits));
         }
         if let Some(copies) = options.target.limits.max_unroll {
             let lanes = vector_bytes(&features) / 4;
-            rewrite_tiles(&module, |config| {
+            rewrite_tiles(&module, |_, config| {
                 coralnpu_link::limit_unrolling(config, copies.into(), lanes.into())
             });
         }
         session
             .compile(&mut module, "executable-configurations", "executable-targets")
             .map_err(|error| limits::explain(error, &options.target))?;
+        if self.masks && job.is_dynamic() && job.has_reduction && selects_from_a_load(&module) {
+            return Err(Failure::LostMask);
+        }
         let workgroups =
             workgroups(&module).ok_or(Failure::Form("its number of workgroups is not a constant"))?;
         if find(&module, "hal.executable.variant").attribute("hal.executable.imports").is_some() {
@@ -120,14 +132,23 @@ fn find<'m>(module: &'m Module<'_>, name: &str) -> Operation<'m> {
     module.operation().walk().into_iter().find(|op| op.name() == name).expect("IREE keeps the executable")
 }
 
-fn rewrite_tiles(module: &Module<'_>, rewrite: impl Fn(&str) -> String) {
+fn rewrite_tiles(module: &Module<'_>, rewrite: impl Fn(Operation<'_>, &str) -> String) {
     const CONFIG: &str = "lowering_config";
     for op in module.operation().walk() {
-        let smaller = op.attribute(CONFIG).map(|config| rewrite(&config.to_string()));
+        let smaller = op.attribute(CONFIG).map(|config| rewrite(op, &config.to_string()));
         if let Some(config) = smaller.and_then(|text| module.context().parse_attribute(&text)) {
             op.set_attribute(CONFIG, config);
         }
     }
+}
+
+/// Where IREE starts a sum in a masked tile, it can load the whole tile and then select from that. This finds each such
+/// load, and some that are harmless.
+fn selects_from_a_load(module: &Module<'_>) -> bool {
+    module.operation().walk().into_iter().filter(|op| op.name() == "llvm.select").any(|select| {
+        let operands = select.operands();
+        operands[0].ty().scalar().is_none() && operands[2].produced_by("llvm.load").is_some()
+    })
 }
 
 /// They would hold addresses of code, which must run anywhere in ITCM.

@@ -41,6 +41,8 @@ pub enum Failure {
     Iree(IreeError),
     #[error("its code is far larger than ITCM")]
     FarTooLarge,
+    #[error("its code may read past the end of a tensor")]
+    LostMask,
     #[error("it calls '{0}', which the NPU's library does not have")]
     MissingRoutine(String),
     #[error("linking failed: {0}")]
@@ -80,7 +82,7 @@ fn search(job: &Job, options: &Options) -> Result<Linked, Failure> {
     let session = iree::open_session(&["--iree-execution-model=async-internal"]).map_err(Failure::Iree)?;
     // RVV has no instruction for the product of a vector's elements, and LLVM aborts on one with a mask.
     let vectors = options.target.features.zve32x && !job.has_product;
-    let mut attempt = Attempt { tiles: None, vectors, library: false, last: false };
+    let mut attempt = Attempt { tiles: None, vectors, masks: true, library: false, last: false };
     let mut smaller = SMALLER_TILES.into_iter();
     // The first kernel that fits ITCM and not the kernels' share of it.
     let mut oversized = None;
@@ -99,6 +101,7 @@ fn search(job: &Job, options: &Options) -> Result<Linked, Failure> {
             Err(failure) => failure,
         };
         match failure {
+            Failure::LostMask => attempt.masks = false,
             Failure::MissingRoutine(_) if !attempt.library => attempt.library = true,
             Failure::Kernel(coralnpu_link::Error::Erratum(_)) if attempt.vectors => attempt.vectors = false,
             Failure::MissingRoutine(_) | Failure::Linker(_) | Failure::Scratch(_) => return Err(failure),

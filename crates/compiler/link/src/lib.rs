@@ -24,7 +24,7 @@ use coralnpu_isa::Inst;
 pub use join::{JoinError, join};
 pub use layout::{ENTRY_SYMBOL, Layout, Program, Workgroups};
 pub use memory_script::{ScriptError, builtin_memory_map, read_memory_map};
-pub use tiles::{TileLimits, limit_unrolling, shrink_tiles};
+pub use tiles::{TileLimits, limit_unrolling, shrink_tiles, step_singly};
 
 /// Why linked code cannot be a kernel.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -35,6 +35,15 @@ pub fn limit_unrolling(config: &str, copies: u64, lanes: u64) -> String {
     })
 }
 
+/// Rewrites the same text so that vectors take one step at a time along the parallel loops that are `chosen`.
+pub fn step_singly(config: &str, chosen: impl Fn(usize) -> bool) -> String {
+    rewrite(config, |level, sizes| {
+        let is_parallel = level.starts_with("vector_") && level != "vector_reduction";
+        let step = |(index, &size): (usize, &u64)| if is_parallel && chosen(index) { size.min(1) } else { size };
+        sizes.iter().enumerate().map(step).collect()
+    })
+}
+
 /// Replaces each list of sizes, given the name of its level.
 fn rewrite(config: &str, replace: impl Fn(&str, &[u64]) -> Vec<u64>) -> String {
     let (mut tokens, mut rewritten, mut done) = (Tokens::new(config), String::new(), 0);
