@@ -150,7 +150,7 @@ def grouped(d: Draw) -> Node:
         "num_heads": groups * shares,
         "kv_num_heads": groups,
         "do_rotary": rotates,
-        "rotary_interleaved": d.flag(),
+        "rotary_interleaved": d.maybe(0),
         "scale": d.maybe(0.3),
         "local_window_size": d.maybe(-1),
         "softcap": d.maybe(0.0),

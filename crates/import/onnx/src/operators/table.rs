@@ -286,7 +286,7 @@ pub static TABLE: &[Operator] = table! {
     "com.microsoft::Gelu", 1, Floats, "", One(activation::gelu), iree "";
     "com.microsoft::GroupQueryAttention", 9, Any,
         "do_rotary kv_num_heads local_window_size num_heads rotary_interleaved scale smooth_softmax softcap",
-        Borrowed, iree "local_window_size=-1 smooth_softmax=0 softcap=0";
+        Borrowed, iree "local_window_size=-1 rotary_interleaved=0 smooth_softmax=0 softcap=0";
     "com.microsoft::MatMulNBits", 6, Floats, "K N accuracy_level bits block_size", One(products::of_packed),
         iree "unsigned inputs=4";
     "com.microsoft::QGemm", 9, Bytes, "alpha transA transB", One(products::quantized_general);
