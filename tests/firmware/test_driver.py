@@ -102,8 +102,9 @@ def test_cmake_builds_the_example_of_each_model_in_a_folder(tmp_path):
         assert (model.run(inputs, 2, tmp_path / f"build/{model.name}_example").outputs[0] == 96).all()
 
 
-def test_the_example_refuses_an_input_of_the_wrong_size(models, tmp_path):
-    (tmp_path / "x").write_bytes(bytes(29))
+@pytest.mark.parametrize(("contents", "says"), [(bytes(29), "whole number of"), (b"\x93NUMPY", "NumPy file")])
+def test_the_example_refuses_what_is_not_raw_tensors(contents, says, models, tmp_path):
+    (tmp_path / "x").write_bytes(contents)
     done = execute(models[0].build(), "1", *(tmp_path / name for name in "xxab"), check=False)
-    assert (done.returncode, "whole number of tensors" in done.stderr) == (1, True)
+    assert (done.returncode, says in done.stderr) == (1, True)
     assert not (tmp_path / "a").exists()
