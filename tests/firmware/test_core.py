@@ -69,6 +69,8 @@ def test_code_that_outgrows_itcm_is_overlaid_or_without_a_dma_engine_refused(tmp
     assert all(call["dma"] for call in assert_classifies(firmware, "--coralnpu_stats_collect=dma").statistics)
 
     system.write_text(system.read_text() + "dma_engine = false\n")
+    done = coralnpu("run", firmware.file(".elf"), f"--input=@{SEVEN}", f"--system={system}", check=False)
+    assert_one_line_failure(done, "needs the DMA engine")
     words = ["export", DIGITS, "-o", tmp_path / "out", f"--system={system}"]
     done = coralnpu(*words, "--form=core", check=False)
     assert_one_line_failure(done, "ITCM holds 3072", "no DMA engine", "--form=host")
@@ -159,9 +161,10 @@ def test_a_bad_file_is_refused(change, says, digits, tmp_path):
         (".elf", [f"--input=@{SEVEN}", "--output=-"], "has 2 results"),
         (".elf", [f"--input=@{SEVEN}", "--layers"], "--layers cannot apply"),
         (".elf", [f"--input=@{SEVEN}", "--system=highmem"], "was exported for the system 'reference'"),
+        (".elf", [f"--input=@{SEVEN}", "--system=rvv"], "needs the matrix unit"),
         (".elf", [f"--input=@{SEVEN}", "--coralnpu_instruction_limit=100"], "100"),
     ],
-    ids=["object", "no-input", "type", "outputs", "flag", "system", "limit"],
+    ids=["object", "no-input", "type", "outputs", "flag", "system", "unit", "limit"],
 )
 def test_a_bad_run_is_refused(ending, words, says, digits):
     assert_one_line_failure(coralnpu("run", digits.file(ending), *words, check=False), says)

@@ -31,6 +31,7 @@ mod command;
 mod error;
 mod read;
 pub mod table;
+mod units;
 mod validate;
 mod write;
 
@@ -41,6 +42,7 @@ pub use coralnpu_graph::LayerId;
 pub use coralnpu_target::BUFFER_ALIGNMENT;
 use coralnpu_target::Board;
 pub use error::Error;
+pub use units::Unit;
 
 /// The function that a module's launch stub imports from the runtime library.
 ///

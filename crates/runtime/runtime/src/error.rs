@@ -55,10 +55,12 @@ impl Error {
     /// IREE's `iree_status_code_t`.
     pub fn status_code(&self) -> usize {
         const INVALID_ARGUMENT: usize = 3;
+        const FAILED_PRECONDITION: usize = 9;
         const INTERNAL: usize = 13;
         const UNAVAILABLE: usize = 14;
         match self {
             Self::Unavailable { .. } => UNAVAILABLE,
+            Self::DoesNotFit(_) | Self::OtherSystem { .. } | Self::Lacking { .. } => FAILED_PRECONDITION,
             Self::Settings(_) | Self::Statistics(_) | Self::System(_) => INVALID_ARGUMENT,
             _ => INTERNAL,
         }

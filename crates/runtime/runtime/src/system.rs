@@ -1,11 +1,10 @@
 //! The system that a launch runs on: the one that it was compiled for, unless the settings name another.
 
-use coralnpu_image::{Codegen, Image};
+use coralnpu_image::{Image, Unit};
 use coralnpu_stats::Settings;
 use coralnpu_target::{Board, DDR, Memory, MemoryMap, Region, Target};
 
 use crate::error::Error;
-use crate::external::uses_dma;
 
 pub struct System {
     chosen: Option<Target>,
@@ -33,7 +32,6 @@ impl System {
 
 fn lacking(system: &Target, image: &Image<&[u8]>) -> Option<String> {
     let MemoryMap { itcm, dtcm } = image.memory.into();
-    let has = |codegen| image.kernels.iter().any(|kernel| kernel.codegen == codegen);
     if !system.memory.holds(image.memory.into()) {
         Some(format!(
             "{} KiB of ITCM and {} KiB of DTCM at {:#x}",
@@ -41,12 +39,9 @@ fn lacking(system: &Target, image: &Image<&[u8]>) -> Option<String> {
             dtcm.size >> 10,
             dtcm.base
         ))
-    } else if !system.features.zvtbase && has(Codegen::Zvt) {
-        Some("the matrix unit (Zvt)".into())
-    } else if !system.features.zve32x && has(Codegen::Rvv) {
-        Some("the vector unit".into())
     } else {
-        (!system.board.has_dma_engine && image.kernels.iter().any(uses_dma)).then(|| "the DMA engine".into())
+        let is_lacking = |unit: &Unit| !unit.is_in(system) && image.kernels.iter().any(|it| unit.is_used_by(it));
+        Unit::ALL.into_iter().find(is_lacking).map(|unit| unit.name().into())
     }
 }
 

@@ -141,7 +141,7 @@ impl Settings {
                     match item.trim() {
                         "stack" => self.collect_stack = true,
                         "dma" => self.collect_dma = true,
-                        _ => return Err(invalid("stack, dma or both")),
+                        _ => return Err(invalid("stack, dma or stack,dma")),
                     }
                 }
             }

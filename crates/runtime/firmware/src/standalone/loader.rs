@@ -1,6 +1,6 @@
 //! Reads an executable as a board's loader would: an exported one, or any other that keeps Google's convention.
 
-use coralnpu_image::Image;
+use coralnpu_image::{Image, Unit};
 use coralnpu_target::{Board, EXTMEM, MemoryMap, Name, Region, Target};
 use object::read::elf::{ElfFile32, FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian as LE, Object, ObjectSymbol, elf};
@@ -21,6 +21,8 @@ pub enum LoadError {
     Damaged(String),
     #[error("was exported for the system '{own}', whose TCMs '{chosen}' does not have")]
     OtherTcms { own: Name, chosen: Name },
+    #[error("needs {}, which the system '{chosen}' lacks; export it for that system", unit.name())]
+    Lacking { unit: Unit, chosen: Name },
     #[error("{what} has {} bytes at {:#x}, where the system has no such memory", region.size, region.base)]
     Outside { what: String, region: Region },
 }
@@ -77,6 +79,11 @@ impl<'a> Program<'a> {
         let interface = interface.transpose().map_err(|_| damaged("its list of tensors cannot be read"))?;
         if interface.as_ref().is_some_and(|it| it.crc32 != note::checksum(segments.iter().copied())) {
             return Err(damaged("its segments do not match their checksum"));
+        }
+        if let (Some(chosen), Some(Interface { units, .. })) = (chosen, &interface)
+            && let Some(unit) = Unit::ALL.into_iter().find(|it| !it.is_in(chosen) && units.contains(&it.key().into()))
+        {
+            return Err(LoadError::Lacking { unit, chosen: chosen.board.name });
         }
 
         let mut on_bus = vec![board.weights.region, board.arena.region];

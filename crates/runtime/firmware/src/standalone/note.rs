@@ -17,6 +17,8 @@ pub const INTERFACE: u32 = 2;
 pub struct Interface {
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
+    /// The key of each [`coralnpu_image::Unit`] that it needs.
+    pub units: Vec<String>,
     /// The [`checksum`] of the executable.
     pub crc32: u32,
 }

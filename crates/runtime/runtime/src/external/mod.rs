@@ -16,7 +16,6 @@ use coralnpu_stats::{Settings, Simulator};
 use coralnpu_target::Region;
 
 use self::library::Factory;
-pub use self::needs::uses_dma;
 use self::wheel::Wheel;
 use crate::error::Error;
 use crate::launch::Launch;

@@ -1,10 +1,9 @@
 //! Refuses code that needs what a back end lacks, since it would hang there or give wrong results in silence.
 
-use coralnpu_image::{Codegen, Kernel};
-use coralnpu_isa::Inst;
+use coralnpu_image::{Kernel, Unit};
 use coralnpu_stats::Simulator;
 use coralnpu_stats::simulator::FEATURES_WITHOUT_ZVT;
-use coralnpu_target::{DMA_REGISTERS, MemoryMap};
+use coralnpu_target::MemoryMap;
 
 use crate::error::Error;
 use crate::launch::{Launch, describe};
@@ -23,11 +22,11 @@ pub fn check(launch: &Launch<'_>, simulator: Simulator, is_library: bool) -> Res
     let first = |needs: &dyn Fn(&Kernel) -> bool| launch.image.kernels.iter().find(|kernel| needs(kernel));
     let lacks = [
         (
-            first(&|it| !is_library && it.codegen == Codegen::Zvt),
-            "the matrix unit (Zvt)",
+            first(&|it| !is_library && Unit::Matrix.is_used_by(it)),
+            Unit::Matrix.name(),
             FEATURES_WITHOUT_ZVT,
         ),
-        (first(&|it| !simulator.has_dma() && uses_dma(it)), "the DMA engine", "--coralnpu-dma=off"),
+        (first(&|it| !simulator.has_dma() && Unit::Dma.is_used_by(it)), Unit::Dma.name(), "--coralnpu-dma=off"),
         (first(&|_| !has_memory), tcms, tcm_flags),
     ];
     let lacks: Vec<_> =
@@ -39,17 +38,5 @@ pub fn check(launch: &Launch<'_>, simulator: Simulator, is_library: bool) -> Res
         simulator: simulator.name(),
         parts: parts.join(" and "),
         flags: flags.join(" "),
-    })
-}
-
-/// An image does not record it. The code loads the address of the engine's registers just before each access.
-pub fn uses_dma(kernel: &Kernel) -> bool {
-    let words = kernel.segments.iter().flat_map(|segment| segment.bytes.as_chunks().0);
-    let code: Vec<_> = words.map(|word| Inst::decode(u32::from_le_bytes(*word))).collect();
-    code.windows(2).any(|pair| match *pair {
-        [Some(Inst::Lui { rd, upper }), Some(Inst::Load { base, .. } | Inst::Store { base, .. })] => {
-            rd == base && upper << 12 == DMA_REGISTERS.base
-        }
-        _ => false,
     })
 }
