@@ -61,6 +61,11 @@ def test_a_model_cut_short(kept, fails, tmp_path):
     fails("compile", path, says=[path])
 
 
+def test_too_few_outputs(fails, tmp_path):
+    words = ["--input=1x8x8x1xi8=0", f"--output=@{tmp_path / 'y.npy'}"]
+    fails("run", DIGITS, *words, says=["has 2 results, and there are 1 --output flags"])
+
+
 def test_a_damaged_module(matmul, fails, tmp_path):
     whole, path = matmul.path.read_bytes(), tmp_path / "m.vmfb"
     for offset in range(100, len(whole) - 600, len(whole) // 7):
@@ -74,8 +79,8 @@ def test_a_damaged_module(matmul, fails, tmp_path):
     [
         ([A, B.T], "input1.npy: input1 shape dimension 0 mismatch; expected 48 but have 24"),
         ([A[0], B], "input0.npy: input0 shape rank mismatch"),
-        ([A.astype(np.float64), B], "input0.npy: input0 element type mismatch"),
-        ([A], "expected 2 arguments but passed 1"),
+        ([A.astype(np.float64), B], "input0.npy: input0 element type mismatch; expected f32 but have f64"),
+        ([A], 'expected 2 arguments but passed 1; give an --input for "input0" (20x48xf32)'),
         ([A, np.array(["text"])], "input1.npy: holds elements of type"),
     ],
 )

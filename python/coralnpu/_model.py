@@ -24,6 +24,8 @@ _ARCHIVE = re.compile(rb"PK\x03\x04.{26}module\.fb", re.DOTALL)
 _BARE = re.compile(rb".{8}IREE", re.DOTALL)
 #: The cause in one of IREE's errors, between its status code and its stack.
 _CAUSE = re.compile(r": [A-Z_]+; (.*?)(?:; while |\n|$)")
+#: IREE's number for an element type.
+_TYPE_CODE = re.compile(r" \([0-9a-f]{8}\)")
 #: All that IREE says of a number in the place of an array, and of the reverse.
 _WRONG_KIND = re.compile("FAILED_PRECONDITION$|is not a value type")
 
@@ -98,6 +100,8 @@ class Model:
                 cause = "a tensor needs an array, and a scalar a Python number"
             elif not isinstance(error, ValueError):
                 raise RuntimeError(f"{self._name}: {cause}") from None
+            elif "element type mismatch" in cause or "dtype" in cause:
+                cause += " (`prepare` converts files and floats)"
             raise ValueError(f"{self._name}: {cause}; the function is {self.signature}") from None
         self._cycles = _library.cycles() - start
         return tuple(map(_to_result, results)) if isinstance(results, tuple) else _to_result(results)
@@ -125,7 +129,7 @@ class Model:
         return arrays[0] if len(arrays) == 1 else arrays
 
     def classify(self, *inputs: Any, top: int = 5, **options: Any) -> list[_answers.Class]:
-        """The best classes of one case, from the initial state. It is as `prepare`, with `labels=FILE`."""
+        """The best classes of one case, from the initial state. It is as `prepare`, with `labels`."""
         with _tools.scratch() as folder:
             words = [*_tools.input_flags(folder, inputs), "--format=json"]
             rankings = _answers.classes(
@@ -161,13 +165,13 @@ class Model:
         """Runs a command that compiles the model's file again, and gives its JSON."""
         origin = self._origin
         own = [origin.path, *words, f"--function={origin.function}", *origin.flags]
-        return _tools.ask(folder, command, *own, *_tools.flags(options), "--format=json")
+        return _tools.ask(folder, command, *own, *_tools.flags(folder, options), "--format=json")
 
     def _ask_module(self, folder: Path, command: str, *words: str, **options: Any) -> str:
         origin = self._origin
         (module := folder / f"{Path(origin.path).stem}.vmfb").write_bytes(origin.module)
         return _tools.ask(
-            folder, command, module, *words, f"--function={origin.function}", *_tools.flags(options)
+            folder, command, module, *words, f"--function={origin.function}", *_tools.flags(folder, options)
         )
 
     def __repr__(self) -> str:
@@ -255,7 +259,7 @@ def _is_damaged(module: bytes) -> bool:
 
 def _cause(error: Exception) -> str:
     found = _CAUSE.search(str(error))
-    return found[1] if found else str(error)
+    return _TYPE_CODE.sub("", found[1] if found else str(error))
 
 
 def _check_integers(values: Sequence[Any], interface: _interface.Interface) -> None:

@@ -46,10 +46,13 @@ def ask(folder: Path, *words: File) -> str:
     return done.stdout.decode(errors="replace")
 
 
-def flags(options: Mapping[str, Any]) -> list[str]:
+def flags(folder: Path, options: Mapping[str, Any]) -> list[str]:
     """`sample_rate=8000`, `range=(0, 1)` and `bgr=True` give `--sample-rate=8000 --range=0,1 --bgr`."""
 
     def flag(name: str, value: Any) -> str:
+        if name == "labels" and isinstance(value, tuple | list):
+            (file := folder / "labels.txt").write_text("".join(f"{it}\n" for it in value), encoding="utf-8")
+            value = file
         if isinstance(value, os.PathLike):
             value = os.fsdecode(value)
         text = ",".join(map(str, value)) if isinstance(value, tuple | list | np.ndarray) else value

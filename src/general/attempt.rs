@@ -52,7 +52,9 @@ impl Attempt {
         if !self.masks {
             rewrite_tiles(&module, |op, config| {
                 let linalg = Linalg::new(op);
-                coralnpu_link::step_singly(config, |it| linalg.as_ref().is_none_or(|op| op.extent(it).is_none()))
+                coralnpu_link::step_singly(config, |it| {
+                    linalg.as_ref().is_none_or(|op| op.extent(it).is_none())
+                })
             });
         }
         if let Some(limits) = self.tiles {

@@ -77,7 +77,12 @@ impl Job {
         Ok(Self {
             parameters,
             has_product: site.function.walk().into_iter().filter_map(Linalg::new).any(is_product),
-            has_reduction: site.function.walk().into_iter().filter_map(Linalg::new).any(|it| it.is_reduction()),
+            has_reduction: site
+                .function
+                .walk()
+                .into_iter()
+                .filter_map(Linalg::new)
+                .any(|it| it.is_reduction()),
             executable: site.op.context().string(&site.executable).to_string(),
             function: site.function.symbol_name().unwrap_or_default(),
             source: site.function.parent().expect("a function is in a module").to_bytecode(),

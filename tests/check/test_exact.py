@@ -152,3 +152,8 @@ def test_if_every_target_is_passed_over_the_default_stands():
     report = backend(MATMUL, "--exact", NEVER, "--target=coralnpu-rvv,coralnpu")
     assert (report["variant"], report["npuCoverage"]) == ("zvt", "cpu-only")
     assert "[target coralnpu-rvv] Passed over: nothing was placed" in notes(report)
+
+
+def test_a_system_names_its_own_variant():
+    variants = [backend(DIGITS, "--exact", f"--system={it}")["variant"] for it in ("rvv", "highmem")]
+    assert variants == ["rvv", "zvt-highmem"]

@@ -121,6 +121,7 @@ def test_dim_fixes_a_dimension_and_one_that_is_left_is_told(tmp_path):
     np.testing.assert_allclose(
         module.run([x[:, :3]]).outputs[0], expected(path, x[:, :3]), atol=1e-5, strict=True
     )
+    assert_one_line_failure(coralnpu("export", path, "-o", tmp_path / "out", check=False), "--dim=steps=N")
     for flag, says in {
         "--dim=step=5": '"steps"',
         "--dim=steps": "NAME=N",

@@ -82,5 +82,6 @@ def test_the_report_and_the_export_are_for_the_system_that_was_loaded(tmp_path):
 def test_a_stored_module_prepares_inputs_and_has_no_report(tmp_path):
     model = coralnpu.load(command.compile_module(DIGITS, tmp_path).path)
     assert model.classify(SEVEN)[0].index == 7
+    assert model.classify(SEVEN, labels=list("abcdefghij"))[0].label == "h"
     with pytest.raises(coralnpu.ModelError, match="already compiled"):
         model.report()

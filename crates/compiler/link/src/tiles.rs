@@ -39,7 +39,8 @@ pub fn limit_unrolling(config: &str, copies: u64, lanes: u64) -> String {
 pub fn step_singly(config: &str, chosen: impl Fn(usize) -> bool) -> String {
     rewrite(config, |level, sizes| {
         let is_parallel = level.starts_with("vector_") && level != "vector_reduction";
-        let step = |(index, &size): (usize, &u64)| if is_parallel && chosen(index) { size.min(1) } else { size };
+        let step =
+            |(index, &size): (usize, &u64)| if is_parallel && chosen(index) { size.min(1) } else { size };
         sizes.iter().enumerate().map(step).collect()
     })
 }

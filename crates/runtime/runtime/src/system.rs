@@ -40,7 +40,8 @@ fn lacking(system: &Target, image: &Image<&[u8]>) -> Option<String> {
             dtcm.base
         ))
     } else {
-        let is_lacking = |unit: &Unit| !unit.is_in(system) && image.kernels.iter().any(|it| unit.is_used_by(it));
+        let is_lacking =
+            |unit: &Unit| !unit.is_in(system) && image.kernels.iter().any(|it| unit.is_used_by(it));
         Unit::ALL.into_iter().find(is_lacking).map(|unit| unit.name().into())
     }
 }

@@ -40,6 +40,17 @@ impl Target {
         &TARGETS[0]
     }
 
+    /// The one that stands for a system's core in a report.
+    pub fn nearest(system: &coralnpu_target::Target) -> &'static Self {
+        let distance = |it: &&Self| {
+            (
+                it.has_matrix_unit != system.features.zvtbase,
+                it.memory.is_highmem() != system.memory.is_highmem(),
+            )
+        };
+        TARGETS.iter().min_by_key(distance).expect("there are targets")
+    }
+
     /// The targets in the order in which they are tried: the default first. Never empty.
     pub fn resolve(names: &[String]) -> Result<Vec<&'static Self>, UnknownTarget> {
         let mut targets = Vec::new();

@@ -49,7 +49,14 @@ fn status_message(line: &str) -> Option<String> {
         |part: &str| ["while ", "creating ", "processing "].iter().any(|verb| part.starts_with(verb));
     let parts = line.split("; ").skip_while(|part| status_code(part).is_none()).skip(1);
     let message: Vec<_> = parts.take_while(|part| !is_context(part)).filter(|it| !it.is_empty()).collect();
-    (!message.is_empty()).then(|| message.join("; "))
+    (!message.is_empty()).then(|| without_type_codes(&message.join("; ")))
+}
+
+/// IREE follows an element type with its number, as in `i8 (10000008)`.
+fn without_type_codes(message: &str) -> String {
+    let is_code = |word: &&str| word.len() == 10 && word.starts_with('(') && word.ends_with(')');
+    let is_about_types = message.contains("element type mismatch");
+    Vec::from_iter(message.split(' ').filter(|word| !(is_about_types && is_code(word)))).join(" ")
 }
 
 fn status_code(part: &str) -> Option<&str> {

@@ -67,8 +67,10 @@ impl Comparison {
 
     /// Sentences that go with the table.
     pub(crate) fn notes(&self) -> Vec<String> {
-        let mut notes =
-            vec!["Flash and RAM are bytes. \"relative\" is the time over the first row's.".to_owned()];
+        let mut notes = vec![
+            "Flash and RAM are bytes. \"relative\" is the time over that of the first row that ran."
+                .to_owned(),
+        ];
         notes.extend(
             self.reports().next().map(|it| coralnpu_stats::simulator::basis::note(it.basis()).into()),
         );

@@ -6,8 +6,8 @@
 //! memory of arena     arena | DMA descriptor, status | state
 //! ```
 
-use coralnpu_link::executable::{self, Contents, Part, Symbol};
 use coralnpu_image::Unit;
+use coralnpu_link::executable::{self, Contents, Part, Symbol};
 use coralnpu_target::dma::DESCRIPTOR_BYTES;
 use coralnpu_target::{BUFFER_ALIGNMENT, Footprint, Layout};
 
@@ -67,8 +67,9 @@ pub fn write(firmware: &Firmware) -> Result<Executable, Refusal> {
     let mut sorted = loaded;
     sorted.sort_by_key(|(address, _)| *address);
     let (inputs, outputs) = (firmware.inputs.clone(), firmware.outputs.clone());
-    let is_needed =
-        |&unit: &Unit| image.kernels.iter().any(|it| unit.is_used_by(it)) || unit == Unit::Dma && !code.is_resident;
+    let is_needed = |&unit: &Unit| {
+        image.kernels.iter().any(|it| unit.is_used_by(it)) || unit == Unit::Dma && !code.is_resident
+    };
     let units = Unit::ALL.into_iter().filter(is_needed).map(|unit| unit.key().into()).collect();
     let interface = Interface { inputs, outputs, units, crc32: note::checksum(sorted.into_iter()) };
     let notes = [note::system(image)?, note::interface(&interface)].concat();

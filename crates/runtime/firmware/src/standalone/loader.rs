@@ -81,7 +81,8 @@ impl<'a> Program<'a> {
             return Err(damaged("its segments do not match their checksum"));
         }
         if let (Some(chosen), Some(Interface { units, .. })) = (chosen, &interface)
-            && let Some(unit) = Unit::ALL.into_iter().find(|it| !it.is_in(chosen) && units.contains(&it.key().into()))
+            && let Some(unit) =
+                Unit::ALL.into_iter().find(|it| !it.is_in(chosen) && units.contains(&it.key().into()))
         {
             return Err(LoadError::Lacking { unit, chosen: chosen.board.name });
         }

@@ -60,11 +60,16 @@ pub struct Code {
 pub struct Summary {
     pub executable: Code,
     pub object: Code,
+    /// A call of the object also saves DTCM there.
+    pub object_arena_bytes: u32,
 }
 
 pub fn files(firmware: &Firmware) -> Result<(Vec<File>, Summary), Refusal> {
     let executable = executable::write(firmware)?;
     let (mut files, object) = object::write(firmware, &executable.layout)?;
     files.push((format!("{}.elf", firmware.name), executable.bytes));
-    Ok((files, Summary { executable: executable.code, object }))
+    Ok((
+        files,
+        Summary { executable: executable.code, object, object_arena_bytes: object::arena_bytes(firmware) },
+    ))
 }

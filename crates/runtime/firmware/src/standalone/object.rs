@@ -77,10 +77,7 @@ pub fn write(firmware: &Firmware, layout: &Layout) -> Result<(Vec<File>, Code), 
             ("window_bytes", &window_bytes),
             ("first_page_bytes", &first_bytes),
             ("frame_offset", &firmware.arena_bytes()),
-            (
-                "arena_bytes",
-                &(firmware.arena_bytes() + frame::BYTES + saved_bytes).next_multiple_of(BUFFER_ALIGNMENT),
-            ),
+            ("arena_bytes", &arena_bytes(firmware)),
             ("state_bytes", &state.len()),
             ("ram_section", &if is_in_ddr(layout.arena.base) { ".ddr_bss" } else { ".extbss" }),
             ("dtcm_start", &hex(dtcm_start)),
@@ -124,4 +121,10 @@ fn define(object: &mut Object, prefix: &str, name: &str, bytes: &[u8], entry: Op
         object.section_mut(section).flags = SectionFlags::Elf { sh_flags };
         object.add_comdat(Comdat { kind: ComdatKind::Any, symbol, sections: vec![section] });
     }
+}
+
+/// With the frame of a call, and room for all of DTCM.
+pub fn arena_bytes(firmware: &Firmware) -> u32 {
+    (firmware.arena_bytes() + frame::BYTES + firmware.image.memory.dtcm_bytes)
+        .next_multiple_of(BUFFER_ALIGNMENT)
 }

@@ -21,12 +21,12 @@ pub fn check(launch: &Launch<'_>, simulator: Simulator, is_library: bool) -> Res
     };
     let first = |needs: &dyn Fn(&Kernel) -> bool| launch.image.kernels.iter().find(|kernel| needs(kernel));
     let lacks = [
+        (first(&|it| !is_library && Unit::Matrix.is_used_by(it)), Unit::Matrix.name(), FEATURES_WITHOUT_ZVT),
         (
-            first(&|it| !is_library && Unit::Matrix.is_used_by(it)),
-            Unit::Matrix.name(),
-            FEATURES_WITHOUT_ZVT,
+            first(&|it| !simulator.has_dma() && Unit::Dma.is_used_by(it)),
+            Unit::Dma.name(),
+            "--coralnpu-dma=off",
         ),
-        (first(&|it| !simulator.has_dma() && Unit::Dma.is_used_by(it)), Unit::Dma.name(), "--coralnpu-dma=off"),
         (first(&|_| !has_memory), tcms, tcm_flags),
     ];
     let lacks: Vec<_> =

@@ -120,10 +120,11 @@ fn summary(manifest: &Manifest, folder: &Path) -> String {
          RAM    {ram_bytes} bytes (arena {arena_bytes}, state {state_bytes})\n",
         folder.display()
     );
-    if let Some(Summary { executable, object }) = manifest.core {
+    if let Some(Summary { executable, object, object_arena_bytes }) = manifest.core {
         let [executable, object] = [executable, object].map(|code| {
             format!("{} bytes, {}", code.itcm_bytes, if code.is_resident { "resident" } else { "overlaid" })
         });
+        text += &format!("       {name}.o has an arena of {object_arena_bytes}, in which it saves DTCM\n");
         text += &format!("ITCM   {name}.elf {executable}; {name}.o {object}\n");
     }
     text

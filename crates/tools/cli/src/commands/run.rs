@@ -254,7 +254,14 @@ fn run(line: &Line) -> Result<()> {
         return Err(Error::file(file, "the results differ from --expected_output"));
     }
     if !finished.status.success() {
-        let cause = explain(&finished, &inputs).replace(&*module.to_string_lossy(), &file.to_string_lossy());
+        let mut cause =
+            explain(&finished, &inputs).replace(&*module.to_string_lossy(), &file.to_string_lossy());
+        if cause.contains("outputs specified") {
+            check_count(&file, results.len(), &destinations)?;
+        } else if cause.contains("input list and function mismatch") {
+            let ports = function.inputs().into_iter().flatten();
+            cause.extend(ports.map(|it| format!("; give an --input for {:?} ({})", it.name, it.ty)));
+        }
         return Err(Error::file(file, outputs.restore_names(cause)));
     }
     if !presentation.is_plain() {

@@ -395,8 +395,8 @@ fn by_extension(path: &Path) -> Option<&'static Handler> {
 const INTERNALS: [&str; 8] =
     ["' op ", "failed to ", "tensor<", "memref<", "operand #", "by signal", "PLEASE submit", "Assertion"];
 
-/// A limit of the system is the user's to lift.
-const LIMITS: [&str; 2] = ["ulimit", "lack of memory"];
+/// A limit of the system, or of firmware, is the user's to mend.
+const LIMITS: [&str; 3] = ["ulimit", "lack of memory", "cannot export"];
 
 fn is_internal(message: &str) -> bool {
     INTERNALS.iter().any(|it| message.contains(it)) && !LIMITS.iter().any(|it| message.contains(it))

@@ -60,7 +60,7 @@ fn run(line: &Line) -> Result<()> {
 
 fn check_all(request: &Request, exact: bool, envelope: &mut Envelope) {
     let targets = match Target::resolve(&request.targets) {
-        Ok(targets) => targets,
+        Ok(targets) => request.system.as_ref().map_or(targets, |system| vec![Target::nearest(system)]),
         Err(unknown) => {
             envelope.raise(Code::UnknownTarget, &unknown);
             envelope.sku = unknown.0;
@@ -148,7 +148,9 @@ fn compile(source: &Source, target: &Target, request: &Request) -> std::result::
     let iree = Tools::iree().map_err(inconclusive)?;
     load_plugin_flag(request.compiler.plugin.as_ref()).map_err(inconclusive)?;
     let mut compiler = Compiler { is_stored: true, ..request.compiler.clone() };
-    target.flags().iter().for_each(|flag| compiler.flags.default_to(flag));
+    if request.system.is_none() {
+        target.flags().iter().for_each(|flag| compiler.flags.default_to(flag));
+    }
     let scratch = Scratch::new().map_err(inconclusive)?;
     let module = scratch.path().join("module.vmfb");
     let placement =

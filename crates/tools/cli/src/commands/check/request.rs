@@ -60,6 +60,8 @@ pub struct Flags {
 pub struct Request {
     pub files: Vec<PathBuf>,
     pub targets: Vec<String>,
+    /// Without `--target`, the core is that of the `--system`.
+    pub system: Option<coralnpu_target::Target>,
     pub tables: Vec<Table>,
     /// The JSON files of `--perf-dir`, if that was given.
     pub point_files: Option<Vec<PathBuf>>,
@@ -74,7 +76,7 @@ impl Request {
     pub fn parse(line: &Line) -> Result<Self> {
         let flags: Flags = line.parse()?;
         let mut compiler = flags.compiler.compiler(&line.others, true);
-        crate::system::named_in(&compiler.flags)?;
+        let system = crate::system::named_in(&compiler.flags)?.filter(|_| flags.target.is_empty());
         // A dump could go to standard output, which is the report's.
         if let Some(flag) = compiler.flags.split_off(&["--coralnpu-dump-"]).words().first() {
             return Err(Error::Usage(format!("check does not take {}", flag.display())));
@@ -88,6 +90,7 @@ impl Request {
         Ok(Self {
             files: flags.files,
             targets: flags.target.iter().map(|name| name.trim().to_owned()).collect(),
+            system,
             tables: if flags.table.is_empty() {
                 Table::built_in()
             } else {

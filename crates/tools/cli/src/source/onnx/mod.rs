@@ -86,11 +86,19 @@ fn ours(
     Ok(imported(&flat, &read(&flat)?))
 }
 
+/// Whether IREE's importer would not help. It knows no bounds, and firmware has no dynamic shapes.
+fn is_final(source: &Source, cause: &ImportError) -> bool {
+    let sizes = &source.sizes;
+    cause.is_final()
+        || !sizes.bounds.is_empty()
+        || sizes.is_padded && matches!(cause, ImportError::Dynamic(_))
+}
+
 fn import(source: &Source, workspace: &Workspace) -> Result<PathBuf> {
     let model = read(source)?;
     match ours(source, &model, workspace)? {
         Ok(mlir) => write_copy(&source.path, mlir, workspace.scratch),
-        Err(cause) if cause.is_final() || !source.sizes.bounds.is_empty() => Err(source.error(cause)),
+        Err(cause) if is_final(source, &cause) => Err(source.error(cause)),
         Err(cause) => iree::import(source, &model, &cause, workspace),
     }
 }
@@ -100,9 +108,7 @@ pub(super) fn try_import(source: &Source) -> Result<()> {
     let model = read(source)?;
     match (!coralnpu_onnx::needs_inlining(&model)).then(|| imported(source, &model)) {
         None | Some(Ok(_) | Err(ImportError::Weights(_))) => {}
-        Some(Err(cause)) if cause.is_final() || !source.sizes.bounds.is_empty() => {
-            return Err(source.error(cause));
-        }
+        Some(Err(cause)) if is_final(source, &cause) => return Err(source.error(cause)),
         Some(Err(cause)) => match coralnpu_onnx::screen_iree(&model) {
             Some(obstacle) => return Err(source.error(iree::refusal(&cause, &obstacle))),
             None => iree::warn(source, &cause),
