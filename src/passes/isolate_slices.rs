@@ -1,6 +1,7 @@
 //! Keeps slices at run-time offsets out of the dispatches that compute, which can then have tuned code.
 //!
 //! The slice becomes a copy. That costs far less than arithmetic on the general path, as in the body of a scan.
+//! One element that is reshaped is kept apart too, since IREE can fold the two into an invalid slice.
 
 use coralnpu_mlir::pass::PassName;
 use coralnpu_mlir::{Module, Operation, Value};
@@ -21,18 +22,16 @@ pub static PASS: Pass = Pass {
 };
 
 fn run<'m>(module: &'m Module<'_>, options: &Options) -> PassResult<'m> {
-    if !options.tuned || Devices::read(module).is_none() {
-        return Ok(());
-    }
+    let is_tuned = options.tuned && Devices::read(module).is_some();
     for op in program(module).into_iter().filter(|&op| !is_in_dispatch(op)) {
         match op.name() {
-            "tensor.extract_slice" if moves(op, 1, op.result()) => {
+            "tensor.extract_slice" if is_tuned && moves(op, 1, op.result()) || is_expanded_element(op) => {
                 let (slice, users) = (op.result(), op.result().users());
                 let copy = Before(op).barrier(slice);
                 copy.producer().expect("it is a result").move_after(op);
                 users.into_iter().for_each(|user| user.replace_operand(slice, copy));
             }
-            "tensor.insert_slice" if moves(op, 2, op.operands()[0]) => {
+            "tensor.insert_slice" if is_tuned && moves(op, 2, op.operands()[0]) => {
                 let slice = op.operands()[0];
                 op.replace_operand(slice, Before(op).barrier(slice));
             }
@@ -46,6 +45,16 @@ fn run<'m>(module: &'m Module<'_>, options: &Options) -> PassResult<'m> {
 fn moves(op: Operation<'_>, offsets: usize, slice: Value<'_>) -> bool {
     slice.ty().shape().is_some()
         && op.operand_group(offsets).into_iter().any(|it| constant::scalar(it).is_none())
+}
+
+/// Whether a slice of one element is given more axes than its source has.
+fn is_expanded_element(op: Operation<'_>) -> bool {
+    let rank = |value: Value| value.ty().dimensions().len();
+    let outgrows = |user: &Operation| {
+        user.name() == "tensor.expand_shape" && rank(user.result()) > rank(op.operands()[0])
+    };
+    op.result().ty().dimensions().iter().all(|&size| size == Some(1))
+        && op.result().users().iter().any(outgrows)
 }
 
 /// Only IREE's control flow runs outside dispatches.

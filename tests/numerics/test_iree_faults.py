@@ -1,4 +1,4 @@
-"""What stock IREE gets wrong: gathers from slices, gathers out of range, and reductions over fills."""
+"""What stock IREE gets wrong: slices, gathers out of range, and reductions over fills."""
 
 from pathlib import Path
 
@@ -303,3 +303,16 @@ def test_a_reduction_over_one_value_takes_every_step(tmp_path: Path, device: str
     module = compile_for(device, tmp_path, source, may_be_general=True)
     got = {name: module.run(START, DATA, function=name)[0].tolist() for name in REDUCTIONS}
     assert got == {name: want.tolist() for name, (_, want) in REDUCTIONS.items()}
+
+
+def test_one_element_that_is_reshaped_and_used_twice(device, tmp_path):
+    source = """
+    func.func @main(%x: tensor<30xf32>) -> (tensor<1x1xf32>, tensor<1x1xf32>) {
+      %all = arith.addf %x, %x : tensor<30xf32>
+      %slice = tensor.extract_slice %all[3] [1] [1] : tensor<30xf32> to tensor<1xf32>
+      %cell = tensor.expand_shape %slice [[0, 1]] output_shape [1, 1] : tensor<1xf32> into tensor<1x1xf32>
+      %y = arith.negf %cell : tensor<1x1xf32>
+      return %cell, %y : tensor<1x1xf32>, tensor<1x1xf32>
+    }"""
+    results = compile_for(device, tmp_path, source).run(np.arange(30, dtype=np.float32), results=2)
+    np.testing.assert_array_equal(results, [[[6]], [[-6]]])
