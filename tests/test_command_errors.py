@@ -61,9 +61,8 @@ def test_a_model_cut_short(kept, fails, tmp_path):
     fails("compile", path, says=[path])
 
 
-def test_too_few_outputs(fails, tmp_path):
-    words = ["--input=1x8x8x1xi8=0", f"--output=@{tmp_path / 'y.npy'}"]
-    fails("run", DIGITS, *words, says=["has 2 results, and there are 1 --output flags"])
+def test_too_few_outputs(fails):
+    fails("run", DIGITS, "--input=1x8x8x1xi8=0", says=["has 2 results, and there are 1 --output flags"])
 
 
 def test_a_damaged_module(matmul, fails, tmp_path):
@@ -80,7 +79,7 @@ def test_a_damaged_module(matmul, fails, tmp_path):
         ([A, B.T], "input1.npy: input1 shape dimension 0 mismatch; expected 48 but have 24"),
         ([A[0], B], "input0.npy: input0 shape rank mismatch"),
         ([A.astype(np.float64), B], "input0.npy: input0 element type mismatch; expected f32 but have f64"),
-        ([A], 'expected 2 arguments but passed 1; give an --input for "input0" (20x48xf32)'),
+        ([A], 'give an --input for "input1" (48x24xf32)'),
         ([A, np.array(["text"])], "input1.npy: holds elements of type"),
     ],
 )
@@ -191,7 +190,7 @@ def test_a_dynamic_batch_that_iree_cannot_compile_is_named(shared, fails):
 
 def test_a_later_output_that_fails_leaves_the_earlier_ones_whole(matmul, fails, tmp_path):
     first = tmp_path / "first.npy"
-    fails("run", matmul.path, *input_flags(tmp_path, [A, B]), f"--output=@{first}", says=["2 outputs"])
+    fails("run", matmul.path, *input_flags(tmp_path, [A, B]), f"--output=@{first}", says=["2 --output flags"])
     assert not first.exists()
 
 
