@@ -32,13 +32,19 @@ pub fn tensor_type<'m>(element: Type<'m>, shape: &[Dim<'m>]) -> Type<'m> {
 }
 
 impl<'m> Before<'m> {
-    /// IREE elides a plain copy, so this one chooses by a condition that it cannot see.
+    /// IREE elides a plain copy, so this one chooses by conditions that it cannot see. It takes two, since a
+    /// choice between equal constants is folded.
     pub fn lasting_copy(&self, tensor: Value<'m>) -> Value<'m> {
         let (context, element, shape) = (self.context(), tensor.ty().element(), self.shape(tensor));
-        let always = self.barrier(self.constant(context.bool(true), context.integer_type(1)));
+        let [inner, outer] =
+            [(); 2].map(|()| self.barrier(self.constant(context.bool(true), context.integer_type(1))));
         let (maps, reduces) = ([context.identity_map(shape.len()); 2], vec![false; shape.len()]);
         self.generic(&[tensor], self.empty(element, &shape), &maps, &reduces, |body, elements| {
-            body.select(always, elements[0], body.number(0, element))
+            body.select(
+                outer,
+                body.select(inner, elements[0], body.number(0, element)),
+                body.number(1, element),
+            )
         })
     }
 

@@ -189,3 +189,21 @@ def test_a_part_of_the_state_is_written_in_place(tmp_path):
     np.testing.assert_array_equal(run.outputs[0], 3 + calls.cumsum(0))
     assert (launches(run), {it["codegen"] for it in module.placement}) == (1, {"rvv"})
     assert bytes_moved(run) < 4 * BIG_BYTES // 2
+
+
+@pytest.mark.parametrize("constant", [0, 1, 5])
+def test_state_that_is_returned_and_then_set_to_a_constant(constant, tmp_path):
+    ty = "tensor<1x9x20xi32>"
+    module = compile_text(
+        tmp_path,
+        f"""util.global private mutable @kept = dense<3> : {ty}
+        func.func @main(%x: tensor<1xi32>) -> {ty} {{
+          %old = util.global.load @kept : {ty}
+          %new = arith.constant dense<{constant}> : {ty}
+          util.global.store %new, @kept : {ty}
+          return %old : {ty}
+        }}""",
+    )
+    run = module.run([np.zeros((3, 1), np.int32)])
+    np.testing.assert_array_equal(run.outputs[0], [np.full((1, 9, 20), it) for it in (3, constant, constant)])
+    assert {it["device"] for it in module.placement} == {"npu"}
