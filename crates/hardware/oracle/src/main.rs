@@ -46,13 +46,13 @@ fn compare(
     options: &Options,
     oracle: &mut Oracle,
     launch: &mut Launch,
+    machine: &mut Machine,
     turn: &Turn,
 ) -> Result<Option<Row>, Error> {
     let run = launch.load(turn);
     let mut theirs = launch.state.clone();
-    let mut machine = Machine::new(theirs.map, Board::default().with_latency(options.latency));
     let start = Instant::now();
-    let counters = launch.state.run(&mut machine, &run).map_err(Error::Fault)?;
+    let counters = launch.state.run(machine, &run).map_err(Error::Fault)?;
     let nanoseconds = start.elapsed().as_nanos() as u64;
     if turn.kernel.codegen == Codegen::Zvt || counters.cycles > options.max_cycles {
         return Ok(None);
@@ -94,8 +94,10 @@ fn compare_module(options: &Options, oracle: &mut Oracle, path: &Path) -> Result
     for image in find_images(&bytes).map_err(|error| error.to_string())? {
         let mut launch =
             Launch::new(&image, &mut fastrand::Rng::with_seed(1)).map_err(|error| error.to_string())?;
+        // One for the launch, as in the runtime library.
+        let mut machine = Machine::new(launch.state.map, Board::default().with_latency(options.latency));
         for turn @ Turn { kernel, .. } in image.turns(&launch.addresses.clone()) {
-            let row = compare(options, oracle, &mut launch, &turn)
+            let row = compare(options, oracle, &mut launch, &mut machine, &turn)
                 .map_err(|error| format!("{}: {error}", kernel.name))?;
             if let Some(Row { instructions, ours, theirs }) = row {
                 let (name, codegen) = (quoted(&kernel.name), kernel.codegen.as_str());

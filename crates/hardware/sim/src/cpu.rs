@@ -21,7 +21,7 @@ pub struct Cpu<'a, 'e> {
     pub csrs: Csrs,
     pub dma: Dma,
     pub bus: Bus<'a, 'e>,
-    pub pipeline: CachedPipeline,
+    pub pipeline: &'a mut CachedPipeline,
     pub instructions: u64,
     /// Rows of external memory that loads and stores have touched.
     pub external_rows: u64,
@@ -40,7 +40,12 @@ const STATUS_CONTEXT: u32 = 3;
 const WHOLE_CONTEXT: u32 = u32::MAX >> 1;
 
 impl<'a, 'e> Cpu<'a, 'e> {
-    pub fn new(bus: Bus<'a, 'e>, run: &Run, tolerates_errata: bool) -> Self {
+    pub fn new(
+        bus: Bus<'a, 'e>,
+        pipeline: &'a mut CachedPipeline,
+        run: &Run,
+        tolerates_errata: bool,
+    ) -> Self {
         let mut cpu = Self {
             pc: run.entry,
             x: std::array::from_fn(|index| if index == 0 { 0 } else { dirty_word(index) }),
@@ -49,7 +54,7 @@ impl<'a, 'e> Cpu<'a, 'e> {
             matrix: Matrix::new(),
             csrs: Csrs::new(),
             dma: Dma::default(),
-            pipeline: CachedPipeline::new(&bus.board),
+            pipeline,
             bus,
             instructions: 0,
             external_rows: 0,
@@ -108,8 +113,8 @@ impl<'a, 'e> Cpu<'a, 'e> {
                 }
             }
             // The engine works only when the core reaches for its registers.
-            if facts.place.is_external()
-                && let Some(addresses) = &self.bus.unfenced
+            if let Some(addresses) = &self.bus.unfenced
+                && facts.place.is_external()
             {
                 program.forget(addresses);
             }

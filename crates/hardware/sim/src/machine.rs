@@ -4,11 +4,15 @@ use std::fmt;
 
 use coralnpu_target::latency::external_row_cycles;
 use coralnpu_target::{Board, MemoryMap, Region};
+use coralnpu_timing::CachedPipeline;
 
 use crate::bus::{Bus, span};
 use crate::cpu::Cpu;
 use crate::program::{Program, decode};
 use crate::{DmaInterval, External, Fault, fill_dirty};
+
+/// Bounds the memory that a machine keeps from run to run.
+const MOST_SLOTS: usize = 1 << 16;
 
 /// One core with its TCMs.
 pub struct Machine {
@@ -18,6 +22,9 @@ pub struct Machine {
     dtcm: Vec<u8>,
     tolerates_errata: bool,
     dma_intervals: Vec<DmaInterval>,
+    /// These outlast a run, since a cascade or a stream starts the same short kernels again and again.
+    program: Program,
+    pipeline: CachedPipeline,
 }
 
 /// What to run.
@@ -66,7 +73,17 @@ impl Machine {
             fill_dirty(&mut bytes);
             bytes
         });
-        Self { memory, board, itcm, dtcm, tolerates_errata: false, dma_intervals: Vec::new() }
+        let (program, pipeline) = (Program::new(memory.itcm.base), CachedPipeline::new(&board));
+        Self {
+            memory,
+            board,
+            itcm,
+            dtcm,
+            tolerates_errata: false,
+            dma_intervals: Vec::new(),
+            program,
+            pipeline,
+        }
     }
 
     /// Runs the instructions that the RTL gets wrong as the RISC-V specification says, instead of faulting.
@@ -103,11 +120,16 @@ impl Machine {
 
     /// Resets the core, with dirty registers and tiles, and runs it to `mpause`.
     pub fn run(&mut self, run: &Run, external: &mut External<'_>) -> Result<Counters, Fault> {
+        if self.program.variety() > MOST_SLOTS {
+            (self.program, self.pipeline) =
+                (Program::new(self.memory.itcm.base), CachedPipeline::new(&self.board));
+        }
+        self.program.unload();
+        self.pipeline.reset();
         let (map, board, itcm, dtcm) = (self.memory, self.board, &mut self.itcm[..], &mut self.dtcm[..]);
         let bus = Bus { map, board, itcm, unfenced: None, dtcm, external };
-        let mut program = Program::new(map.itcm.base);
-        let mut cpu = Cpu::new(bus, run, self.tolerates_errata);
-        let ending = cpu.run(&mut program);
+        let mut cpu = Cpu::new(bus, &mut self.pipeline, run, self.tolerates_errata);
+        let ending = cpu.run(&mut self.program);
         self.dma_intervals = std::mem::take(&mut cpu.dma.intervals);
         match ending {
             Ok(()) => Ok(cpu.counters()),

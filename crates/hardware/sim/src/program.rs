@@ -1,11 +1,11 @@
 //! ITCM, decoded as it is reached. The core cannot store to ITCM, so only the DMA engine makes anything stale.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ops::Range;
 
 use coralnpu_isa::{Inst, SystemOp, XReg};
 use coralnpu_timing::OpId;
+use rustc_hash::FxHashMap as HashMap;
 
 use crate::Cause;
 use crate::bus::{Bus, get_le, span};
@@ -66,7 +66,17 @@ pub struct Program {
 
 impl Program {
     pub fn new(base: u32) -> Self {
-        Self { base, slots: Vec::new(), prepared: HashMap::new() }
+        Self { base, slots: Vec::new(), prepared: HashMap::default() }
+    }
+
+    /// Drops what was decoded from every address.
+    pub fn unload(&mut self) {
+        self.slots.clear();
+    }
+
+    /// How many different slots have been made.
+    pub fn variety(&self) -> usize {
+        self.prepared.len()
     }
 
     fn index(&self, pc: u32) -> usize {

@@ -69,6 +69,7 @@ struct Stretch {
 pub struct CachedPipeline {
     ops: Vec<Op>,
 
+    /// The first is that of a core after reset.
     states: Vec<State>,
     by_fingerprint: HashMap<u64, usize>,
     current: usize,
@@ -89,6 +90,12 @@ impl CachedPipeline {
             origin: 0,
             pending: Vec::new(),
         }
+    }
+
+    /// Starts again at cycle 0, with all that it has learnt.
+    pub fn reset(&mut self) {
+        (self.current, self.origin) = (0, 0);
+        self.pending.clear();
     }
 
     pub fn register(&mut self, op: Op) -> OpId {
@@ -145,9 +152,11 @@ impl CachedPipeline {
         let mut rebase = Rebase::new(pipeline.horizon());
         pipeline.rebase(&mut rebase);
         if self.states.len() == MOST_STATES {
-            self.states = vec![State { pipeline, stretches: Vec::new() }];
+            self.states.truncate(1);
+            self.states[0].stretches.clear();
+            self.states.push(State { pipeline, stretches: Vec::new() });
             self.by_fingerprint.clear();
-            return (0, rebase.origin);
+            return (1, rebase.origin);
         }
         let known = self.by_fingerprint.get(&rebase.fingerprint).copied();
         let next = known.filter(|&state| self.states[state].pipeline == pipeline).unwrap_or_else(|| {

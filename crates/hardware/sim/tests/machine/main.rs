@@ -110,3 +110,25 @@ fn words_at(machine: &Machine, address: u32, count: u32) -> Vec<u32> {
         .map(|&word| u32::from_le_bytes(word))
         .collect()
 }
+
+#[test]
+fn earlier_runs_change_neither_results_nor_cycles() {
+    let run = |machine: &mut Machine, value: u32| {
+        let mut program = Program::default();
+        for index in 0..value % 40 + 1 {
+            program.store(REPORTS + 4 * index, value);
+        }
+        let code =
+            program.code.iter().chain([&Inst::MPAUSE]).flat_map(|it| it.encode().unwrap().to_le_bytes());
+        machine.write_tcm(0, &Vec::from_iter(code)).unwrap();
+        let counters =
+            machine.run(&Run { entry: 0, stack: None, instruction_limit: LIMIT }, &mut External::new());
+        assert_eq!(machine.read_tcm(REPORTS, 4).unwrap(), value.to_le_bytes());
+        counters.unwrap()
+    };
+    let new = || Machine::new(MemoryMap::DEFAULT, Board::default());
+    let mut used = new();
+    for value in [7, 39, 7, 123_456, 39, 7] {
+        assert_eq!(run(&mut used, value), run(&mut new(), value));
+    }
+}
