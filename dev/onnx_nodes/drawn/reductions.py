@@ -76,7 +76,9 @@ def layer(d: Draw) -> Node:
 def skip_layer(d: Draw) -> Node:
     shape = d.shape(3, 3)
     factors = [Constant(d.floats(shape[-1:])) for _ in range(d.number(1, 2))]
-    return Node([d.floats(shape), d.floats(shape), *factors], {"epsilon": d.pick(0.1, 1e-5, None)})
+    # Only small values show which epsilon was taken.
+    terms = [d.floats(shape, -0.01, 0.01) for _ in range(2)]
+    return Node([*terms, *factors], {"epsilon": d.pick(0.1, 1e-5, None)})
 
 
 @draws("BatchNormalization InstanceNormalization GroupNormalization")

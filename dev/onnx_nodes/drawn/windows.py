@@ -60,6 +60,9 @@ def pool(d: Draw) -> Node:
         x = d.tensor(shape, d.pick("float32", "float32", "int8", "uint8"))
         return Node([x], {**attributes, "storage_order": d.flag()}, d.number(1, 2))
     own = {"p": d.pick(None, 1, 2, 3)} if d.operator == "LpPool" else {"count_include_pad": d.flag()}
+    if own.get("count_include_pad") and attributes.get("dilations"):
+        # The references disagree on the three together, so the importer refuses them.
+        attributes["ceil_mode"] = None
     return Node([d.floats(shape)], attributes | own)
 
 

@@ -29,7 +29,9 @@ impl<'b> Moments<'b> {
     }
 
     fn inverse_deviation(&self, call: &Call) -> Result<NodeValue<'b>> {
-        let epsilon = call.float("epsilon", 1e-5);
+        // onnxruntime's own operator has another default than ONNX's.
+        let is_skip = call.node.op_type == "SkipSimplifiedLayerNormalization";
+        let epsilon = call.float("epsilon", if is_skip { 1e-12 } else { 1e-5 });
         map([&self.variance], Element::F32, |[it]| it.constant(1) / (it + epsilon).apply(Function::Sqrt))
     }
 
