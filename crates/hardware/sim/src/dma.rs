@@ -185,7 +185,7 @@ impl Cpu<'_, '_> {
     #[cold]
     pub fn access_dma(&mut self, address: u32, value: Option<u32>, facts: &mut Facts) -> Result<u32, Cause> {
         (facts.rows, facts.place) = (1, Place::Arena);
-        self.dma.clock.advance(&mut self.pipeline, self.bus_cycles);
+        self.dma.clock.advance(self.pipeline, self.bus_cycles);
         self.dma.catch_up(&mut self.bus)?;
         match (address - DMA_REGISTERS.base, value) {
             (offset, None) => return Ok(self.dma.read(offset)),
