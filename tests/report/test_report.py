@@ -89,6 +89,16 @@ def test_the_summary_adds_up_and_a_cascade_counts_its_macs_once(planned):
     assert {"wide", "down"} <= {layers[it]["layer"] for it in cascade["layers"]} and cascade["pieces"] > 1
 
 
+def test_a_stored_cascade_has_the_models_order_and_units(planned, tmp_path):
+    contents, document = planned
+    (tmp_path / "model.tflite").write_bytes(contents)
+    module = compile_module(tmp_path / "model.tflite", tmp_path)
+    table = coralnpu("run", module.path, "--input=1x64x64x3xi8=1", "--layers").stdout
+    rows = [line.split() for line in table.splitlines() if " npu " in line]
+    expected = [(it["layer"], it["codegen"]) for it in document["layers"] if it["runs"]]
+    assert [(row[0], row[3]) for row in rows] == expected and ("wide", "zvt") in expected
+
+
 def test_the_arena_holds_the_input_and_the_result(planned):
     document = planned[1]
     blocks = document["arena"]
