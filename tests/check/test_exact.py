@@ -157,3 +157,10 @@ def test_if_every_target_is_passed_over_the_default_stands():
 def test_a_system_names_its_own_variant():
     variants = [backend(DIGITS, "--exact", f"--system={it}")["variant"] for it in ("rvv", "highmem")]
     assert variants == ["rvv", "zvt-highmem"]
+
+
+def test_the_first_lines_name_the_system_and_say_if_memory_is_short():
+    done = coralnpu("check", DIGITS, "--exact", "--system=production", "--dtcm-kib=1", check=False)
+    verdict, placement, *_ = done.stdout.splitlines()
+    assert done.returncode == 2
+    assert verdict.endswith("digits.tflite  no-fit") and placement.endswith("[compiled for production]")

@@ -12,11 +12,11 @@ use crate::screen::{Screen, Status};
 use crate::words::{counted, tallied};
 
 impl Envelope {
-    /// `flags` are those that a later `--exact` run should repeat.
-    pub fn to_text(&self, flags: &[String]) -> String {
+    /// `flags` are those that a later `--exact` run should repeat, and `system` is named in place of a target.
+    pub fn to_text(&self, flags: &[String], system: Option<&str>) -> String {
         let block = |finding: &Finding| {
             let name = finding.path.to_string_lossy();
-            let mut lines = figures(finding);
+            let mut lines = figures(finding, system.unwrap_or(finding.target.name));
             lines.extend(finding.notes().map(|note| format!("note: {note}")));
             if !self.exact {
                 let words = flags.iter().map(String::as_str).chain([&*name]).map(quoted);
@@ -25,16 +25,17 @@ impl Envelope {
                     words.collect::<Vec<_>>().join(" ")
                 ));
             }
-            let header = format!("Coral NPU  {}  {}\n", printable(&name), finding.coverage().word());
+            let verdict = if finding.no_fit.is_some() { "no-fit" } else { finding.coverage().word() };
+            let header = format!("Coral NPU  {}  {verdict}\n", printable(&name));
             lines.iter().fold(header, |text, line| text + "  " + &printable(line) + "\n")
         };
         self.findings.iter().map(block).collect::<Vec<_>>().join("\n")
     }
 }
 
-fn figures(finding: &Finding) -> Vec<String> {
+fn figures(finding: &Finding, target: &str) -> Vec<String> {
     let mut lines = match (finding.coverage(), &finding.compiled) {
-        (_, Some(compiled)) => placement(compiled, finding.target.name),
+        (_, Some(compiled)) => placement(compiled, target),
         (Coverage::Screened(Screened::Undetermined) | Coverage::Measured(_), _) => Vec::new(),
         _ => screening(&finding.screen),
     };

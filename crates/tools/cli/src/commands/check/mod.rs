@@ -36,18 +36,18 @@ fn run(line: &Line) -> Result<()> {
     let json = line.own.clone().value("--format")?.is_some_and(|format| format == "json");
     let exact = line.own.mentions("--exact");
     let mut envelope = Envelope::new(exact);
-    let mut repeated_flags = Vec::new();
+    let (mut repeated_flags, mut system) = (Vec::new(), None);
     match Request::parse(line) {
         Ok(request) => {
             check_all(&request, exact, &mut envelope);
-            repeated_flags = request.repeated_flags;
+            (repeated_flags, system) = (request.repeated_flags, request.system);
         }
         Err(error) => envelope.raise(Code::Usage, line.with_suggestion(error)),
     }
     if json {
         print_out(envelope.to_json())?;
     } else {
-        print_out(envelope.to_text(&repeated_flags))?;
+        print_out(envelope.to_text(&repeated_flags, system.as_ref().map(|it| it.board.name.as_str())))?;
         for (severity, message) in envelope.issues() {
             print_err(format!("coralnpu: {severity}: {}\n", printable(message)));
         }
