@@ -37,5 +37,5 @@ fn screen(listing: Listing) {
     static TABLES: LazyLock<Vec<Table>> = LazyLock::new(Table::built_in);
     let mut envelope = Envelope::new(false);
     envelope.add(Finding::new("model".into(), Target::standard(), Screen::new(listing, &TABLES)));
-    _ = (envelope.to_json(), envelope.to_text(&[]));
+    _ = (envelope.to_json(), envelope.to_text(&[], None));
 }
