@@ -1,11 +1,13 @@
 """Builds ONNX networks of floats, and holds them to onnxruntime."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
 import onnxruntime
 from onnx.helper import make_node
+from onnxruntime.quantization import quantize_static
 
 from dev.command import compile_module
 from tests.imports.onnx_models import model, value
@@ -55,12 +57,22 @@ class Net:
         wide = self.op("Gelu", self.op("MatMul", x, self.weights(2 * width, width).T))
         return self.op("Add", x, self.op("MatMul", wide, self.weights(width, 2 * width).T))
 
+    def save(self, result, path):
+        inputs = [value(name, it.shape) for name, it in self.inputs.items()]
+        onnx.save(model(self.nodes, inputs, [value(result, None)], self.constants, opset=21), path)
+
+    def quantised(self, result, folder, **options):
+        """The file that onnxruntime's quantiser makes of it, and the flags that give its inputs."""
+        self.save(result, path := folder / "q.onnx")
+        feeds = iter([self.inputs])
+        quantize_static(path, path, SimpleNamespace(get_next=lambda: next(feeds, None)), **options)
+        for name, array in self.inputs.items():
+            np.save(folder / name, array)
+        return path, *(f"--input=@{folder / name}.npy" for name in self.inputs)
+
     def check(self, result, folder, *flags):
         """Gives the bytes of the constants, and those that crossed the bus."""
-        inputs = [value(name, it.shape) for name, it in self.inputs.items()]
-        onnx.save(
-            model(self.nodes, inputs, [value(result, None)], self.constants, opset=21), folder / "m.onnx"
-        )
+        self.save(result, folder / "m.onnx")
         [expected] = reference(folder / "m.onnx").run(None, self.inputs)
         module = compile_module(
             folder / "m.onnx", folder, [f"--coralnpu-dump-plan-to={folder / 'plan'}", *flags]

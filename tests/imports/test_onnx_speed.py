@@ -8,7 +8,7 @@ import os
 import numpy as np
 import pytest
 
-from dev.command import RVV_ONLY
+from dev.command import RVV_ONLY, compile_module
 from tests.imports.onnx_net import Net
 
 SEEDS = range(int(os.environ.get("TRANSFORMER_SEEDS", 6)))
@@ -70,6 +70,15 @@ def test_gelu_keeps_its_edges(tmp_path):
     net.inputs[x] *= np.float32([[1], [3], [30], [1e-20]])
     net.inputs[x][0, :6] = [np.nan, np.inf, 3e38, -3e38, 0, -5.657]
     net.check(net.op("Gelu", x), tmp_path)
+
+
+def test_a_sigmoid_keeps_its_edges_and_its_small_results(tmp_path):
+    x = np.float32([np.nan, -np.nan, np.inf, -np.inf, 3e38, -3e38, 0, -90, 18, *np.linspace(-87, 17, 503)])
+    net = Net()
+    net.save(net.op("Sigmoid", net.input(x.size)), tmp_path / "m.onnx")
+    [y] = compile_module(tmp_path / "m.onnx", tmp_path).run([x]).outputs
+    np.testing.assert_array_equal(y[:9], [np.nan, np.nan, 1, 0, 1, 0, 0.5, 0, 1])
+    np.testing.assert_allclose(y[9:], 1 / (1 + np.exp(-np.float64(x[9:]))), rtol=9e-7)
 
 
 @pytest.mark.parametrize("groups", [1, 2])

@@ -6,7 +6,7 @@
 //! The core's minimum and maximum drop a NaN. So each function has one comparison in their place, which a NaN fails:
 //! that keeps it for one more instruction.
 
-use std::f32::consts::{LOG2_E, SQRT_2};
+use std::f32::consts::{LN_2, LOG2_E, SQRT_2};
 
 use crate::Builder;
 use crate::number::{Float, LN_2_HIGH, LN_2_LOW, ROUNDER};
@@ -43,20 +43,41 @@ pub fn tanh<B: Builder>(x: Float<'_, B>) -> Float<'_, B> {
     /// The first argument whose result is 1.
     const LIMIT: f32 = 7.183_625_7;
     let square = x * x;
-    let ratio = over_negated(square.polynomial(&P) * x, square.polynomial(&MINUS_Q));
+    let below = square.polynomial(&MINUS_Q);
+    let reciprocal = negated_reciprocal(below);
+    let rough = square.polynomial(&P) * x * reciprocal;
+    let ratio = below.mul_add(reciprocal, 1.0).mul_add(rough, rough);
     square.above(LIMIT * LIMIT).select(x.literal(1.0).copysign(x), ratio)
 }
 
-/// `a / -b`, for a moderate negative `b`.
-fn over_negated<'b, B: Builder>(a: Float<'b, B>, b: Float<'b, B>) -> Float<'b, B> {
+/// `1 / (1 + e⁻ˣ)`, as `2ⁿ · P(r) / (2ⁿ · P(r) + P(-r))`, where `P(r) / P(-r)` is `eʳ` and `P` has degree 2.
+pub fn logistic<B: Builder>(x: Float<'_, B>) -> Float<'_, B> {
+    const P: [f32; 2] = [12.030_189, 6.015_056_6];
+    /// The result is 0 at the first, and 1 at the second.
+    const LIMITS: [f32; 2] = [-88.0, 20.0];
+    /// The ninth bit of the exponent becomes a sign.
+    const BIASED_ROUNDER: f32 = ROUNDER + 127.0 + 256.0;
+    let [lowest, highest] = LIMITS.map(|limit| limit.to_bits() as i32);
+    let x = x.is_number().select(x.bits().min(highest).min_unsigned(lowest).as_float(), x);
+    let biased = x.mul_add(LOG2_E, BIASED_ROUNDER);
+    let r = (biased - BIASED_ROUNDER).mul_add(-LN_2, x);
+    let even = r.mul_add(r, P[0]);
+    let negated_above = r.mul_add(P[1], even) * (biased.bits() << 23).as_float();
+    let below = r.mul_add(-P[1], even) - negated_above;
+    let reciprocal = negated_reciprocal(below);
+    let rough = negated_above * reciprocal;
+    // A correction by the remainder never ends above 1.
+    below.mul_add(rough, negated_above).mul_add(reciprocal, rough)
+}
+
+/// `-1 / x` within 1.4e-4, for a moderate `x`.
+fn negated_reciprocal<B: Builder>(x: Float<'_, B>) -> Float<'_, B> {
     /// Subtracting a float's bits from these negates its exponent and its sign: a reciprocal within 5.1%.
     const RECIPROCAL: i32 = 0xfef3_11c7_u32 as i32;
-    let guess = (RECIPROCAL - b.bits()).as_float();
-    // The first correction cubes the error, and the second squares it.
-    let error = b.mul_add(guess, 1.0);
-    let better = (error * (error + 1.0)).mul_add(guess, guess);
-    let quotient = a * better;
-    b.mul_add(better, 1.0).mul_add(quotient, quotient)
+    let guess = (RECIPROCAL - x.bits()).as_float();
+    // This correction cubes the error.
+    let error = x.mul_add(guess, 1.0);
+    error.mul_add(error, error).mul_add(guess, guess)
 }
 
 /// Up to [`ERF_LIMIT`], `erf` is `1 - (1 - t)⁴`, where this is `t / |x|`.

@@ -15,7 +15,7 @@ mod whole;
 use coralnpu_graph::{Binary, Cast, Element, FloatPredicate, Unary};
 
 pub use accurate::{pow, simple_pow};
-pub use fast::{exp_of_arithmetic, gelu};
+pub use fast::{exp_of_arithmetic, gelu, logistic};
 pub use number::{Float, Int};
 pub use whole::leading_zeros;
 

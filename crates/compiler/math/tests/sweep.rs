@@ -102,7 +102,7 @@ fn edges() -> impl Iterator<Item = f32> {
 fn floats() -> impl Iterator<Item = f32> {
     let stride = std::env::var("CORALNPU_SWEEP_STRIDE").map_or(4099, |text| text.parse().unwrap());
     // Where the fast functions change from their formula to a constant.
-    let limits = [7.183_625_7_f32, 4.0, -87.336_55, 88.8].map(f32::to_bits);
+    let limits = [7.183_625_7_f32, 4.0, -87.336_55, 88.8, -88.0, 20.0].map(f32::to_bits);
     let near_limits = limits.into_iter().flat_map(|bits| bits - 64..bits + 64);
     (0..=u32::MAX).step_by(stride).chain(near_limits).map(f32::from_bits).chain(edges())
 }
@@ -150,6 +150,24 @@ fn fast_gelu_is_as_close_as_erf_makes_it() {
             "gelu({x}) is {got}"
         );
         if want.is_finite() { (got - want) / wide.abs().max(1e-30) } else { 0.0 }
+    });
+}
+
+#[test]
+fn fast_logistic_runs_from_zero_to_one() {
+    assert_at_most("fast logistic, relative", 9e-7, |x| {
+        let got = f32::from_bits(coralnpu_math::logistic(value(x)).1);
+        assert!(
+            if x.is_nan() { got.is_nan() } else { got.is_sign_positive() && got <= 1.0 },
+            "{x} gives {got}"
+        );
+        match x {
+            ..-87.7 => f64::from(got != 0.0),
+            ..-87.3 => f64::from(got > 2.0 * f32::MIN_POSITIVE),
+            0.0 => f64::from(got != 0.5),
+            ..18.0 => f64::from(got) * (1.0 + libm::exp(-f64::from(x))) - 1.0,
+            _ => f64::from(got < 1.0),
+        }
     });
 }
 

@@ -40,6 +40,13 @@ impl<'a> Math<'a> {
         coralnpu_math::gelu(Float(self, x)).1
     }
 
+    /// `1 / (1 + eˣ)`.
+    pub fn over_one_plus_exp(&self, x: Expr) -> Expr {
+        let node = self.0.borrow().node(x).clone();
+        let negated = if let Node::Unary(Unary::NegF, it) = node { Float(self, it) } else { -Float(self, x) };
+        coralnpu_math::logistic(negated).1
+    }
+
     pub fn pow(&self, x: Expr, y: Expr) -> Expr {
         let known = self.0.borrow().as_const(y).map(|bits| f32::from_bits(bits as u32));
         let simple = known.and_then(|y| coralnpu_math::simple_pow(Float(self, x), y));
@@ -99,6 +106,15 @@ pub fn gelu_argument(exprs: &Exprs, product: Expr) -> Option<Expr> {
     });
     let mut matches = triples.filter(|&[x, half, sum]| is(half, 0.5) && argument(sum) == Some(x));
     matches.next().filter(|_| exprs.element(product) == F32).map(|[x, ..]| x)
+}
+
+/// `x`, if `quotient` is `1 / (1 + eˣ)`.
+pub fn logistic_exponent(exprs: &Exprs, quotient: Expr) -> Option<Expr> {
+    let is_one = |expr| exprs.element(expr) == F32 && exprs.as_const(expr) == Some(1f32.to_bits().into());
+    let (_, sum) = exprs.as_binary(Binary::DivF, quotient).filter(|it| is_one(it.0))?;
+    let (a, b) = exprs.as_binary(Binary::AddF, sum)?;
+    let (power, _) = [(a, b), (b, a)].into_iter().find(|it| is_one(it.1))?;
+    if let Node::Unary(Unary::Exp, x) = *exprs.node(power) { Some(x) } else { None }
 }
 
 impl Builder for Math<'_> {

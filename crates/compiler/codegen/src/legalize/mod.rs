@@ -81,7 +81,12 @@ impl Legalizer<'_> {
         let node = self.exprs.node(expr).clone();
         let operands = node.operands();
         let gelu = math::gelu_argument(self.exprs, expr).filter(|_| self.fast_math);
+        let logistic = math::logistic_exponent(self.exprs, expr).filter(|_| self.fast_math);
         let done = match element {
+            _ if let Some(x) = logistic => {
+                let x = self.legal(x)?;
+                Math::new(self.exprs).over_one_plus_exp(x)
+            }
             _ if let Some(x) = gelu => {
                 let x = self.legal(x)?;
                 Math::new(self.exprs).gelu(x)
