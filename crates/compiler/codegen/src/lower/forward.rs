@@ -1,25 +1,30 @@
 //! Removes copies of whole buffers, so that a producer writes straight inside the next layer's padding, a
-//! concatenation, a carried tensor or the state.
+//! concatenation, a transposition, a carried tensor or the state.
 
-use coralnpu_graph::Offset;
+use std::ops::Range;
+
+use coralnpu_graph::{Element, Offset};
 use coralnpu_target::Target;
 
 use super::reshape::collapsed;
 use crate::expr::{Access, Memory, Node};
 use crate::flow::{BufferId, Does, Flow, Item, Place, Touch, needed_until};
-use crate::loops::{Extents, MAX_LOOPS, STILL, dense_strides, volume};
+use crate::loops::{Extents, MAX_LOOPS, STILL, dense_strides, per_loop, volume};
 use crate::nest::{Nest, Output};
 
 /// A buffer of up to this share of DTCM is likely to stay there.
-const LIKELY_RESIDENT: u32 = 4;
+const LIKELY_RESIDENT: usize = 4;
+
+/// A producer that wrote fewer adjacent elements than these would leave lanes idle.
+const LEAST_RUN: usize = 16;
 
 /// Removes each copy of a whole buffer by moving that buffer to where it was copied.
 ///
 /// In the buffers of `written_once`, no two nests write the same byte.
 pub fn forward_copies(flow: &mut Flow, written_once: Vec<BufferId>, target: &Target) {
     let touches = flow.items.iter().map(|item| flow.touches(item)).collect();
-    let small_bytes = (target.memory.dtcm.size / LIKELY_RESIDENT) as usize;
-    let mut forwarder = Forwarder { flow, touches, written_once, small_bytes };
+    let dtcm_bytes = target.memory.dtcm.size as usize;
+    let mut forwarder = Forwarder { flow, touches, written_once, dtcm_bytes };
     let mut position = 0;
     while position < forwarder.flow.items.len() {
         if forwarder.forward(position).is_none() {
@@ -33,19 +38,21 @@ struct Forwarder<'a> {
     /// Those of each item.
     touches: Vec<Vec<Touch>>,
     written_once: Vec<BufferId>,
-    small_bytes: usize,
+    dtcm_bytes: usize,
 }
 
 impl Forwarder<'_> {
     /// Removes the item at `position`, if it is such a copy and every user of its source can follow.
     fn forward(&mut self, position: usize) -> Option<()> {
-        let copy = self.flow.items[position].nest()?.clone();
+        let copy = self.flow.items[position].nest()?;
+        let reordered = in_order_of_source(copy).filter(|_| self.flow.lengths.is_empty());
+        let (transposes, copy) = (reordered.is_some(), reordered.unwrap_or_else(|| copy.clone()));
         let from = whole_source(self.flow, &copy)?;
         let to = copy.output.buffer;
         let uses =
             |index: &usize| *index != position && self.touches[*index].iter().any(|it| it.root == from);
         let users: Vec<usize> = (0..self.touches.len()).filter(uses).collect();
-        let producer = *users.first()?;
+        let producer = *users.first().filter(|_| !transposes || users.len() == 1)?;
         if !self.is_safe(position, from, &users, &copy) || !self.is_worthwhile(from, &users, to) {
             return None;
         }
@@ -93,6 +100,9 @@ impl Forwarder<'_> {
         {
             return false;
         }
+        // A concatenation that is begun earlier could lose a place in DTCM that it only just has.
+        let bytes = self.flow.buffers[written.root].bytes;
+        let may_share = bytes <= self.dtcm_bytes / LIKELY_RESIDENT || bytes > self.dtcm_bytes;
         let disturbs = |index: usize| {
             let overlaps = |it: &&Touch| {
                 it.root == written.root
@@ -104,9 +114,30 @@ impl Forwarder<'_> {
                     .iter()
                     .filter(overlaps)
                     .any(|it| index < position || it.does == Does::Write)
+                && !self.flow.items[index].nest().is_some_and(|nest| may_share && self.is_beside(nest, copy))
         };
         self.written_once.contains(&copy.output.buffer)
             || !(first..=needed_until(&repeats, position, last)).any(disturbs)
+    }
+
+    /// Whether `nest` keeps to other columns of the rows that `copy` writes, as the parts of a concatenation do.
+    fn is_beside(&self, nest: &Nest, copy: &Nest) -> bool {
+        let (to, written) = (copy.output.buffer, copy.output.access());
+        let is_there = |buffer: BufferId| self.flow.locate(buffer).0 == self.flow.locate(to).0;
+        let is_apart = |pitch: i64| {
+            let own = columns(copy, &written, copy.output_element(), pitch)?;
+            let mut all = accesses(nest, is_there)?.into_iter();
+            Some(all.all(|(element, access)| {
+                match access.memory {
+                    Memory::Buffer(buffer) if buffer == to => columns(nest, &access, element, pitch)
+                        .is_some_and(|other| other.end <= own.start || own.end <= other.start),
+                    Memory::Buffer(buffer) => !is_there(buffer),
+                    Memory::Table(_) => true,
+                }
+            }))
+        };
+        self.flow.lengths.is_empty()
+            && written.strides.into_iter().any(|pitch| pitch > 0 && is_apart(pitch) == Some(true))
     }
 
     /// Readers of a buffer that might stay in DTCM are not sent to one that cannot.
@@ -117,7 +148,9 @@ impl Forwarder<'_> {
             self.flow.items[index].nest().is_some()
                 && self.touches[index].iter().any(|it| it.root == from && it.does == Does::Read)
         };
-        !(is_external && self.flow.buffers[from].bytes <= self.small_bytes && users.iter().any(reads))
+        !(is_external
+            && self.flow.buffers[from].bytes <= self.dtcm_bytes / LIKELY_RESIDENT
+            && users.iter().any(reads))
     }
 
     /// Moves the fills of `padded` that `step` made, and that come before `end`, into the kernel of `producer`.
@@ -132,6 +165,41 @@ impl Forwarder<'_> {
             }
         }
     }
+}
+
+/// What `nest` writes and loads. `None` if it gathers from a buffer that `matters`.
+fn accesses(nest: &Nest, matters: impl Fn(BufferId) -> bool) -> Option<Vec<(Element, Access)>> {
+    let mut all = vec![(nest.output_element(), nest.output.access())];
+    for expr in nest.live() {
+        match nest.exprs.node(expr) {
+            Node::Load(access) => all.push((nest.exprs.element(expr), access.clone())),
+            Node::Gather { memory: Memory::Buffer(buffer), .. } if matters(*buffer) => return None,
+            _ => {}
+        }
+    }
+    Some(all)
+}
+
+/// The bytes that `access` reaches in any row of `pitch` bytes, unless it runs over a row's end.
+fn columns(nest: &Nest, access: &Access, element: Element, pitch: i64) -> Option<Range<i64>> {
+    let strides = access.strides.map(|stride| stride % pitch);
+    let reach = nest.reach(&Access { offset: access.offset % pitch, strides, ..access.clone() }, element);
+    (0 <= reach.start && reach.end <= pitch).then_some(reach)
+}
+
+/// A transposition with its loops in the order in which its source lies, if it moves long runs of elements.
+fn in_order_of_source(copy: &Nest) -> Option<Nest> {
+    copy.exprs.access(copy.result).filter(|_| copy.reduction.is_none())?;
+    let copy = collapsed(copy.clone());
+    let (source, loops) = (copy.exprs.access(copy.result)?.strides, copy.loops(false));
+    let mut sorted = loops.clone();
+    sorted.sort_by_key(|&d| -source[d]);
+    let fastest = *sorted.last()?;
+    let has_runs = source[fastest] == copy.output.strides[fastest] && copy.extents()[fastest] >= LEAST_RUN;
+    let from = per_loop(|d| loops.iter().position(|&it| it == d).map_or(d, |at| sorted[at]));
+    let reordered =
+        |access: &Access, _| Access { strides: from.map(|d| access.strides[d]), ..access.clone() };
+    (has_runs && sorted != loops).then(|| copy.with_accesses(from.map(|d| copy.extents()[d]), reordered))
 }
 
 /// The buffer that `copy` reads from end to end, if the planner is free to place it.
@@ -169,14 +237,7 @@ impl Embedding {
 
     /// `nest` with the larger buffer in place of `dense`, if all its accesses can follow.
     fn nest(&self, nest: &Nest, dense: BufferId) -> Option<Nest> {
-        let mut accesses = vec![(nest.output_element(), nest.output.access())];
-        for expr in nest.live() {
-            match nest.exprs.node(expr) {
-                Node::Load(access) => accesses.push((nest.exprs.element(expr), access.clone())),
-                Node::Gather { memory, .. } if *memory == Memory::Buffer(dense) => return None,
-                _ => {}
-            }
-        }
+        let accesses = accesses(nest, |buffer| buffer == dense)?;
         // A loop that runs on over the ends of rows becomes a loop over rows around a loop within one.
         for (_, access) in accesses.iter().filter(|(_, it)| it.memory == Memory::Buffer(dense)) {
             for (d, &(_, row, _)) in
