@@ -2,11 +2,12 @@
 //!
 //! A quantised addition rescales each operand and then their sum, and rounds six times. It is a function of two bytes
 //! that is almost `(a · m + b · n + c) >> s`, and some choice of those constants is nearly always exactly it.
+//! So is a table that only changes the scale.
 
 use coralnpu_graph::{Binary, Cast, Element};
 use rustc_hash::FxHashMap as HashMap;
 
-use crate::expr::{Expr, Exprs, Fixed, Node, Range};
+use crate::expr::{Expr, Exprs, Fixed, Memory, Node, Range};
 use crate::loops::{SINGLE, volume};
 use crate::nest::Nest;
 
@@ -29,12 +30,7 @@ pub fn fit(nest: &mut Nest) {
 }
 
 fn fitted(exprs: &mut Exprs, root: Expr) -> Option<Expr> {
-    let inputs = slopes(exprs, root)?;
-    let rescales = |expr: &Expr| matches!(exprs.node(*expr), Node::Fixed(..));
-    let count = |roots: Vec<Expr>| exprs.reachable(roots).into_iter().filter(rescales).count();
-    if count(vec![root]) < count(inputs.iter().map(|it| it.0).collect()) + 2 {
-        return None;
-    }
+    let inputs = slope_of_table(exprs, root).or_else(|| slopes_of_rescales(exprs, root))?;
     let (points, results) = tabulate(exprs, root, &inputs)?;
     let (low, high) = (*results.iter().min()?, *results.iter().max()?);
     let largest = |expr: Expr| exprs.range(expr).low.abs().max(exprs.range(expr).high) as f64;
@@ -90,6 +86,41 @@ fn fitted(exprs: &mut Exprs, root: Expr) -> Option<Expr> {
     let raised = exprs.with(Binary::MaxSI, shifted, low);
     let clamped = exprs.with(Binary::MinSI, raised, high);
     Some(exprs.cast(Cast::Signed, Element::I8, clamped))
+}
+
+/// The index of a look-up, with the slope of a line that rounds to every entry.
+fn slope_of_table(exprs: &Exprs, root: Expr) -> Option<Slopes> {
+    let Node::Gather { memory: Memory::Table(ref table), offset } = *exprs.node(root) else { return None };
+    let Range { low: first, high: last } =
+        Some(exprs.range(offset)).filter(|it| it.within(0, MAX_VALUES - 1))?;
+    let entries: Vec<i64> = (first..=last).map(|at| table.read(Element::I8, at)).collect();
+    let (low, high) = (*entries.iter().min()?, *entries.iter().max()?);
+    // The line may be anywhere beyond an entry that saturates.
+    let room = |entry: i64| {
+        let (floor, ceiling) = (entry as f64, entry as f64 + 1.0);
+        [
+            if entry > low { floor } else { f64::NEG_INFINITY },
+            if entry < high { ceiling } else { f64::INFINITY },
+        ]
+    };
+    let (mut least, mut most) = (-(MAX_VALUES as f64), MAX_VALUES as f64);
+    for (at, &entry) in entries.iter().enumerate() {
+        for (run, &later) in (1..).zip(&entries[at + 1..]) {
+            least = least.max((room(later)[0] - room(entry)[1]) / f64::from(run));
+            most = most.min((room(later)[1] - room(entry)[0]) / f64::from(run));
+        }
+    }
+    let unshifted = exprs.as_binary(Binary::AddI, offset).filter(|it| exprs.as_const(it.1).is_some());
+    let index = unshifted.map(|it| it.0).filter(|&it| exprs.range(it).fits(10)).unwrap_or(offset);
+    (least < most).then(|| vec![(index, least.midpoint(most))])
+}
+
+/// Those of a root that rescales its inputs at least twice.
+fn slopes_of_rescales(exprs: &Exprs, root: Expr) -> Option<Slopes> {
+    let inputs = slopes(exprs, root)?;
+    let rescales = |expr: &Expr| matches!(exprs.node(*expr), Node::Fixed(..));
+    let count = |roots: Vec<Expr>| exprs.reachable(roots).into_iter().filter(rescales).count();
+    (count(vec![root]) >= count(inputs.iter().map(|it| it.0).collect()) + 2).then_some(inputs)
 }
 
 /// The inputs are the values that are small in range and come first. The slopes are only a guess, which is then tried.
