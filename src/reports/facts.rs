@@ -41,7 +41,7 @@ fn names(function: Operation<'_>) -> Vec<String> {
     let computes = |op: &Operation<'_>| op.name().contains("linalg") && op.name() != "linalg.fill";
     let ops = function.children().into_iter().filter(computes).flat_map(Operation::walk);
     let mut names: Vec<_> =
-        ops.filter(|op| op.name() != "arith.constant").filter_map(|op| op.location().name()).collect();
+        ops.filter(|op| op.name() != "arith.constant").flat_map(|op| op.location().names()).collect();
     names.sort();
     names.dedup();
     names

@@ -55,14 +55,22 @@ impl<'m> Location<'m> {
 
     /// The first name that the location holds. Callers are left out: they do not name the operation.
     pub fn name(self) -> Option<String> {
-        self.find(&|part| {
-            // SAFETY: the getter follows the test for its kind.
-            unsafe {
-                sys::mlirLocationIsAName(part.raw)
-                    .then(|| string_of(sys::mlirIdentifierStr(sys::mlirLocationNameGetName(part.raw))))
-                    .filter(|name| !name.is_empty())
-            }
-        })
+        self.find(&Self::own_name)
+    }
+
+    /// Its own name, or else those of its parts.
+    pub fn names(self) -> Vec<String> {
+        self.own_name()
+            .map_or_else(|| self.parts().into_iter().flat_map(Self::names).collect(), |it| vec![it])
+    }
+
+    fn own_name(self) -> Option<String> {
+        // SAFETY: the getter follows the test for its kind.
+        unsafe {
+            sys::mlirLocationIsAName(self.raw)
+                .then(|| string_of(sys::mlirIdentifierStr(sys::mlirLocationNameGetName(self.raw))))
+                .filter(|name| !name.is_empty())
+        }
     }
 
     /// The first place in a file that the location holds.

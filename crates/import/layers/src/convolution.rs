@@ -41,6 +41,38 @@ pub enum Arithmetic {
 /// What becomes of each result: of a float, or of a count of steps from zero in an i32.
 pub type Finish<'a, 'b> = &'a dyn Fn(Value<'b>) -> Value<'b>;
 
+/// How a transposed convolution's result is made of its phases, down and across.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Phases {
+    /// Those of the convolution from the result to the input.
+    pub slides: [Slide; 2],
+    pub sides: [usize; 2],
+}
+
+impl Phases {
+    /// That of the result. `blocks` has the phases in its channels, and lacks rows if the result is a line.
+    pub fn shape(self, blocks: &[usize]) -> Vec<usize> {
+        let &[batch, ref sides @ .., channels] = blocks else { return blocks.to_vec() };
+        let units = channels / count(&self.slides.map(|it| it.stride));
+        [&[batch], &self.sides[2usize.saturating_sub(sides.len())..], &[units]].concat()
+    }
+
+    pub fn interleaved(self, blocks: Tensor<'_>) -> Tensor<'_> {
+        let &[batch, height, width, channels] = &blocks.shape()[..] else {
+            return if blocks.rank() == 3 { self.interleaved(blocks.expand(1)).pick(1, 0) } else { blocks };
+        };
+        let [down, across] = self.slides.map(|it| it.stride);
+        let units = channels / count(&[down, across]);
+        // IREE would move the requantisation behind the transposition, and so store the sums.
+        let blocks = blocks.stored().reshape(&[batch, height, width, down, across, units]);
+        let whole =
+            blocks.transpose(&[0, 1, 3, 2, 4, 5]).reshape(&[batch, height * down, width * across, units]);
+        (0..2).fold(whole, |it, axis| {
+            it.slice_along(axis + 1, Run::new(self.slides[axis].before, self.sides[axis]))
+        })
+    }
+}
+
 /// The sums of products over a padded `x`, in f32 or in i32.
 fn sums<'b>(
     x: Tensor<'b>,
@@ -99,20 +131,18 @@ impl<'b> Filter<'b> {
         }
     }
 
-    /// The transposed convolution: each pixel of `x` adds its multiple of the weights to the result. Each of `slides`
-    /// is that of the convolution from the result to `x`, and `sides` are the result's.
+    /// The transposed convolution: each pixel of `x` adds its multiple of the weights to the result.
     ///
     /// The results that are a stride apart take the same few taps. So each of those phases is a set of units of one
-    /// plain convolution, and no zeros are multiplied.
+    /// plain convolution, and no zeros are multiplied. They are left for [`Phases::interleaved`].
     pub fn convolve_transposed(
         &self,
         x: Tensor<'b>,
-        slides: [Slide; 2],
-        sides: [usize; 2],
+        Phases { slides, sides }: Phases,
         finish: Finish<'_, 'b>,
     ) -> Result<Tensor<'b>> {
-        let (builder, [batch, ..], [units, _, _, depth]) =
-            (x.builder(), x.dimensions::<4>()?, self.weights.dimensions()?);
+        let (builder, [units, _, _, depth]) = (x.builder(), self.weights.dimensions()?);
+        x.dimensions::<4>()?;
         let [down, across] = slides.map(|it| it.stride);
         let [rows, columns] = slides.map(|it| it.size.div_ceil(it.stride));
         let zero = builder
@@ -135,16 +165,7 @@ impl<'b> Filter<'b> {
                 ([rows, columns][axis], (slides[axis].before + sides[axis]).div_ceil(slides[axis].stride));
             Slide { size, stride: 1, dilation: 1, before: size - 1, count }
         });
-        let [height, width] = plain.map(|it| it.count);
-        // IREE would move the requantisation behind the transposition, and so store the sums.
-        let blocks = phases
-            .convolve(x, &plain, finish)?
-            .stored()
-            .reshape(&[batch, height, width, down, across, units]);
-        let whole =
-            blocks.transpose(&[0, 1, 3, 2, 4, 5]).reshape(&[batch, height * down, width * across, units]);
-        Ok((0..2)
-            .fold(whole, |it, axis| it.slice_along(axis + 1, Run::new(slides[axis].before, sides[axis]))))
+        phases.convolve(x, &plain, finish)
     }
 
     fn convolve_integers(

@@ -67,10 +67,15 @@ fn saturated_sum<'b>(
     }))
 }
 
+/// In floats, of `beta` times floats or int8. Of int8, `beta` is positive, and each power is one of 256.
 pub fn float(x: Tensor, beta: f32) -> Result<Tensor> {
     let rows = Rows::new(x)?;
     let powers = rows.powers(|x, largest| {
-        if beta == 1.0 { x - largest } else { (x - largest) * beta }.apply(Function::Exp)
+        let below = match x.is_float() {
+            true => x - largest,
+            false => (x.to(Dtype::I32) - largest.to(Dtype::I32)).min(0).to(Dtype::F32),
+        };
+        if beta == 1.0 { below } else { below * beta }.apply(Function::Exp)
     });
     let inverses = sum(powers, &[1], identity)?.map(|sum| sum.constant(1) / sum);
     Ok(rows.map(powers, &[inverses], |it| it[0] * it[1]).reshape(&rows.shape))

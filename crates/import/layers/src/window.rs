@@ -6,7 +6,7 @@ use crate::{Fault, Indexed, Result, Subscript, Tensor, Value};
 const MAX_STEP: usize = 1 << 24;
 
 /// A window along one dimension.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Slide {
     pub size: usize,
     pub stride: usize,

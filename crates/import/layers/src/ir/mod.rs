@@ -79,6 +79,7 @@ pub fn count(shape: &[usize]) -> usize {
 
 pub struct Builder {
     out: RefCell<text::Builder>,
+    layer: RefCell<String>,
     scalars: RefCell<Vec<text::Value>>,
     tensors: RefCell<Vec<Node>>,
     /// The constants that are written already, by their shape and contents.
@@ -131,6 +132,7 @@ impl Builder {
     pub fn new(file_bytes: usize) -> Self {
         Self {
             out: RefCell::default(),
+            layer: RefCell::default(),
             scalars: RefCell::default(),
             tensors: RefCell::default(),
             constants: RefCell::default(),
@@ -145,6 +147,20 @@ impl Builder {
     /// The operations that follow belong to this layer.
     pub fn start_layer(&self, name: &str) {
         self.out.borrow_mut().locate(quoted(name));
+        self.layer.replace(name.into());
+    }
+
+    pub fn layer(&self) -> String {
+        self.layer.borrow().clone()
+    }
+
+    /// What `write` adds belongs to earlier layers, which left it unwritten.
+    pub fn for_layers<T>(&self, names: &[String], write: impl FnOnce() -> T) -> T {
+        let names = Vec::from_iter(names.iter().map(|name| quoted(name).to_string()));
+        self.out.borrow_mut().locate(format_args!("fused[{}]", names.join(", ")));
+        let written = write();
+        self.start_layer(&self.layer());
+        written
     }
 
     /// Takes the first fault since the last call.

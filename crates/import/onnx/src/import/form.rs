@@ -5,6 +5,7 @@
 
 use std::rc::Rc;
 
+use coralnpu_layers::convolution::Phases;
 use coralnpu_layers::fixed::{Affine, tabulated};
 use coralnpu_layers::{Builder, Dtype, Tensor};
 
@@ -15,10 +16,14 @@ pub enum Form<'b> {
     Table {
         index: Tensor<'b>,
         entries: Tensor<'b>,
+        /// The names of the nodes in that chain.
+        layers: Vec<String>,
     },
     Scaled(Rc<Scaled<'b>>),
     /// Parts, one after another along a dimension.
     Joined(Vec<Form<'b>>, usize),
+    /// The floats of a transposed convolution, not yet interleaved. What is done to each then stays in its kernel.
+    Phased(Rc<Form<'b>>, Phases),
 }
 
 /// The floats `scale * (stored - zero)`, kept between two bounds.
@@ -72,12 +77,13 @@ impl<'b> From<Scaled<'b>> for Form<'b> {
 }
 
 impl<'b> Form<'b> {
-    /// A tensor that it is made from. It has its shape, unless that is joined.
+    /// A tensor that it is made from. It has its shape, unless that is joined or phased.
     fn source(&self) -> Tensor<'b> {
         match self {
             Self::Plain(tensor) | Self::Table { index: tensor, .. } => *tensor,
             Self::Scaled(scaled) => scaled.stored.source(),
             Self::Joined(parts, _) => parts[0].source(),
+            Self::Phased(blocks, _) => blocks.source(),
         }
     }
 
@@ -86,17 +92,21 @@ impl<'b> Form<'b> {
     }
 
     pub fn shape(&self) -> Vec<usize> {
-        let mut shape = self.source().shape();
-        if let Self::Joined(parts, axis) = self {
-            shape[*axis] = parts.iter().map(|it| it.shape()[*axis]).sum();
+        match self {
+            Self::Joined(parts, axis) => {
+                let mut shape = parts[0].shape();
+                shape[*axis] = parts.iter().map(|it| it.shape()[*axis]).sum();
+                shape
+            }
+            Self::Phased(blocks, phases) => phases.shape(&blocks.shape()),
+            _ => self.source().shape(),
         }
-        shape
     }
 
     pub fn scalar(&self) -> Dtype {
         match self {
             Self::Plain(tensor) | Self::Table { entries: tensor, .. } => tensor.element(),
-            Self::Scaled(_) | Self::Joined(..) => Dtype::F32,
+            Self::Scaled(_) | Self::Joined(..) | Self::Phased(..) => Dtype::F32,
         }
     }
 
@@ -108,8 +118,11 @@ impl<'b> Form<'b> {
     pub fn tensor(&self) -> Tensor<'b> {
         match self {
             Self::Plain(tensor) => *tensor,
-            &Self::Table { index, entries } => looked_up(index, entries),
+            Self::Table { index, entries, layers } => {
+                self.builder().for_layers(layers, || looked_up(*index, *entries))
+            }
             Self::Scaled(scaled) => scaled.reals(scaled.stored.tensor()),
+            Self::Phased(blocks, phases) => phases.interleaved(blocks.tensor()),
             Self::Joined(parts, axis) => {
                 self.builder().concatenate(&parts.iter().map(Self::tensor).collect::<Vec<_>>(), *axis)
             }
@@ -119,7 +132,7 @@ impl<'b> Form<'b> {
     /// The index and the entries, if it is a function of one quantised tensor.
     pub fn as_table(&self) -> Option<[Tensor<'b>; 2]> {
         match self {
-            &Self::Table { index, entries } => Some([index, entries]),
+            &Self::Table { index, entries, .. } => Some([index, entries]),
             Self::Scaled(scaled) if scaled.is_uniform() && !self.is_known() => {
                 let [index, entries] = match scaled.stored {
                     Self::Plain(index) if index.element() == Dtype::I8 => {
@@ -133,6 +146,15 @@ impl<'b> Form<'b> {
         }
     }
 
+    /// Those that its table stands for.
+    pub fn layers(&self) -> &[String] {
+        match self {
+            Self::Table { layers, .. } => layers,
+            Self::Scaled(scaled) => scaled.stored.layers(),
+            _ => &[],
+        }
+    }
+
     /// What `movement` makes of it, which only copies elements. It gets the narrowest that there are.
     pub fn moved<E>(&self, movement: impl FnOnce(Tensor<'b>) -> Result<Tensor<'b>, E>) -> Result<Self, E> {
         Ok(match self {
@@ -140,8 +162,8 @@ impl<'b> Form<'b> {
                 Scaled { stored: Self::Plain(movement(scaled.stored.tensor())?), ..Scaled::clone(scaled) }
                     .into()
             }
-            &Self::Table { index, entries } if entries.is_float() => {
-                Self::Table { index: movement(index)?, entries }
+            &Self::Table { index, entries, ref layers } if entries.is_float() => {
+                Self::Table { index: movement(index)?, entries, layers: layers.clone() }
             }
             _ => Self::Plain(movement(self.tensor())?),
         })

@@ -3,6 +3,7 @@
 //! ONNX has the channels first, and the layers have them last. So a tensor is kept in the order of dimensions in which
 //! it was computed. An operator that does not mind that order keeps it, and only one that does transposes.
 
+use coralnpu_layers::convolution::Phases;
 use coralnpu_layers::fixed::Affine;
 use coralnpu_layers::{Dtype, Fault, Result, Tensor, Value, broadcast, count, wide};
 
@@ -131,6 +132,20 @@ impl<'b> NodeValue<'b> {
         if let Form::Scaled(scaled) = &self.form { Some(scaled) } else { None }
     }
 
+    /// The phases of a transposed convolution as a tensor of their own, if they are not yet interleaved.
+    pub fn phased(&self) -> Option<(Self, Phases)> {
+        let Form::Phased(blocks, phases) = &self.form else { return None };
+        Some((self.with(Form::clone(blocks)), *phases))
+    }
+
+    /// The reverse. Its channels are kept last.
+    pub fn interleaved(&self, phases: Phases) -> Self {
+        self.with(match self.element {
+            Element::F32 => Form::Phased(self.form.clone().into(), phases),
+            _ => Form::Plain(phases.interleaved(self.form.tensor())),
+        })
+    }
+
     /// The int8 behind a quantised tensor, and what it stands for.
     pub fn quantized(&self) -> Option<(Self, Affine)> {
         let scaled = self.scaled()?;
@@ -177,10 +192,15 @@ pub fn map_all<'b>(
 ) -> Result<NodeValue<'b>> {
     let (builder, order) = (operands[0].form.builder(), NodeValue::common_order(operands));
     broadcast(operands.iter().map(|it| it.shape()))?;
+    if let Some((blocks, phases)) = blocks(operands, &order) {
+        let body: &dyn Fn(&[Value<'b>]) -> Value<'b> = &body;
+        return Ok(map_all(&Vec::from_iter(&blocks), element, body)?.kept_in(&order)?.interleaved(phases));
+    }
     if let Some((index, tables)) = tables(operands, &order).filter(|_| element.scalar() != Dtype::I64) {
         let entries = builder.map_to(&tables, &[256], &body);
         if entries.is_known() {
-            return Ok(NodeValue { element, form: Form::Table { index, entries }, order });
+            let layers = chain(operands, builder.layer());
+            return Ok(NodeValue { element, form: Form::Table { index, entries, layers }, order });
         }
     }
     let kept = |it: &&NodeValue<'b>| match order.is_sorted() {
@@ -192,6 +212,28 @@ pub fn map_all<'b>(
     let result =
         builder.map_to(&Vec::from_iter(tensors.iter().map(|&it| once(it, count(&shape)))), &shape, body);
     Ok(NodeValue { order, ..NodeValue::new(result, element) })
+}
+
+/// The operands before they are interleaved, if all that is not a single number has the same phases.
+fn blocks<'b>(operands: &[&NodeValue<'b>], order: &[usize]) -> Option<(Vec<NodeValue<'b>>, Phases)> {
+    let (first, phases) = operands.iter().find_map(|it| it.phased())?;
+    let is_alike =
+        |(it, own): &(NodeValue, Phases)| *own == phases && it.order == order && it.shape() == first.shape();
+    let before = |it: &&NodeValue<'b>| match it.phased() {
+        None if it.count() == 1 => it.reshape(&[]).ok(),
+        phased => phased.filter(is_alike).map(|it| it.0),
+    };
+    Some((operands.iter().map(before).collect::<Option<_>>()?, phases))
+}
+
+/// The names of the first nodes that made the tables of `operands`, and then `last`.
+fn chain(operands: &[&NodeValue], last: String) -> Vec<String> {
+    const MOST: usize = 16;
+    let mut names = Vec::new();
+    for name in operands.iter().flat_map(|it| it.form.layers()).chain([&last]) {
+        names.extend((names.len() < MOST && !names.contains(name)).then(|| name.clone()));
+    }
+    names
 }
 
 /// The one quantised tensor of which all that is not a single number is a function, and the entries of each.

@@ -81,6 +81,9 @@ pub fn quick_gelu<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
 
 /// Floats between two bounds. Those of a quantised layer wait for its `QuantizeLinear`.
 pub fn bounded<'b>(x: &NodeValue<'b>, bounds: [f32; 2]) -> Result<NodeValue<'b>> {
+    if let Some((blocks, phases)) = x.phased() {
+        return Ok(bounded(&blocks, bounds)?.kept_in(&x.order)?.interleaved(phases));
+    }
     match x.scaled() {
         Some(scaled) => {
             let bounds = scaled.bounds.map(|it| it.max(bounds[0]).min(bounds[1]));

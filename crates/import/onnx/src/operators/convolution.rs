@@ -2,7 +2,7 @@
 
 use std::convert::identity;
 
-use coralnpu_layers::convolution::Filter;
+use coralnpu_layers::convolution::{Filter, Phases};
 use coralnpu_layers::window::Slide;
 use coralnpu_layers::{Compare, Dtype, Fault, Result, Run, Tensor, Value, count};
 
@@ -120,15 +120,23 @@ fn by_spacing<'b>(filter: &Filter<'b>, mut x: Tensor<'b>, sides: &[Side]) -> Res
 }
 
 /// By the phases of the strides, which multiplies no zeros. It takes one group, and one or two dimensions.
-fn by_phases<'b>(filter: &Filter<'b>, x: Tensor<'b>, sides: &[Side]) -> Result<Tensor<'b>> {
+fn phases(groups: usize, sides: &[Side]) -> Option<Phases> {
     let slide = |it: &Side| (Slide { before: it.cut as usize, ..it.window.slide }, it.size);
-    let line = (Slide::new(1, [1; 3], false)?, 1);
-    let (down, across) =
-        (if sides.len() == 1 { line } else { slide(&sides[0]) }, slide(&sides[sides.len() - 1]));
-    let plane = |it: Tensor<'b>| if sides.len() == 1 { it.expand(1) } else { it };
-    let filter = Filter { weights: plane(filter.weights), ..filter.clone() };
-    let y = filter.convolve_transposed(plane(x), [down.0, across.0], [down.1, across.1], &identity)?;
-    Ok(if sides.len() == 1 { y.pick(1, 0) } else { y })
+    let (down, across) = match sides {
+        [across] => ((Slide::new(1, [1; 3], false).ok()?, 1), slide(across)),
+        [down, across] => (slide(down), slide(across)),
+        _ => return None,
+    };
+    (groups == 1 && sides.iter().all(|it| it.window.slide.dilation == 1))
+        .then_some(Phases { slides: [down.0, across.0], sides: [down.1, across.1] })
+}
+
+fn by_phases<'b>(filter: &Filter<'b>, x: Tensor<'b>, phases: Phases) -> Result<Tensor<'b>> {
+    if x.rank() == 4 {
+        return filter.convolve_transposed(x, phases, &identity);
+    }
+    let filter = Filter { weights: filter.weights.expand(1), ..filter.clone() };
+    Ok(filter.convolve_transposed(x.expand(1), phases, &identity)?.pick(1, 0))
 }
 
 pub fn transposed<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
@@ -143,12 +151,13 @@ pub fn transposed<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
         let by_groups = it.reshape(&[groups, channels / groups, units * count(taps)]);
         Ok(by_groups.transpose(&[0, 2, 1]).reshape(&[&[groups * units], taps, &[channels / groups]].concat()))
     };
-    let has_phases =
-        groups == 1 && (1..=2).contains(&sides.len()) && sides.iter().all(|it| it.window.slide.dilation == 1);
-    let apply = |filter: &Filter<'b>, x| {
-        if has_phases { by_phases(filter, x, &sides) } else { by_spacing(filter, x, &sides) }
+    let phases = phases(groups, &sides);
+    let apply = |filter: &Filter<'b>, x| match phases {
+        Some(phases) => by_phases(filter, x, phases),
+        None => by_spacing(filter, x, &sides),
     };
-    Ok(layer(&x, (weights, &arrange), call.optional(2), &apply)?.channels_first())
+    let y = layer(&x, (weights, &arrange), call.optional(2), &apply)?.channels_first();
+    Ok(phases.map_or(y.clone(), |phases| y.interleaved(phases)))
 }
 
 /// `Col2Im`, as the transposed convolution in which each tap takes one channel.

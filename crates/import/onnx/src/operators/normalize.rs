@@ -6,6 +6,7 @@ use coralnpu_layers::{Compare, Dtype, Fault, Function, Result, Tensor, Value, co
 
 use super::pool::norm;
 use super::reduce::{Reduction, swapping_last};
+use super::weighted::MAX_INTEGER_DEPTH;
 use crate::element::Element;
 use crate::import::{Call, NodeValue, map};
 
@@ -20,12 +21,39 @@ impl<'b> Moments<'b> {
     /// Unless it `is_centred`, the mean is taken as 0.
     fn over(x: &NodeValue<'b>, axes: Vec<usize>, is_centred: bool) -> Result<Self> {
         let reduction = Reduction::new(x, axes, true);
+        if is_centred && let Some(moments) = Self::in_integers(&reduction) {
+            return moments;
+        }
         let mean = match is_centred {
             true => reduction.average(x, identity)?,
             false => x.like(x.form.builder().floats(&[], &[0.0])),
         };
         let centred = if is_centred { map([x, &mean], x.element, |[x, mean]| x - mean)? } else { x.clone() };
         Ok(Self { x: x.clone(), variance: reduction.average(&centred, |it| it * it)?, mean })
+    }
+
+    /// Those of a quantised tensor, from the sums of its int8 and of their squares.
+    fn in_integers(reduction: &Reduction<'b>) -> Option<Result<Self>> {
+        let (x, terms) = (&reduction.x, reduction.terms());
+        let (stored, affine) = x.quantized().filter(|_| (1..=MAX_INTEGER_DEPTH).contains(&terms))?;
+        let (terms, step) = (terms as i64, affine.scale);
+        let moments = || {
+            let (sums, squares) =
+                (reduction.total(&stored, identity)?, reduction.total(&stored, |it| it * it)?);
+            let mean = map([&sums], x.element, |[sum]| {
+                (sum - affine.zero_point * terms).to(Dtype::F32) / terms * step
+            })?;
+            // About the whole number that is nearest to the mean, so that little cancels in floats.
+            let variance = map([&sums, &squares], x.element, |[sum, squares]| {
+                let centre =
+                    (sum.to(Dtype::F32) * (1.0 / terms as f32)).apply(Function::RoundEven).to(Dtype::I32);
+                let rest = sum - centre * terms;
+                let [squares, rest] = [squares - centre * (sum + rest), rest].map(|it| it.to(Dtype::F32));
+                (squares - rest * rest * (1.0 / terms as f32)) * (step / terms as f32) * step
+            })?;
+            Ok(Self { x: x.clone(), mean, variance })
+        };
+        Some(moments())
     }
 
     fn inverse_deviation(&self, call: &Call) -> Result<NodeValue<'b>> {
@@ -132,19 +160,29 @@ pub fn lp<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
 }
 
 /// `body` works along the last dimension. Before operator set 13, all dimensions from the axis on count as one.
-pub fn by_rows<'b>(call: &Call<'b>, body: fn(Tensor<'b>) -> Result<Tensor<'b>>) -> Result<NodeValue<'b>> {
-    let (x, shape) = (call.input(0)?, call.input(0)?.shape());
+fn rows_of<'b>(
+    call: &Call<'b>,
+    x: &NodeValue<'b>,
+    body: impl Fn(Tensor<'b>) -> Result<Tensor<'b>>,
+) -> Result<NodeValue<'b>> {
+    let (input, shape) = (call.input(0)?, x.shape());
     if call.int("opset").unwrap_or(call.opset) < 13 {
         let (outer, inner) = shape.split_at(call.axis(1.min(x.rank() as i64 - 1), x.rank())?);
-        return Ok(x.like(body(x.tensor().reshape(&[count(outer), count(inner)]))?.reshape(&shape)));
+        return Ok(input.like(body(x.tensor().reshape(&[count(outer), count(inner)]))?.reshape(&shape)));
     }
     let axes = swapping_last(x.order[call.axis(-1, x.rank())?], x.rank());
     let y = body(x.form.tensor().transpose(&axes))?;
-    Ok(x.like(y).permuted(&axes).permuted(&x.order))
+    Ok(input.like(y).permuted(&axes).permuted(&x.order))
 }
 
-pub fn softmax(x: Tensor) -> Result<Tensor> {
-    softmax::float(x, 1.0)
+pub fn by_rows<'b>(call: &Call<'b>, body: fn(Tensor<'b>) -> Result<Tensor<'b>>) -> Result<NodeValue<'b>> {
+    rows_of(call, call.input(0)?, body)
+}
+
+pub fn softmax<'b>(call: &Call<'b>) -> Result<NodeValue<'b>> {
+    let x = call.input(0)?;
+    let (held, step) = x.quantized().map_or((x.clone(), 1.0), |(stored, affine)| (stored, affine.scale));
+    rows_of(call, &held, |it| softmax::float(it, step))
 }
 
 pub fn hardmax<'b>(x: Tensor<'b>) -> Result<Tensor<'b>> {

@@ -174,6 +174,11 @@ fn quantized<'b>(
     [scale, zero]: [&NodeValue<'b>; 2],
     [element, precision]: [Element; 2],
 ) -> Result<NodeValue<'b>> {
+    if let Some((blocks, phases)) = x.phased().filter(|_| scale.rank() + zero.rank() == 0) {
+        return Ok(quantized(&blocks, [scale, zero], [element, precision])?
+            .kept_in(&x.order)?
+            .interleaved(phases));
+    }
     let whole = scale.tensor().as_uniform().and(scale.tensor().floats()).zip(zero.tensor().integers());
     if let Some(([scale_of_all], [zero_point])) = whole.as_ref().map(|(a, b)| (&a[..], &b[..])) {
         let y = Affine { scale: *scale_of_all, zero_point: *zero_point, stored: element.scalar() };

@@ -247,7 +247,7 @@ pub static TABLE: &[Operator] = table! {
     "Sinh", 1, Floats, "", One(|it| function(it, Function::Sinh)), iree "";
     "Size", 1, Any, "", One(|it| it.vector(&[it.input(0)?.count() as i64]).reshape(&[])), iree "unsigned";
     "Slice", 5, Any, "axes ends starts", One(slice::slice), iree "unsigned";
-    "Softmax", 1, Floats, "axis", One(|it| by_rows(it, normalize::softmax)), iree "";
+    "Softmax", 1, Floats, "axis", One(normalize::softmax), iree "";
     "SoftmaxCrossEntropyLoss", 3, Any, "ignore_index reduction", Defined;
     "Softplus", 1, Floats, "", One(activation::apply), iree "";
     "Softsign", 1, Floats, "", One(activation::apply), iree "";
@@ -305,7 +305,7 @@ pub static TABLE: &[Operator] = table! {
     "com.microsoft::QLinearSigmoid", 5, Bytes, "",
         One(|it| spelled_out(it, &[(0, 0)], (None, 3), activation::apply));
     "com.microsoft::QLinearSoftmax", 5, Bytes, "axis opset",
-        One(|it| spelled_out(it, &[(0, 0)], (None, 3), |it| by_rows(it, normalize::softmax)));
+        One(|it| spelled_out(it, &[(0, 0)], (None, 3), normalize::softmax));
     "com.microsoft::QuantizeLinear", 3, Floats, "axis", One(quantize::quantize), iree "unsigned";
     "com.microsoft::QuickGelu", 1, Floats, "alpha", One(activation::quick_gelu);
     "com.microsoft::RotaryEmbedding", 4, Floats,

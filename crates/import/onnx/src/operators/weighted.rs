@@ -115,12 +115,17 @@ pub fn layer<'b>(
         filter.biases = builder.words(whole.iter().copied());
     }
     let sums = apply(&filter, stored.tensor())?;
-    let shape = [vec![1; sums.rank().saturating_sub(1)], vec![scales.len()]].concat();
-    let scales = builder.floats(&shape, &scales.iter().map(|&it| it as f32).collect::<Vec<_>>());
+    // A transposed convolution has each unit once for each phase.
+    let channels = sums.shape().last().copied().unwrap_or(1);
+    let spread = |it: Tensor<'b>| if it.count() > 1 { it.tile(&[channels / it.count()]) } else { it };
+    let scales = spread(builder.floats(&[scales.len()], &Vec::from_iter(scales.iter().map(|&it| it as f32))));
+    let scales = scales.reshape(&[vec![1; sums.rank().saturating_sub(1)], vec![scales.count()]].concat());
     let y = NodeValue::of(Scaled::form(Form::Plain(sums), scales, builder.zeros(&[], Dtype::I32)), x.element);
     match biases.filter(|_| whole.is_none()) {
         Some(biases) => {
-            map([&y, &NodeValue::new(flat(biases)?, Element::F32)], x.element, |[sum, bias]| sum + bias)
+            map([&y, &NodeValue::new(spread(flat(biases)?), Element::F32)], x.element, |[sum, bias]| {
+                sum + bias
+            })
         }
         None => Ok(y),
     }

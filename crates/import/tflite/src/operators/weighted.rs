@@ -1,6 +1,6 @@
 //! Dense layers, convolutions and products of matrices.
 
-use coralnpu_layers::convolution::{Arithmetic, Filter, Quantized, store_bounded};
+use coralnpu_layers::convolution::{Arithmetic, Filter, Phases, Quantized, store_bounded};
 use coralnpu_layers::fixed::{self, Affine, Multiplier, Rounding};
 use coralnpu_layers::window::Slide;
 use coralnpu_layers::{Dtype, Fault, Result, Tensor, Value, count, matmul};
@@ -153,12 +153,9 @@ pub fn transposed_convolution<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
     let [_, rows, columns, _] = layer.weights.value.dimensions()?;
     let [_, height, width, _] = call.sizes(0, "shape")?[..] else { return Err(Fault::Shapes) };
     let slides = slides(call, &[height, width], &[rows, columns])?;
-    layer.filter(|it| it)?.convolve_transposed(
-        call.value(2)?,
-        [slides[0], slides[1]],
-        [height, width],
-        &layer.finish(call)?,
-    )
+    let phases = Phases { slides: [slides[0], slides[1]], sides: [height, width] };
+    let blocks = layer.filter(|it| it)?.convolve_transposed(call.value(2)?, phases, &layer.finish(call)?)?;
+    Ok(phases.interleaved(blocks))
 }
 
 pub fn batch_matmul<'b>(call: &Call<'b>) -> Result<Tensor<'b>> {
