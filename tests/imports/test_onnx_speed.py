@@ -81,6 +81,15 @@ def test_a_sigmoid_keeps_its_edges_and_its_small_results(tmp_path):
     np.testing.assert_allclose(y[9:], 1 / (1 + np.exp(-np.float64(x[9:]))), rtol=9e-7)
 
 
+@pytest.mark.parametrize("sides", [(150, 149), (2, 9001), (20_000,), (7, 31, 64)])
+def test_a_long_mean_of_equal_floats_does_not_drift(sides, tmp_path):
+    net = Net()
+    x = net.op("Conv", net.input(1, 1, *sides), np.ones((8, 1, *[1] * len(sides)), np.float32))
+    net.save(net.op("GlobalAveragePool", net.op("Clip", x, np.float32(0.3))), tmp_path / "m.onnx")
+    [y] = compile_module(tmp_path / "m.onnx", tmp_path).run(list(net.inputs.values())).outputs
+    np.testing.assert_allclose(y, np.float64(net.inputs["x0"].clip(0.3)).mean(), rtol=4e-5)
+
+
 @pytest.mark.parametrize("groups", [1, 2])
 def test_windows_slide_over_the_columns_of_the_matrix_unit(groups, tmp_path):
     net = Net()

@@ -1,5 +1,7 @@
 //! Layers that combine the elements along some dimensions.
 
+use std::cmp::Reverse;
+
 use crate::{Compare, Dtype, Fault, Indexed, Result, Tensor, Value, count};
 
 /// `shape` as what is before `axis`, along it, and after it.
@@ -31,6 +33,24 @@ pub fn along<'b>(
 pub fn sum<'b>(x: Tensor<'b>, axes: &[usize], term: impl Fn(Value<'b>) -> Value<'b>) -> Result<Tensor<'b>> {
     let element = if x.element().bits() < 32 { Dtype::I32 } else { x.element() };
     along(x, axes, x.builder().integer(element, 0), |sum, it| sum + term(it))
+}
+
+/// The same in two rounds of about equal length, which round far less in floats.
+pub fn sum_of_sums<'b>(
+    x: Tensor<'b>,
+    axes: &[usize],
+    term: impl Fn(Value<'b>) -> Value<'b>,
+) -> Result<Tensor<'b>> {
+    let mut shape = x.shape();
+    let sizes: Vec<usize> =
+        axes.iter().map(|&it| shape.get(it).copied().ok_or(Fault::Shapes)).collect::<Result<_>>()?;
+    let parts = |axis: usize| (1..=count(&sizes).isqrt()).rev().find(|&it| shape[axis].is_multiple_of(it));
+    let cuts = axes.iter().filter_map(|&axis| Some((parts(axis)?, Reverse(axis))));
+    let Some((parts @ 2.., Reverse(cut))) = cuts.max() else { return sum(x, axes, term) };
+    shape.splice(cut..=cut, [parts, shape[cut] / parts]);
+    let inner = Vec::from_iter(axes.iter().map(|&axis| axis + usize::from(axis >= cut)));
+    let outer = cut - axes.iter().filter(|&&axis| axis < cut).count();
+    sum(sum(x.reshape(&shape), &inner, term)?, &[outer], |it| it)
 }
 
 /// The largest element, or else the least. It passes over NaN.

@@ -10,6 +10,9 @@ use crate::import::{Call, Form, NodeValue, axis, map, size};
 /// Each result of a running sum is summed anew, so a longer one is left to the host.
 const MAX_RUNNING: usize = 1 << 12;
 
+/// One sum of more floats than these could drift by 1e-5, where many of them are equal.
+const MAX_TERMS: usize = 512;
+
 pub struct Reduction<'b> {
     pub x: NodeValue<'b>,
     /// ONNX's.
@@ -45,11 +48,20 @@ impl<'b> Reduction<'b> {
         start: Value<'b>,
         update: impl Fn(Value<'b>, Value<'b>) -> Value<'b>,
     ) -> Result<NodeValue<'b>> {
+        self.by(x, |whole, axes| match axes {
+            [] => Ok(whole.map(|it| update(start, it))),
+            _ => reduce::along(whole, axes, start, &update),
+        })
+    }
+
+    /// The same for a function that takes what is held of `x`, and drops its axes.
+    fn by(
+        &self,
+        x: &NodeValue<'b>,
+        combine: impl Fn(Tensor<'b>, &[usize]) -> Result<Tensor<'b>>,
+    ) -> Result<NodeValue<'b>> {
         let (axes, whole): (Vec<_>, _) = (self.axes.iter().map(|&it| x.order[it]).collect(), x.form.tensor());
-        let reduced = match axes[..] {
-            [] => whole.map(|it| update(start, it)),
-            _ => reduce::along(whole, &axes, start, update)?,
-        };
+        let reduced = combine(whole, &axes)?;
         let size = |(axis, size)| if axes.contains(&axis) { 1 } else { size };
         Ok(x.with(Form::Plain(
             reduced.reshape(&whole.shape().into_iter().enumerate().map(size).collect::<Vec<_>>()),
@@ -58,6 +70,12 @@ impl<'b> Reduction<'b> {
 
     /// The sum of `term`, which takes and gives numbers.
     pub fn total(&self, x: &NodeValue<'b>, term: impl Fn(Value<'b>) -> Value<'b>) -> Result<NodeValue<'b>> {
+        // Adjacent terms are shared out among the lanes of a vector.
+        let fastest = x.form.shape().iter().rposition(|&size| size > 1);
+        let lanes = if self.axes.iter().any(|&it| Some(x.order[it]) == fastest) { 16 } else { 1 };
+        if x.element.is_float() && self.terms() > lanes * MAX_TERMS {
+            return self.by(x, |whole, axes| reduce::sum_of_sums(whole, axes, &term));
+        }
         let zero = x.form.builder().integer(x.element.wide(), 0);
         self.along(x, zero, |sum, it| sum + term(x.element.number(it)))
     }
