@@ -72,10 +72,11 @@ def test_gelu_keeps_its_edges(tmp_path):
     net.check(net.op("Gelu", x), tmp_path)
 
 
-def test_a_sigmoid_keeps_its_edges_and_its_small_results(tmp_path):
+@pytest.mark.parametrize("after", ["Identity", "Abs"])
+def test_a_sigmoid_keeps_its_edges_and_its_small_results(after, tmp_path):
     x = np.float32([np.nan, -np.nan, np.inf, -np.inf, 3e38, -3e38, 0, -90, 18, *np.linspace(-87, 17, 503)])
     net = Net()
-    net.save(net.op("Sigmoid", net.input(x.size)), tmp_path / "m.onnx")
+    net.save(net.op(after, net.op("Sigmoid", net.input(x.size))), tmp_path / "m.onnx")
     [y] = compile_module(tmp_path / "m.onnx", tmp_path).run([x]).outputs
     np.testing.assert_array_equal(y[:9], [np.nan, np.nan, 1, 0, 1, 0, 0.5, 0, 1])
     np.testing.assert_allclose(y[9:], 1 / (1 + np.exp(-np.float64(x[9:]))), rtol=9e-7)

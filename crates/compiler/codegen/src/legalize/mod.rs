@@ -32,6 +32,7 @@ pub fn legalize(nest: &Nest, fast_math: bool, features: Features) -> Result<Nest
     let mut legalizer = Legalizer {
         exprs: &mut nest.exprs,
         fast_math,
+        bare_result: nest.reduction.is_none().then_some(nest.result),
         total: None,
         done: HashMap::default(),
         pairs: HashMap::default(),
@@ -66,6 +67,8 @@ pub fn legalize(nest: &Nest, fast_math: bool, features: Features) -> Result<Nest
 struct Legalizer<'a> {
     exprs: &'a mut Exprs,
     fast_math: bool,
+    /// That of a nest with no reduction. A sigmoid there divides, which fits longer vectors and hides the bus.
+    bare_result: Option<Expr>,
     /// Bounds on the reduction's result, if any are known.
     total: Option<Range>,
     done: HashMap<Expr, Expr>,
@@ -81,7 +84,8 @@ impl Legalizer<'_> {
         let node = self.exprs.node(expr).clone();
         let operands = node.operands();
         let gelu = math::gelu_argument(self.exprs, expr).filter(|_| self.fast_math);
-        let logistic = math::logistic_exponent(self.exprs, expr).filter(|_| self.fast_math);
+        let logistic = math::logistic_exponent(self.exprs, expr)
+            .filter(|_| self.fast_math && self.bare_result != Some(expr));
         let done = match element {
             _ if let Some(x) = logistic => {
                 let x = self.legal(x)?;
